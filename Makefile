@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-model lint
+
+demo: .venv/.installed
+	$(BIN)/remit demo
+
+test: .venv/.installed
+	$(BIN)/pytest -q
+
+# Downloads 3.7 GB of models on first use.
+test-model: .venv/.installed
+	$(BIN)/pytest -q -m real_model --timeout 1800
+
+lint: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[demo,dev]"
+	touch $@

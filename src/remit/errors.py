@@ -1,0 +1,111 @@
+"""Every exception that Remit raises on purpose."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Any
+
+
+class RemitError(Exception):
+    """The base of Remit's exceptions. Its message is written to be shown to a person."""
+
+
+class UsageError(RemitError, ValueError):
+    """An argument or a composition is wrong. The message says how to fix it."""
+
+
+class NotFound(RemitError, LookupError):
+    """No run, request or workflow has that id or name."""
+
+
+class Conflict(RemitError):
+    """A decision or a run id contradicts what is stored."""
+
+
+class Drift(RemitError):
+    """The code no longer matches a run's journal. The run is left as it was."""
+
+
+class StoreError(RemitError):
+    """The store cannot be opened or written. What it already holds is intact."""
+
+
+class ToolError(RemitError):
+    """Raised by a tool or guard: this did not happen, and here is why. A model sees the message."""
+
+
+class ToolTimeout(ToolError, TimeoutError):
+    """A read passed its `timeout`."""
+
+
+class ModelError(RemitError):
+    """A model call failed.
+
+    `status` is the provider's HTTP status. `retryable` defaults to true for 408, 409, 429 and 5xx.
+    `billed` says that the provider may have done the work, so the reservation is kept as the cost.
+    `retry_after` is in seconds.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        status: int | None = None,
+        retryable: bool | None = None,
+        retry_after: float | None = None,
+        billed: bool = False,
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retryable = status in (408, 409, 429) or (status or 0) >= 500 if retryable is None else retryable
+        self.retry_after = retry_after
+        self.billed = billed
+
+
+class StopReason(StrEnum):
+    """Why a step ended without finishing."""
+
+    USD_BUDGET = "usd_budget"
+    TOKEN_BUDGET = "token_budget"
+    MODEL_CALL_BUDGET = "model_call_budget"
+    TOOL_CALL_BUDGET = "tool_call_budget"
+    TIME_BUDGET = "time_budget"
+    TURN_LIMIT = "turn_limit"
+    DEPTH_LIMIT = "depth_limit"
+    ROUND_LIMIT = "round_limit"
+    INVALID_REPLY = "invalid_reply"
+    CUT_OFF = "cut_off"
+    REFUSED = "refused"
+    UNFINISHED = "unfinished"
+    NO_PROGRESS = "no_progress"
+    STEP_FAILED = "step_failed"
+    GATE_FAILED = "gate_failed"
+    JOIN_FAILED = "join_failed"
+    UNSUPPORTED = "unsupported"
+    REJECTED = "rejected"
+    DEADLINE = "deadline"
+    NEEDS_PERSON = "needs_person"
+    CANCELLED = "cancelled"
+
+    @property
+    def is_budget(self) -> bool:
+        return self.endswith("_budget")
+
+
+class Stopped(RemitError):
+    """A step ended without finishing. `partial` is the work so far, and `gaps` names what is missing."""
+
+    def __init__(
+        self, reason: StopReason | str, message: str = "", *, partial: Any = None, gaps: Iterable[str] = ()
+    ) -> None:
+        self.reason = StopReason(reason)
+        self.message = message or self.reason.replace("_", " ")
+        self.partial = partial
+        self.gaps = list(gaps)
+        super().__init__(self.reason, self.message)
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Rejected(ToolError, Stopped):
+    """A person refused a call. It did not happen, and a run that lets this through ends as stopped."""

@@ -1,0 +1,104 @@
+"""What calls used, and what tokens cost."""
+
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from operator import add, attrgetter, sub
+from typing import Any
+
+from remit.errors import UsageError
+
+Money = Decimal | str | int | float
+ZERO = Decimal(0)
+MILLION = 1_000_000
+
+
+def money(amount: Money, name: str) -> Decimal:
+    try:
+        value = Decimal(str(amount))
+    except InvalidOperation:
+        value = Decimal("NaN")
+    if not value.is_finite() or value < 0:
+        raise UsageError(f'{name} must be an amount of zero or more, such as "0.25", not {amount!r}.')
+    return value
+
+
+@dataclass(slots=True)
+class Usage:
+    """Tokens, money and calls. `input_tokens` includes the tokens read from and written to a cache."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    usd: Decimal = ZERO
+    model_calls: int = 0
+    tool_calls: int = 0
+    estimated_calls: int = 0
+    """Model calls whose real usage is unknown, and which are counted at their reservation."""
+    unpriced_calls: int = 0
+    """Model calls that `usd` leaves out, because the model has no known price."""
+    overrun_tokens: int = 0
+    """How far the provider billed above the reservations. It is part of `tokens`."""
+    overrun_usd: Decimal = ZERO
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*map(add, _values(self), _values(other)))
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        return Usage(*map(sub, _values(self), _values(other)))
+
+    def to_json(self) -> dict[str, Any]:
+        """The fields that are not zero, with money as text."""
+        pairs = zip(_FIELDS, _values(self), strict=True)
+        return {name: f"{value:f}" if isinstance(value, Decimal) else value for name, value in pairs if value}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Usage":
+        values: dict[str, Any] = {k: Decimal(v) if isinstance(v, str) else v for k, v in data.items()}
+        return cls(**values)
+
+
+_FIELDS = tuple(Usage.__dataclass_fields__)
+_values = attrgetter(*_FIELDS)
+
+
+@dataclass(frozen=True, init=False)
+class Price:
+    """US dollars for a million tokens. The two cache rates default to the input rate."""
+
+    input: Decimal
+    output: Decimal
+    cache_read: Decimal
+    cache_write: Decimal
+
+    def __init__(
+        self,
+        input: Money,
+        output: Money,
+        *,
+        cache_read: Money | None = None,
+        cache_write: Money | None = None,
+    ) -> None:
+        rates = {"input": input, "output": output, "cache_read": cache_read, "cache_write": cache_write}
+        for name, rate in rates.items():
+            object.__setattr__(self, name, money(input if rate is None else rate, f"The {name} price"))
+
+    def cost(self, usage: Usage) -> Decimal:
+        fresh = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
+        return (
+            fresh * self.input
+            + usage.cache_read_tokens * self.cache_read
+            + usage.cache_write_tokens * self.cache_write
+            + usage.output_tokens * self.output
+        ) / MILLION
+
+    def worst_rates(self, input_tokens: int) -> tuple[Decimal, Decimal]:
+        """The most that one input token and one output token can cost in a prompt of up to this size."""
+        return max(self.input, self.cache_read, self.cache_write) / MILLION, self.output / MILLION
+
+
+FREE = Price(0, 0)
