@@ -1,0 +1,147 @@
+"""The child process that runs mistralrs. It reads and writes one JSON value a line.
+
+A process of its own keeps the library's logging, threads, environment variables and crashes away from
+the application, and can be ended at any moment.
+"""
+
+import json
+import os
+import shutil
+import sys
+import threading
+from collections.abc import Iterator
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+from remit.errors import ModelError
+from remit.models.base import FRAMING_TOKENS
+from remit.models.local.files import INSTEAD, build_once, cache_entry, locate
+from remit.models.local.tokens import TEMPLATE_TOKENS, ControlTokens
+
+
+def main(source: str) -> None:
+    """Load the model, then answer jobs until stdin closes. A null line stops the job under way."""
+    replies = os.fdopen(os.dup(1), "w", buffering=1)
+    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1)
+    for descriptor in (1, 2):  # Native code writes straight to these.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+    inbox: SimpleQueue[Any] = SimpleQueue()
+
+    def listen() -> None:
+        for line in sys.stdin:
+            inbox.put(json.loads(line))
+        os._exit(0)
+
+    def send(**message: Any) -> None:
+        try:
+            print(json.dumps(message), file=replies)
+        except OSError:
+            os._exit(0)
+
+    threading.Thread(target=listen, daemon=True).start()
+    try:
+        folder = locate(source)
+        entry = cache_entry(folder, version("mistralrs"))
+        if not entry.exists():
+            build_once(entry, lambda draft: _quantise(source, folder, draft))
+            send(ready=False)  # Quantising takes twice the memory, which only a new process gives back.
+            os._exit(0)
+        try:
+            engine = Engine(entry, from_uqff=sorted(str(path) for path in entry.glob("*.uqff")))
+        except Exception as error:
+            raise ModelError(f"Could not load {source}: {error}. Delete {entry} to rebuild it.") from error
+    except Exception as error:
+        send(
+            error=str(error)
+            if isinstance(error, ModelError)
+            else f"Could not load {source}: {error}. {INSTEAD}"
+        )
+        os._exit(1)
+    send(ready=True)
+    while True:
+        if job := inbox.get():
+            try:
+                for message in engine.generate(**job):
+                    if not message and not inbox.empty():
+                        send(error="The call was cancelled.")
+                        break
+                    send(**message)
+            except Exception as error:
+                send(error=str(error) if isinstance(error, ModelError) else f"{source} failed: {error}")
+
+
+def _quantise(source: str, folder: Path, draft: Path) -> None:
+    print(f"Quantising {source} into {draft.parent}. This happens once.", file=sys.stderr)
+    engine = Engine(folder, "Q8_0", write_uqff=str(draft / "model.uqff"))
+    for template in folder.glob("chat_template.*"):
+        shutil.copyfile(template, draft / template.name)
+    # Budgets rest on the allowances for the template, so a model that exceeds them is never cached.
+    one, three = (
+        [*engine.generate([{"role": role, "content": "a"} for role in roles], None, 1, {})][-1][
+            "input_tokens"
+        ]
+        for roles in (["user"], ["user", "assistant", "user"])
+    )
+    if one > TEMPLATE_TOKENS or three - one > FRAMING_TOKENS:
+        raise ModelError(f"The chat template of {source} adds more tokens than Remit allows for. {INSTEAD}")
+
+
+class Engine:
+    def __init__(self, folder: Path, quantise: str | None = None, **files: Any) -> None:
+        self._library = import_module("mistralrs")
+        which = self._library.Which.Plain(model_id=str(folder), **files)
+        self._runner = self._library.Runner(which, in_situ_quant=quantise, token_source="none")
+        self._controls = ControlTokens(json.loads((folder / "tokenizer.json").read_bytes()))
+
+    def generate(
+        self, turns: list[dict[str, str]], grammar: str | None, max_tokens: int, settings: dict[str, Any]
+    ) -> Iterator[dict[str, Any]]:
+        """Yield an empty message for each token, then the result. Dropping the iterator stops the work."""
+        if bias := settings.get("logit_bias"):  # JSON has turned its keys into text.
+            settings["logit_bias"] = {int(token): value for token, value in bias.items()}
+        request = self._library.ChatCompletionRequest(
+            messages=[{**turn, "content": self._plain(turn["content"])} for turn in turns],
+            model="default",
+            stream=True,
+            max_tokens=max_tokens,
+            grammar=grammar,
+            grammar_type="lark" if grammar else None,
+            **{"temperature": 0, "enable_thinking": False, **settings},
+        )
+        text = ""
+        try:
+            for chunk in self._runner.send_chat_completion_request(request):
+                choice, usage = chunk.choices[0], chunk.usage
+                text += choice.delta.content or ""
+                if choice.finish_reason:
+                    details = usage.prompt_tokens_details
+                    yield {
+                        "text": text,
+                        "finish": choice.finish_reason,
+                        "input_tokens": usage.prompt_tokens,
+                        "output_tokens": usage.completion_tokens,
+                        "cached_tokens": details.cached_tokens if details else 0,
+                    }
+                    return
+                yield {}
+        except ValueError as error:
+            if "sequence length" not in str(error):
+                raise
+            raise ModelError(
+                f"The prompt is longer than the model's context of {self._runner.max_sequence_length():,} "
+                "tokens. Shorten it, or use a model with a longer context."
+            ) from error
+        raise RuntimeError("the reply ended without a reason")
+
+    def _plain(self, text: str) -> str:
+        # A tokenizer that normalises text could still find a control token, or make more tokens than bytes.
+        defused = self._controls.defuse(text)
+        ids = self._runner.tokenize_text(defused, False, None) if defused else []
+        if self._controls.ids.intersection(ids) or len(ids) > len(text.encode()) + FRAMING_TOKENS // 2:
+            raise ModelError(
+                "The prompt has characters that this model cannot read as plain text. Remove them."
+            )
+        return defused

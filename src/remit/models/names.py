@@ -1,0 +1,20 @@
+"""Model strings, such as `local:HuggingFaceTB/SmolLM2-1.7B-Instruct`."""
+
+from collections.abc import Callable
+from functools import cache
+
+from remit.errors import UsageError
+from remit.models.base import Model
+from remit.models.local import LocalModel
+
+_PROVIDERS: dict[str, Callable[[str], Model]] = {"local": LocalModel}
+
+
+@cache
+def model_named(name: str) -> Model:
+    """The one model object for a model string. Nothing is loaded or contacted until it is first called."""
+    provider, _, model = name.partition(":")
+    if provider not in _PROVIDERS or not model:
+        forms = ", ".join(f"{known}:NAME" for known in _PROVIDERS)
+        raise UsageError(f"Unknown model {name!r}. A model string is one of: {forms}.")
+    return _PROVIDERS[provider](model)
