@@ -1,0 +1,1 @@
+"""Events, and the stores that keep them."""

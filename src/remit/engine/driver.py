@@ -1,0 +1,285 @@
+"""The live side of a run: makes its calls, stores what happens, and feeds it back in stored order."""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from math import inf
+from typing import Any
+
+from remit.engine.execution import LOST, Execution, Pending, Perform
+from remit.engine.history import History
+from remit.engine.values import dump_error
+from remit.errors import RemitError, UsageError
+from remit.journal.events import Event
+from remit.journal.store import POLL_SECONDS, RunRow, Store
+from remit.models.usage import Usage
+
+PARK_AFTER = 60
+"""A run with nothing to do for longer than this many seconds lets go of its process."""
+
+GRACE_SECONDS = 5
+"""How long an interrupted run waits for its writes, before their outcomes become unknown."""
+
+
+class Driver:
+    """Owns a claimed run until it ends, parks or is interrupted."""
+
+    def __init__(self, store: Store, run: RunRow, events: list[Event], *, retry: bool = False) -> None:
+        self._store, self._run = store, run
+        self._unstored: list[Event] = []
+        if retry:
+            end = events[-1]
+            marker = {"type": "retry", "seq": len(events), "at": time.time(), "t": end["t"], **end["retry"]}
+            self._unstored.append(marker)
+        self._history = History(events + self._unstored)
+        self.execution = Execution(run.id, self._history)
+        self.execution.on_drop = self._drop
+        self._seq = self._history.next_seq
+        self._usage = Usage.from_json(run.summary.get("usage", {}))
+        self._loop = asyncio.get_running_loop()
+        self._inbox: list[Event] = []
+        self._flying: dict[str, asyncio.Task[None]] = {}
+        self._requests: dict[str, float] = {}
+        """The deadline of each open request."""
+        self._waiter: asyncio.Future[None] | None = None
+        self._began = 0.0
+        self._signalled = self._interrupted = self._cancelled = False
+
+    def nudge(self) -> None:
+        """A decision or cancellation has been stored. May be called from any thread."""
+        self._signalled = True
+        self._loop.call_soon_threadsafe(self._wake)
+
+    def interrupt(self) -> None:
+        """Start nothing more, let writes finish, and leave the run ready to be resumed."""
+        self._interrupted = True
+        self._loop.call_soon_threadsafe(self._wake)
+
+    async def drive(self, main: Coroutine[Any, Any, Any], ending: Callable[[Execution], Event]) -> RunRow:
+        """`ending` turns a finished execution into the run's status, with its output, stop or error."""
+        try:
+            self._resume(main)
+            return await self._advance(ending)
+        except BaseException:
+            with suppress(RemitError):  # with a store that cannot be written, the next owner recovers the run
+                if self._flying:
+                    await self._let_writes_finish()
+                run = await self._store.get(self._run.id)
+                wake_at = time.time() if run.status == "running" else self._run.wake_at
+                await self._store.release(run, [], run.status, wake_at)
+            raise
+        finally:
+            self.execution.close()
+            for task in self._flying.values():
+                task.cancel()
+
+    def _resume(self, main: Coroutine[Any, Any, Any]) -> None:
+        execution = self.execution
+        execution.replay(main)
+        self._began = time.monotonic() - execution.loop.active
+        if self._unstored:
+            self._run.summary.pop("error", None)
+        if all(event["type"] == "retry" for event in self._history.inputs):
+            self._inbox.append({"type": "wake", "eager": True})
+        fresh = {pending.event["id"] for pending in execution.fresh}
+        for id, pending in execution.pending.items():
+            if id in fresh:
+                continue
+            if pending.perform and not pending.reuse:
+                self._post(id, LOST | ({"usage": r} if (r := pending.event.get("reserved")) else {}))
+            else:
+                self._launch(pending)
+                self._signalled = True
+
+    async def _advance(self, ending: Callable[[Execution], Event]) -> RunRow:
+        execution = self.execution
+        while True:
+            if execution.finished:
+                return await self._end(ending(execution))
+            if execution.log or self._unstored:
+                await self._flush()
+            if self._signalled:
+                await self._read_signals()
+            if self._interrupted or self._cancelled:
+                return await self._leave()
+            fresh, execution.fresh = execution.fresh, []
+            for pending in fresh:
+                if pending.event["id"] in execution.pending:
+                    self._launch(pending)
+            if self._until_timer() <= 0:
+                self._inbox.append({"type": "wake", "eager": True})
+            if self._inbox:
+                await self._deliver()
+            elif self._flying or self._stays_awake():
+                await self._wait()
+            elif parked := await self._park():
+                return parked
+
+    async def _deliver(self) -> None:
+        inbox, self._inbox = self._inbox, []
+        # An eager input must never be stored without its outputs, so those go in after the commit.
+        eager = [event for event in inbox if event.get("eager")]
+        if stored := [self._stamp(event) for event in inbox if not event.get("eager")]:
+            await self._flush()
+        for event in stored:
+            self.execution.deliver(event)
+        for event in eager:
+            if event["type"] == "wake" or event["call"] in self.execution.pending:
+                self.execution.deliver(self._stamp(event))
+        if inbox[0]["type"] == "wake" or inbox[0].get("reused"):
+            await asyncio.sleep(0)  # nothing real was awaited, and other tasks need their turn
+
+    def _stamp(self, event: Event) -> Event:
+        """Give an input its time and its place in the journal."""
+        self._collect()
+        event.pop("eager", None)
+        event.update(at=round(time.time(), 6), t=round(time.monotonic() - self._began, 6))
+        if pending := self.execution.pending.get(event.get("call", "")):
+            pending.answered = True
+        self._add(event)
+        return event
+
+    def _add(self, event: Event) -> None:
+        event["seq"] = self._seq
+        self._seq += 1
+        self._unstored.append(event)
+        if "usage" in event and not event.get("reused"):
+            self._usage += Usage.from_json(event["usage"])
+        elif event["type"] == "limit":
+            self._run.summary.setdefault("limits", []).append(event["limit"])
+
+    def _collect(self) -> list[Event]:
+        for event in self.execution.log:
+            self._add(event)
+        self.execution.log.clear()
+        return self._unstored
+
+    def _take(self) -> list[Event]:
+        events, self._unstored = self._collect(), []
+        self._run.summary["usage"] = self._usage.to_json()
+        return events
+
+    async def _flush(self) -> None:
+        if await self._store.append(self._run, self._take()):
+            self._signalled = True
+
+    # Calls
+
+    def _launch(self, pending: Pending) -> None:
+        id = pending.event["id"]
+        if pending.reuse:
+            self._post(id, pending.reuse | {"reused": True, "eager": True})
+        elif pending.perform:
+            self._flying[id] = self._loop.create_task(self._perform(id, pending.perform))
+        else:
+            self._requests[id] = pending.event["request"].get("deadline") or inf
+
+    async def _perform(self, id: str, perform: Perform) -> None:
+        try:
+            result = await perform()
+        except Exception as error:
+            result = {"status": "error", "error": dump_error(error)}
+        if self._flying.pop(id, None):
+            self._post(id, result)
+
+    def _post(self, id: str, result: Event) -> None:
+        self._inbox.append({"type": "result", "call": id, **result})
+        self._wake()
+
+    def _drop(self, id: str) -> None:
+        self._requests.pop(id, None)
+        if task := self._flying.pop(id, None):
+            task.cancel()
+        elif self._inbox:
+            self._inbox = [event for event in self._inbox if event.get("call") != id]
+
+    async def _read_signals(self) -> None:
+        self._signalled = False
+        self._cancelled, decisions = await self._store.signals(self._run, list(self._requests))
+        for id, decision in sorted(decisions.items(), key=lambda item: item[1]["at"]):
+            del self._requests[id]
+            if (
+                self.execution.loop.sleeps.next() <= decision["at"]
+            ):  # the sleep ended first, so it wins a race
+                self._inbox.append({"type": "wake"})
+            self._post(id, {"status": "ok", "value": decision})
+
+    # Waiting
+
+    def _until_timer(self) -> float:
+        loop = self.execution.loop
+        active = min(loop.timeouts.next(), loop.watchdogs.next()) - (time.monotonic() - self._began)
+        return min(active, loop.sleeps.next() - time.time())
+
+    def _stays_awake(self) -> bool:
+        """With no call in flight: whether a timer is worth waiting for in this process."""
+        loop = self.execution.loop
+        sleep, timeout = loop.sleeps.next() - time.time(), loop.timeouts.next() - loop.active
+        if sleep <= PARK_AFTER:
+            return True
+        return not self._requests and timeout < inf and (timeout <= PARK_AFTER or sleep == inf)
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    async def _wait(self) -> None:
+        self._waiter = self._loop.create_future()
+        timer = self._loop.call_later(min(self._until_timer(), POLL_SECONDS), self._wake)
+        try:
+            await self._waiter
+        finally:
+            timer.cancel()
+        if not self._inbox:
+            overdue = min(self._requests.values(), default=inf) <= time.time()
+            if overdue or await self._store.is_signalled(self._run):
+                self._signalled = True
+
+    # Letting go
+
+    async def _park(self) -> RunRow | None:
+        wake_at = min([self.execution.loop.sleeps.next(), *self._requests.values()])
+        if wake_at == inf and not self._requests:
+            self.execution.abort(UsageError("The workflow is waiting for something that can never happen."))
+            self.execution.unwind()
+            return None
+        parked = await self._store.release(
+            self._run, [], "waiting", None if wake_at == inf else wake_at, force=False
+        )
+        self._signalled = True
+        return parked
+
+    async def _end(self, end: Event) -> RunRow:
+        self._collect()
+        loop = self.execution.loop
+        self._add({"type": "end", "at": time.time(), "t": loop.active, **end})
+        self._run.summary |= {part: end[part] for part in ("output", "stop", "error") if part in end}
+        run = await self._release(end["status"], None)
+        run.exception = self.execution.error if run.status == "failed" else None
+        return run
+
+    async def _leave(self) -> RunRow:
+        for pending in self.execution.fresh:
+            if pending.perform and not pending.reuse and pending.event["id"] in self.execution.pending:
+                self._post(pending.event["id"], {"status": "again"})
+        await self._let_writes_finish()
+        for event in self._inbox:
+            if not event.get("eager"):
+                self._stamp(event)
+        return await self._release("running", time.time())
+
+    async def _let_writes_finish(self) -> None:
+        writes = []
+        for id, task in self._flying.items():
+            if self.execution.pending[id].event.get("effect", "read") == "read":
+                task.cancel()
+            else:
+                writes.append(task)
+        if writes:
+            await asyncio.wait(writes, timeout=None if self._cancelled else GRACE_SECONDS)
+
+    async def _release(self, status: str, wake_at: float | None) -> RunRow:
+        run = await self._store.release(self._run, self._take(), status, wake_at)
+        assert run is not None
+        return run

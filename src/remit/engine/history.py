@@ -1,0 +1,67 @@
+"""A journal as replay needs it, with the effect of each `retry` worked out."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from remit.journal.events import INPUTS, Event
+from remit.models.usage import Usage
+
+
+@dataclass
+class Rewind:
+    """What a failed run did from the failure on. A retry forgets the order of it and keeps the results."""
+
+    results: dict[str, Event] = field(default_factory=dict)
+    """By call id, for every call that was unfinished at the failure or began after it."""
+    started: list[str] = field(default_factory=list)
+    """The calls that began after the failure."""
+    spent: Usage = field(default_factory=Usage)
+    """What those calls cost."""
+
+
+class History:
+    def __init__(self, events: list[Event]) -> None:
+        self.created = events[0]
+        self.next_seq = len(events)
+        self.rewinds: dict[int, Rewind] = {}
+        kept: list[Event] = []
+        for event in events[1:]:
+            if event["type"] == "retry":
+                undone = [old for old in kept if old.get("after", old["seq"]) >= event["to"]]
+                kept = [old for old in kept if old.get("after", old["seq"]) < event["to"]]
+                self.rewinds[event["seq"]] = _rewind(undone, event["failed"])
+            if event["type"] != "end":
+                kept.append(event)
+
+        self.inputs = [event for event in kept if event["type"] in INPUTS]
+        self.started: dict[int, dict[str, Event]] = defaultdict(dict)
+        """The calls that each input led to."""
+        self.values: dict[str, Any] = {}
+        self.known = 0
+        """Inputs before this have their outputs stored. Later ones were stored just before a crash."""
+        for event in kept:
+            if event["type"] == "call":
+                self.started[event["after"]][event["id"]] = event
+            elif "value" in event and "after" in event:
+                self.values[event["id"]] = event["value"]
+            if event["type"] not in ("wake", "result"):
+                self.known = event["seq"]
+
+
+def _rewind(undone: list[Event], failed: list[int]) -> Rewind:
+    rewind = Rewind(started=[event["id"] for event in undone if event["type"] == "call"])
+    started = set(rewind.started)
+    for event in undone:
+        if event["type"] == "result":
+            kept = {part: event[part] for part in event if part not in ("type", "seq", "call", "at", "t")}
+            rewind.results[event["call"]] = kept | {"status": "again"} if event["seq"] in failed else kept
+        if "usage" in event and event["call"] in started:
+            rewind.spent += Usage.from_json(event["usage"])
+    return rewind
+
+
+def unfinished(events: list[Event]) -> list[Event]:
+    """The calls that have no result and were not dropped."""
+    over = {event["call"] for event in events if event["type"] in ("result", "drop")}
+    return [event for event in events if event["type"] == "call" and event["id"] not in over]
