@@ -1,0 +1,66 @@
+"""LLM agents whose budgets, tool access and approvals hold under nesting, parallel work and crashes."""
+
+from remit.agent.agent import Agent
+from remit.agent.delegate import Brief
+from remit.controls.budget import Budget
+from remit.controls.context import Context
+from remit.controls.people import ask, escalate
+from remit.controls.requests import Decision, Request
+from remit.controls.scope import keep, note, now, random, remaining, scope
+from remit.controls.step import Step, StepLike, workflow
+from remit.controls.tools import Tool, tool
+from remit.errors import (
+    Conflict,
+    Drift,
+    ModelError,
+    NotFound,
+    RemitError,
+    Stopped,
+    StopReason,
+    StoreError,
+    ToolError,
+    UsageError,
+)
+from remit.models.usage import Usage
+from remit.runtime.blocking import block, run_sync
+from remit.runtime.run import Run
+from remit.runtime.runtime import Runtime
+from remit.runtime.trace import Node
+
+__all__ = [
+    "Agent",
+    "Brief",
+    "Budget",
+    "Conflict",
+    "Context",
+    "Decision",
+    "Drift",
+    "ModelError",
+    "Node",
+    "NotFound",
+    "RemitError",
+    "Request",
+    "Run",
+    "Runtime",
+    "Step",
+    "StepLike",
+    "StopReason",
+    "Stopped",
+    "StoreError",
+    "Tool",
+    "ToolError",
+    "Usage",
+    "UsageError",
+    "ask",
+    "block",
+    "escalate",
+    "keep",
+    "note",
+    "now",
+    "random",
+    "remaining",
+    "run_sync",
+    "scope",
+    "tool",
+    "workflow",
+]

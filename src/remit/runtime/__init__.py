@@ -1,0 +1,1 @@
+"""Starting, resuming, deciding and listing: the application's side."""

@@ -1,0 +1,5 @@
+"""Test doubles. Nothing here stands in for a real model unless a test puts it there."""
+
+from remit.testing.scripted import Call, ScriptedModel
+
+__all__ = ["Call", "ScriptedModel"]

@@ -1,0 +1,187 @@
+"""An agent: a model, its instructions, its tools and its limits."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, Unpack, overload
+
+from typing_extensions import TypedDict, TypeVar
+
+from remit.agent.delegate import Delegate
+from remit.agent.loop import ToolLoop, as_text
+from remit.controls.budget import Budget
+from remit.controls.scope import Scope, current
+from remit.controls.signature import Signature, Untitled
+from remit.controls.step import Step
+from remit.controls.tools import Tool
+from remit.engine.values import digest
+from remit.errors import Stopped, StopReason, UsageError
+from remit.models import Model
+
+Out = TypeVar("Out", covariant=True, default=str)
+T = TypeVar("T")
+
+
+class Options(TypedDict, total=False):
+    instructions: str | Callable[..., str]
+    description: str
+    tools: Iterable[Tool[..., Any] | Step[Any, Any]]
+    input: Any
+    examples: Iterable[tuple[Any, Any]]
+    check: Callable[..., Any] | None
+    max_turns: int
+    max_output_tokens: int
+    max_depth: int
+    budget: Budget | None
+    read_only: bool
+    settings: Mapping[str, Any] | None
+
+
+class Agent(Step[Any, Out]):
+    """`await agent(input)` starts a fresh conversation and returns its `output`.
+
+    - `instructions` is text, or a function that returns it and may take a `Context`.
+    - `tools` may hold other agents and workflows. `max_depth` is how many levels of sub-agent may start.
+    - `input` is the type that the agent takes. As a sub-agent without one, it takes a `Brief`.
+    - `output` is `str`, or any type that pydantic validates.
+    - `examples` are pairs of an input and the right output, shown before the real input.
+    - `check` is given the answer. It returns None or True to accept it, and otherwise False or what is
+      wrong, which the model is told. It may be async, call read tools and take a `Context`.
+    - `settings` go to the model's provider as they are.
+    """
+
+    model: str | Model
+    instructions: str | Callable[..., str]
+    tools: tuple[Tool[..., Any] | Step[Any, Any], ...]
+    examples: tuple[tuple[Any, Any], ...]
+    check: Callable[..., Any] | None
+    max_turns: int
+    max_output_tokens: int
+    max_depth: int
+    settings: Mapping[str, Any]
+    _callable: dict[str, Tool[..., Any] | Delegate]
+
+    @overload
+    def __init__(self: "Agent[str]", name: str, model: str | Model, **options: Unpack[Options]) -> None: ...
+    @overload
+    def __init__(
+        self: "Agent[T]", name: str, model: str | Model, *, output: type[T], **options: Unpack[Options]
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: "Agent[Any]", name: str, model: str | Model, *, output: Any, **options: Unpack[Options]
+    ) -> None: ...
+    def __init__(
+        self,
+        name: str,
+        model: str | Model,
+        *,
+        instructions: str | Callable[..., str] = "",
+        description: str = "",
+        tools: Iterable[Tool[..., Any] | Step[Any, Any]] = (),
+        input: Any = None,
+        output: Any = str,
+        examples: Iterable[tuple[Any, Any]] = (),
+        check: Callable[..., Any] | None = None,
+        max_turns: int = 20,
+        max_output_tokens: int = 4096,
+        max_depth: int = 1,
+        budget: Budget | None = None,
+        read_only: bool = False,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        tools = tuple(tools)
+        if not (isinstance(name, str) and name):
+            raise UsageError('An agent\'s first argument is its name: Agent("billing", model=...).')
+        if not isinstance(model, str | Model):
+            raise UsageError(f"The model of {name} must be a model string or a Model, not {model!r}.")
+        if max_turns < 1 or max_output_tokens < 1 or max_depth < 0:
+            raise UsageError(
+                f"{name} needs max_turns and max_output_tokens of 1 or more, and max_depth of 0 or more."
+            )
+        for each in tools:
+            if not isinstance(each, Tool | Step):
+                raise UsageError(
+                    f'{each!r} is not a tool. Wrap it with @tool(effect="read") or another effect.'
+                )
+        by_name = {each.name: each if isinstance(each, Tool) else Delegate(each) for each in tools}
+        if len(by_name) < len(tools):
+            raise UsageError(f"Two tools of {name} share a name: {', '.join(each.name for each in tools)}.")
+        shared: dict[str, Any] = {
+            "name": name,
+            "description": description,
+            "budget": budget,
+            "read_only": read_only,
+        }
+        super().__init__(self._run, kind="agent", input=input, output=output, parts=tools, **shared)
+        own = {
+            "model": model,
+            "instructions": instructions,
+            "tools": tools,
+            "examples": tuple(examples),
+            "check": check,
+            "max_turns": max_turns,
+            "max_output_tokens": max_output_tokens,
+            "max_depth": max_depth,
+            "settings": MappingProxyType(dict(settings or {})),
+        }
+        vars(self).update(own, writes=any(isinstance(each, Tool) and each.writes for each in tools))
+        vars(self).update(_callable=by_name, _given={"input": input, "output": output, **shared, **own})
+
+    async def _run(self, input: Any) -> Any:
+        if self._given["input"]:
+            input = self._codecs[0].adapter.validate_python(input)
+        caller = current()
+        # A sub-agent with tools of its own that only read is a worker, and so is whatever it delegates to.
+        worker = (
+            caller.depth_left is not None and not self.writes and any(isinstance(t, Tool) for t in self.tools)
+        )
+        scope = self._scope(
+            input,
+            read_only=self.read_only or worker,
+            identity=digest(input),
+            setup=lambda: self._setup(caller, input),
+        )
+        async with scope:
+            self._admit(scope)
+            return await ToolLoop(self, scope).run()
+
+    def _admit(self, scope: Scope) -> None:
+        if scope.depth_left == 0:
+            raise Stopped(
+                StopReason.DEPTH_LIMIT,
+                f"{self.name} was not started: sub-agents may not delegate this deep. "
+                "Raise `max_depth` on the outermost agent to allow it.",
+            )
+        scope.depth_left = scope.setup["max_depth"] if scope.depth_left is None else scope.depth_left - 1
+        if not self.writes or scope.read_only:
+            return
+        if scope.writers is not None and self.name not in scope.writers:
+            raise UsageError(f"{self.name} holds a write tool, but is not named in `writers`.")
+        first = scope.run.writer = scope.run.writer or self.name
+        if scope.writers is None and first != self.name:
+            raise UsageError(
+                f"{self.name} holds a write tool, but {first} is already this run's one writer. "
+                f"To allow both, use @workflow(writers=[{first!r}, {self.name!r}])."
+            )
+
+    def _setup(self, caller: Scope, input: Any) -> dict[str, Any]:
+        """What a conversation keeps for its whole life, whatever is deployed meanwhile."""
+        instructions = self.instructions
+        if callable(instructions):
+            signature = Signature(instructions)
+            signature.context += signature.parameters
+            instructions = signature.bound({}, caller.run.context)()
+        return {"input": as_text(input), "instructions": str(instructions), **self._fixed_setup}
+
+    @cached_property
+    def _fixed_setup(self) -> dict[str, Any]:
+        typed = self.output is not str
+        specs = [each.spec for each in self._callable.values()]
+        return {
+            "tools": [[spec.name, spec.description, spec.parameters] for spec in specs],
+            "schema": self._codecs[1].adapter.json_schema(schema_generator=Untitled) if typed else None,
+            "examples": [[as_text(input), as_text(output, quoted=typed)] for input, output in self.examples],
+            "max_turns": self.max_turns,
+            "max_depth": self.max_depth,
+        }

@@ -1,0 +1,123 @@
+"""One turn of a model: reserve its worst case, call it, settle, and try again if that is worthwhile."""
+
+import asyncio
+import random
+from dataclasses import replace
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+from remit.controls.scope import IN_TOOL, Scope
+from remit.controls.spending import ModelQuote, reserve
+from remit.engine.values import digest, dump_error, plain
+from remit.errors import ModelError, UsageError
+from remit.journal.events import Event
+from remit.models import Model, ModelRequest, Reply, ToolCall
+from remit.models.usage import FREE, ZERO, Usage
+
+MAX_ATTEMPTS = 3
+BACKOFF_SECONDS = 0.5
+
+
+async def call_model(scope: Scope, model: Model, request: ModelRequest, turn: str) -> Reply:
+    """`turn` identifies the call. The prompt does not, so that editing one is not drift."""
+    execution, identity, failures = scope.run.execution, digest(scope.id, turn), 0
+    while True:
+        hold = await reserve(scope, _quote(scope, model, request, identity))
+        used = replace(hold.usage, estimated_calls=1, unpriced_calls=int(model.price is None))
+        try:
+            perform = partial(_attempt, model, request, used)
+            result = await execution.call(
+                "model",
+                scope.name,
+                identity,
+                perform,
+                scope=scope.id,
+                model=model.name,
+                reserved=used.to_json(),
+            )
+            if "usage" in result or result["status"] == "again":
+                used = Usage.from_json(result.get("usage", {}))
+        finally:
+            hold.settle(used)
+        if result["status"] == "ok":
+            return _reply(result)
+        if result["status"] != "error":
+            failures = 0 if result["status"] == "again" else failures
+            continue
+        error, failures = execution.error_of(result), failures + 1
+        if not (isinstance(error, ModelError) and error.retryable) or failures >= MAX_ATTEMPTS:
+            raise error
+        await execution.call(
+            "backoff", scope.name, identity, partial(_pause, failures, error), scope=scope.id
+        )
+
+
+def _quote(scope: Scope, model: Model, request: ModelRequest, identity: str) -> ModelQuote:
+    limited = {name for account in scope.accounts for name in account.limits}
+
+    def work_out() -> list[Any]:
+        if model.price is None and "usd" in limited:
+            raise UsageError(
+                f"{model.name} has no known price, so it cannot run under a money budget. "
+                "Give the model one, such as price=Price(input=3, output=15), or Price(0, 0) if it is free."
+            )
+        bound = model.input_bound(request)
+        return [bound, request.max_output_tokens, *map(str, (model.price or FREE).worst_rates(bound))]
+
+    # Where the amounts decide who waits and who stops, a replay must use the same ones.
+    execution = scope.run.execution
+    metered = limited & {"usd", "tokens"}
+    bound, cap, *rates = execution.recorded(execution.number(identity), work_out) if metered else work_out()
+    return ModelQuote(bound, cap, Decimal(rates[0]), Decimal(rates[1]))
+
+
+async def _attempt(model: Model, request: ModelRequest, reserved: Usage) -> Event:
+    """Runs on the user's loop."""
+    IN_TOOL.set(True)
+    if request.max_output_tokens != reserved.output_tokens:
+        request = replace(request, max_output_tokens=reserved.output_tokens)
+    try:
+        try:
+            async with asyncio.timeout(model.timeout):
+                reply = await model.respond(request)
+        except TimeoutError:
+            raise ModelError(f"{model.name} timed out.", retryable=True, billed=True) from None
+        value = {
+            "text": reply.text,
+            "calls": [[call.id, call.name, call.arguments] for call in reply.calls],
+            "stop": reply.stop,
+            "model": model.name,
+            "raw": reply.raw,
+        }
+        value = plain({name: part for name, part in value.items() if part})
+        used = _settled(model, reply.usage, reserved) if reply.usage else reserved
+    except Exception as error:
+        refused = isinstance(error, ModelError) and not error.billed
+        usage = Usage(model_calls=1) if refused else reserved
+        return {"status": "error", "error": dump_error(error), "usage": usage.to_json()}
+    return {"status": "ok", "value": value, "usage": used.to_json(), "eager": bool(reply.calls)}
+
+
+def _settled(model: Model, reported: Usage, reserved: Usage) -> Usage:
+    usd = model.price.cost(reported) if model.price else ZERO
+    return replace(
+        reported,
+        usd=usd,
+        model_calls=1,
+        unpriced_calls=reserved.unpriced_calls,
+        overrun_tokens=max(reported.tokens - reserved.tokens, 0),
+        overrun_usd=max(usd - reserved.usd, ZERO),
+    )
+
+
+def _reply(result: Event) -> Reply:
+    value, usage = result["value"], Usage.from_json(result["usage"])
+    calls = tuple(ToolCall(*call) for call in value.get("calls", ()))
+    reported = None if usage.estimated_calls else usage
+    return Reply(value.get("text", ""), calls, value["stop"], reported, value.get("raw"), value["model"])
+
+
+async def _pause(failures: int, error: ModelError) -> Event:
+    await asyncio.sleep(error.retry_after or BACKOFF_SECONDS * 2 ** (failures - 1) * random.uniform(0.5, 1))
+    return {"status": "ok", "eager": True}

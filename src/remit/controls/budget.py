@@ -1,0 +1,139 @@
+"""Budgets, and the accounts that hold them."""
+
+import asyncio
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from math import inf
+from typing import Any, Literal
+
+from remit.errors import StopReason, UsageError
+from remit.models.usage import Money, Usage, money
+
+Amounts = dict[str, Any]
+"""A number for some of a budget's dimensions."""
+
+TIME = "active_seconds"
+REASONS = {
+    "usd": StopReason.USD_BUDGET,
+    "tokens": StopReason.TOKEN_BUDGET,
+    "model_calls": StopReason.MODEL_CALL_BUDGET,
+    "tool_calls": StopReason.TOOL_CALL_BUDGET,
+    TIME: StopReason.TIME_BUDGET,
+}
+
+
+@dataclass(frozen=True, init=False)
+class Budget:
+    """The most that a step, and everything inside it, may use. None leaves a dimension to outer budgets.
+
+    `tokens` counts input and output. `active_seconds` leaves out the time for which the run is parked.
+    With `when_spent="ask"`, a person is asked to raise the limit and the step goes on if they do.
+    """
+
+    usd: Decimal | None
+    tokens: int | None
+    model_calls: int | None
+    tool_calls: int | None
+    active_seconds: float | None
+    when_spent: Literal["stop", "ask"]
+
+    def __init__(
+        self,
+        *,
+        usd: Money | None = None,
+        tokens: int | None = None,
+        model_calls: int | None = None,
+        tool_calls: int | None = None,
+        active_seconds: float | None = None,
+        when_spent: Literal["stop", "ask"] = "stop",
+    ) -> None:
+        if when_spent not in ("stop", "ask"):
+            raise UsageError(f'when_spent is "stop" or "ask", not {when_spent!r}.')
+        given = zip(REASONS, (usd, tokens, model_calls, tool_calls, active_seconds), strict=True)
+        vars(self).update(
+            {name: None if v is None else amount(name, v) for name, v in given}, when_spent=when_spent
+        )
+
+    @property
+    def limits(self) -> Amounts:
+        """The dimensions that are set."""
+        return {name: value for name in REASONS if (value := getattr(self, name)) is not None}
+
+    def to_json(self) -> dict[str, Any]:
+        limits = {name: str(value) if name == "usd" else value for name, value in self.limits.items()}
+        return limits | ({"when_spent": "ask"} if self.when_spent == "ask" else {})
+
+
+def amount(dimension: str, value: Any) -> Any:
+    number = money(value, dimension)
+    if dimension in ("usd", TIME):
+        return number if dimension == "usd" else float(number)
+    if number != number.to_integral_value():
+        raise UsageError(f"{dimension} must be a whole number, not {value!r}.")
+    return int(number)
+
+
+def with_defaults(budget: Budget | None, own: Budget | None) -> list[Budget]:
+    """A run's outer budgets: the one given, and defaults for what neither it nor the step's `own` bounds."""
+    bounded = {name for each in (budget, own) if each for name in each.limits}
+    defaults: Amounts = {} if TIME in bounded else {TIME: 3600}
+    if not bounded & {"model_calls", "tool_calls"}:
+        defaults |= {"model_calls": 500, "tool_calls": 2000}
+    return [Budget(**defaults), *([budget] if budget else [])]
+
+
+def show(dimension: str, value: Any) -> str:
+    return f"${value:f}" if dimension == "usd" else f"{value:,.10g} {dimension.replace('_', ' ')}"
+
+
+class Account:
+    """One budget in use. `spent` is settled for good; `held` is reserved by calls in flight."""
+
+    def __init__(self, id: str, name: str, budget: Budget, now: float) -> None:
+        self.id, self.name, self.budget, self.opened = id, name, budget, now
+        self.limits = budget.limits
+        self.asks = budget.when_spent == "ask"
+        self.spent: Amounts = defaultdict(int)
+        self.held: Amounts = defaultdict(int)
+        self.reported: set[str] = set()
+        self.raising = asyncio.Lock()
+        self.lines: dict[str, deque[asyncio.Event]] = defaultdict(deque)
+        """Calls that wait for others' reservations, by kind, first come first served."""
+
+    def left(self, dimension: str, now: float) -> Any:
+        """What settled cost leaves."""
+        if dimension not in self.limits:
+            return inf
+        return self.limits[dimension] - (now - self.opened if dimension == TIME else self.spent[dimension])
+
+    def lacks(self, need: Amounts, now: float) -> str | None:
+        """A dimension in which settled cost alone rules `need` out."""
+        for name in self.limits:
+            if (
+                self.left(name, now) <= 0
+                if name == TIME
+                else name in need and self.left(name, now) < need[name]
+            ):
+                return name
+        return None
+
+    def fits(self, need: Amounts) -> bool:
+        return all(
+            self.spent[name] + self.held[name] + need[name] <= limit
+            for name, limit in self.limits.items()
+            if name in need
+        )
+
+    def wake(self) -> None:
+        for line in self.lines.values():
+            if line:
+                line[0].set()
+
+
+def charge(accounts: Iterable[Account], usage: Usage) -> None:
+    for account in accounts:
+        for name in account.limits:
+            account.spent[name] += getattr(usage, name, 0)
+        account.wake()

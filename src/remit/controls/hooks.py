@@ -1,0 +1,83 @@
+"""Calling a user's tools and hooks. This runs on the user's own loop, and never on replay."""
+
+import asyncio
+import inspect
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from contextvars import copy_context
+from copy import deepcopy
+from typing import Any
+
+from remit.controls.context import Context
+from remit.controls.scope import IN_TOOL
+from remit.controls.signature import VARIADIC, Parameter, Signature
+from remit.errors import UsageError
+
+
+class Hook:
+    """A function that names whichever of a tool's parameters it needs."""
+
+    def __init__(self, role: str, fn: Callable[..., Any], tool: Signature) -> None:
+        if not callable(fn):
+            raise UsageError(f"The {role} of {tool.name} must be a function, not {fn!r}.")
+        self.role, self._signature = role, Signature(fn)
+        self._names: list[str] = []
+        for name, parameter in self._signature.parameters.items():
+            if parameter.kind is Parameter.VAR_KEYWORD:
+                self._names += tool.parameters
+            elif name in tool.parameters:
+                self._names.append(name)
+            elif name in (*tool.context, "ctx", "context"):  # a lambda cannot annotate it
+                self._signature.context.append(name)
+            elif parameter.default is Parameter.empty and parameter.kind not in VARIADIC:
+                raise UsageError(
+                    f"The {role} of {tool.name} asks for {name!r}. "
+                    f"It can name any of: {', '.join([*tool.parameters, 'ctx'])}."
+                )
+
+    async def __call__(
+        self, values: Mapping[str, Any], context: Callable[[], Context], timeout: float
+    ) -> Any:
+        return await invoke(self._signature, {name: values[name] for name in self._names}, context, timeout)
+
+
+async def invoke(
+    signature: Signature, values: Mapping[str, Any], context: Callable[[], Context], timeout: float
+) -> Any:
+    """Call a sync or async function with its own copy of the values."""
+    call = signature.bound(deepcopy(values), context)
+    IN_TOOL.set(True)
+    try:
+        async with asyncio.timeout(timeout) as limit:
+            result = call() if inspect.iscoroutinefunction(signature.fn) else await _in_thread(call)
+            result = await result if inspect.isawaitable(result) else result
+    except Exception as error:
+        if limit.expired():  # whatever it turned its cancellation into, it was cut short
+            raise TimeoutError(f"no answer within {timeout:g} seconds") from error
+        raise
+    except BaseException as error:
+        task = asyncio.current_task()
+        if isinstance(error, KeyboardInterrupt | GeneratorExit) or (task and task.cancelling()):
+            raise
+        raise RuntimeError(f"it raised {error!r}") from error
+    if limit.expired():
+        raise TimeoutError(f"no answer within {timeout:g} seconds")
+    return result
+
+
+async def _in_thread(call: Callable[[], Any]) -> Any:
+    # A pool would let a few hung tools starve the rest, and would keep the process from exiting.
+    future: Future[Any] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(call())
+            except StopIteration as error:  # a future cannot carry this one
+                future.set_exception(RuntimeError(f"it raised {error!r}"))
+            except BaseException as error:
+                future.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=(run,), name="remit-tool", daemon=True).start()
+    return await asyncio.wrap_future(future)

@@ -1,0 +1,116 @@
+"""Asking a person from workflow code."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar, overload
+
+from remit.controls.gate import snapshot_of
+from remit.controls.requests import DEADLINE, Deadline, Decision, put
+from remit.controls.scope import current
+from remit.controls.tools import Proposal
+from remit.engine.values import Codec, explain
+from remit.errors import Stopped, StopReason, UsageError
+
+T = TypeVar("T")
+_NO_FALLBACK: Any = object()
+
+
+async def escalate(
+    reason: str,
+    options: Iterable[str] | Mapping[str, Proposal | None],
+    *,
+    facts: Mapping[str, Any] | None = None,
+    policy: Any = None,
+    confidence: float | None = None,
+    recommended: str | None = None,
+    deadline: Deadline | None = None,
+    fallback: str | None = None,
+) -> Decision:
+    """Wait for a person to choose one of `options`.
+
+    An option may carry a call made with `tool.propose(...)`. Choosing it approves that exact call once, so
+    the code that then makes the call does not wait again. At the `deadline`, `fallback` is chosen.
+    """
+    scope = current()
+    choices = dict(options) if isinstance(options, Mapping) else dict.fromkeys(options)
+    if isinstance(options, str) or not choices or not all(isinstance(name, str) and name for name in choices):
+        raise UsageError('An escalation needs a list of options, such as ["refund", "deny"].')
+    if not all(call is None or isinstance(call, Proposal) for call in choices.values()):
+        raise UsageError("An option's value is None, or a call made with `tool.propose(...)`.")
+    for role, name in (("recommended", recommended), ("fallback", fallback)):
+        if name is not None and name not in choices:
+            raise UsageError(f"The {role} option {name!r} is not one of: {', '.join(choices)}.")
+    if (deadline is None) != (fallback is None):
+        raise UsageError("Give `deadline` and `fallback` together: the fallback is chosen at the deadline.")
+    if fallback and choices[fallback]:
+        raise UsageError(f"The fallback {fallback!r} carries a call, and only a person can approve a call.")
+
+    proposals = {name: call for name, call in choices.items() if call}
+    snapshots = {name: await snapshot_of(scope, call) for name, call in proposals.items()}
+    details = {
+        "facts": {**scope.facts, **(facts or {})},
+        "policy": policy,
+        "confidence": confidence,
+        "recommended": recommended,
+        "calls": {
+            name: {"tool": call.tool.name, "arguments": call.json, **snapshots[name]}
+            for name, call in proposals.items()
+        },
+    }
+    identity = (
+        reason,
+        list(choices),
+        [(name, call.key, call.tool.shape) for name, call in proposals.items()],
+    )
+    decision = await put(
+        scope,
+        "escalation",
+        reason,
+        list(choices),
+        {name: value for name, value in details.items() if value not in (None, {})},
+        identity,
+        deadline=deadline,
+        fallback=fallback,
+    )
+    if chosen := proposals.get(decision.choice):
+        scope.run.grants[chosen.key].append({"by": decision.by, **snapshots[decision.choice]})
+    return decision
+
+
+@overload
+async def ask(question: str, *, deadline: Deadline | None = None, fallback: str = ...) -> str: ...
+@overload
+async def ask(
+    question: str, answer: type[T], *, deadline: Deadline | None = None, fallback: T = ...
+) -> T: ...
+@overload
+async def ask(
+    question: str, answer: Any = ..., *, deadline: Deadline | None = None, fallback: Any = ...
+) -> Any: ...
+async def ask(
+    question: str, answer: Any = str, *, deadline: Deadline | None = None, fallback: Any = _NO_FALLBACK
+) -> Any:
+    """Wait for an answer of the given type. One that does not validate is asked for again.
+
+    At the `deadline` this returns `fallback`, or raises `Stopped` if there is none.
+    """
+    scope, codec = current(), Codec(answer)
+    details: dict[str, Any] = {"schema": codec.adapter.json_schema()}
+    while True:
+        decision = await put(
+            scope,
+            "question",
+            question,
+            ["answer"],
+            details,
+            question,
+            deadline=deadline,
+            fallback=None if deadline is None else "no_answer",
+        )
+        if decision.by == DEADLINE:
+            if fallback is _NO_FALLBACK:
+                raise Stopped(StopReason.DEADLINE, f"Nobody answered in time: {question}")
+            return fallback
+        try:
+            return codec.load(decision.value)
+        except ValueError as error:
+            details["refused"] = f"The answer from {decision.by} was not valid: {explain(error)}"

@@ -1,0 +1,271 @@
+"""Scopes: the nested limits that every call runs inside."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from math import inf
+from random import Random
+from types import TracebackType
+from typing import Any, Self
+
+from remit.controls.budget import REASONS, TIME, Account, Budget, charge, show
+from remit.controls.context import Context, Write
+from remit.engine.execution import Execution
+from remit.engine.values import describe, plain
+from remit.errors import Stopped, StopReason, UsageError
+from remit.models import Model
+
+CURRENT: ContextVar["Scope | None"] = ContextVar("remit_scope", default=None)
+IN_TOOL: ContextVar[bool] = ContextVar("remit_in_tool", default=False)
+
+
+@dataclass(eq=False)
+class Finished:
+    """A write that happened."""
+
+    write: Write
+    result: dict[str, Any]
+    undelivered: bool = False
+    """Its caller was cancelled, so the next identical call gets this result."""
+    failed_in: list["Scope"] = field(default_factory=list)
+    """Steps that failed after it. When one is tried again, its identical call gets this result."""
+
+
+@dataclass(eq=False)
+class RunState:
+    """What all of a run's scopes share. Replay builds it up again."""
+
+    execution: Execution
+    data: Any
+    deps: Any
+    random: Random
+    pick_model: Callable[[str, "str | Model"], Model]
+    take_lock: Callable[[str, str], Awaitable[bool]]
+    writer: str | None = None
+    refusals: int = 0
+    accounts: dict[Account, None] = field(default_factory=dict)
+    writes: list[Write] = field(default_factory=list)
+    finished: dict[str, list[Finished]] = field(default_factory=lambda: defaultdict(list))
+    grants: dict[str, list[dict[str, Any]]] = field(default_factory=lambda: defaultdict(list))
+    """Approvals given by choosing an escalation's option, by call, until they are used."""
+    turns: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
+
+    def __post_init__(self) -> None:
+        self.execution.on_retry = lambda spent: charge(self.accounts, spent)
+
+    def context(self, idempotency_key: str = "") -> Context:
+        return Context(
+            plain(self.data), self.deps, self.execution.run_id, idempotency_key, tuple(self.writes)
+        )
+
+    def report(self, stop: Stopped, scope: "Scope", *, repeat: bool = False) -> None:
+        """Record a limit once, so that the run shows it even if the code catches it."""
+        if not repeat and not vars(stop).get("_remit_reported"):
+            limit = {"reason": str(stop.reason), "message": stop.message, "step": scope.name}
+            self.execution.emit("limit", scope=scope.id, limit=limit)
+        vars(stop)["_remit_reported"] = True
+
+
+class Scope:
+    """A named part of a run, entered with `async with`. It can only tighten the limits around it."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        kind: str = "scope",
+        budget: Budget | None = None,
+        hold_back: Budget | None = None,
+        read_only: bool = False,
+        reuse_writes: bool = False,
+        writers: Sequence[str] | None = None,
+        facts: Mapping[str, Any] | None = None,
+        input: Any = None,
+        identity: str = "",
+        setup: Callable[[], dict[str, Any]] = dict,
+        run: RunState | None = None,
+    ) -> None:
+        self.parent = None if run else current()
+        self.run: RunState = run or current().run
+        self.name, self.kind, self.input = name, kind, input
+        self.partial: Any = None
+        self.finished: dict[Finished, None] = {}
+        parent = self.parent
+        self.accounts: tuple[Account, ...] = parent.accounts if parent else ()
+        self.facts: dict[str, Any] = {**(parent.facts if parent else {}), **(facts or {})}
+        self.reuse_writes: bool = reuse_writes or bool(parent and parent.reuse_writes)
+        self.depth_left: int | None = parent.depth_left if parent else None
+        """How many more levels of sub-agent may start. None outside any agent."""
+
+        named = parent.writers if parent else None
+        self.read_only: bool = bool(parent and parent.read_only) or (read_only and name not in (named or ()))
+        if writers is not None:
+            named = frozenset(writers) if named is None else named.intersection(writers)
+        self.writers: frozenset[str] | None = named
+
+        def record() -> dict[str, Any]:
+            budgets = {"budget": budget, "hold_back": hold_back}
+            return setup() | {key: value.to_json() for key, value in budgets.items() if value}
+
+        execution = self.run.execution
+        self.id = execution.number(f"{name}:{identity}" if identity else name)
+        self.setup: dict[str, Any] = execution.recorded(
+            self.id, record, "enter", kind=kind, name=name, scope=parent and parent.id
+        )
+        """As recorded when the scope was first entered, so that a deploy does not change it."""
+        self._account: Account | None = None
+        self._watchdog: asyncio.TimerHandle | None = None
+        self._expired = False
+
+    async def __aenter__(self) -> Self:
+        loop = self.run.execution.loop
+        seconds = inf
+        if "hold_back" in self.setup:
+            if keep := self.setup["hold_back"].get(TIME):
+                seconds = min(account.left(TIME, loop.active) for account in self.accounts) - keep
+            self._hold_back(1)
+        if "budget" in self.setup:
+            account = self._account = Account(self.id, self.name, Budget(**self.setup["budget"]), loop.active)
+            self.accounts += (account,)
+            self.run.accounts[account] = None
+            if not account.asks:
+                seconds = min(seconds, account.left(TIME, loop.active))
+        if seconds < inf:
+            self._task, self._seconds = asyncio.current_task(), max(seconds, 0)
+            self._watchdog = loop.watchdog(loop.active + seconds, self._expire)
+        self._token = CURRENT.set(self)
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if isinstance(error, GeneratorExit):
+            return  # collected as garbage, outside its task
+        CURRENT.reset(self._token)
+        if self._account:
+            del self.run.accounts[self._account]
+        if "hold_back" in self.setup:
+            self._hold_back(-1)
+        if self._watchdog:
+            self._watchdog.cancel()
+        stop = None
+        if (
+            self._expired
+            and self._task
+            and not self._task.uncancel()
+            and isinstance(error, asyncio.CancelledError)
+        ):
+            message = f"{self.name} has spent its budget of {show(TIME, self._seconds)}."
+            error = stop = Stopped(StopReason.TIME_BUDGET, message)
+        self._record_exit(error)
+        if stop:
+            raise stop from None
+
+    def _record_exit(self, error: BaseException | None) -> None:
+        execution, outcome = self.run.execution, {}
+        if isinstance(error, Stopped):
+            error.partial = self.partial if error.partial is None else error.partial
+            self.run.report(error, self)
+            outcome = {"status": "stopped", "message": f"{error.reason}: {error}"}
+        elif isinstance(error, asyncio.CancelledError):
+            outcome = {"status": "cancelled"}
+            if self.parent and self.parent.partial is None:
+                self.parent.partial = self.partial
+        elif error:
+            outcome = {"status": "failed", "message": describe(execution.blame(error))[:2000]}
+        execution.emit("exit", id=self.id, **outcome)
+        for finished in self.finished if error else ():
+            finished.failed_in.append(self)
+        if self.parent:
+            self.parent.finished |= self.finished
+
+    def _expire(self) -> None:
+        self._expired = True
+        if self._task:
+            self._task.cancel()
+
+    def _hold_back(self, sign: int) -> None:
+        """Count the amount as spent in every enclosing budget, so that no other branch can take it."""
+        for account in self.parent.accounts if self.parent else ():
+            for name, value in Budget(**self.setup["hold_back"]).limits.items():
+                account.spent[name] += sign * value
+            account.wake()
+
+    def is_another_try_of(self, failed: "Scope") -> bool:
+        scope: Scope | None = self
+        while scope:
+            with suppress(Exception):  # some inputs, such as arrays, have no plain equality
+                if scope.name == failed.name and (scope.input is failed.input or scope.input == failed.input):
+                    return True
+            scope = scope.parent
+        return False
+
+    def note(self, message: str, *, source: str = "code", **details: Any) -> None:
+        extra = {"details": plain(details)} if details else {}
+        self.run.execution.emit("note", scope=self.id, message=str(message), source=source, **extra)
+
+
+def in_workflow() -> bool:
+    if IN_TOOL.get():
+        raise UsageError("A tool or hook cannot call tools, agents or people. Move that into the workflow.")
+    return CURRENT.get() is not None
+
+
+def current() -> Scope:
+    scope = CURRENT.get()
+    if not in_workflow() or scope is None:
+        raise UsageError("This works only in a run. Call it from a workflow, and run that with a Runtime.")
+    return scope
+
+
+def scope(
+    name: str,
+    *,
+    budget: Budget | None = None,
+    hold_back: Budget | None = None,
+    read_only: bool = False,
+    reuse_writes: bool = False,
+    facts: Mapping[str, Any] | None = None,
+) -> Scope:
+    """Put limits around a block: `async with scope("research", budget=Budget(tokens=5000)):`.
+
+    `hold_back` keeps that much of every enclosing budget for whatever follows the block. `read_only` refuses
+    every write inside it. With `reuse_writes`, a write identical to a finished one gets the earlier result,
+    as it does for a model. `facts` are shown with each approval and escalation that arises inside it.
+    """
+    return Scope(
+        name, budget=budget, hold_back=hold_back, read_only=read_only, reuse_writes=reuse_writes, facts=facts
+    )
+
+
+def note(message: str, *, source: str = "code", **details: Any) -> None:
+    """Record a decision and its reason in the trace. `source` is who made it: code, a model or a person."""
+    current().note(message, source=source, **details)
+
+
+def keep(partial: Any) -> None:
+    """Set the current step's partial work: what a `Stopped` carries out of it if it has none of its own."""
+    current().partial = partial
+
+
+def remaining() -> Budget:
+    """What the enclosing budgets leave after settled cost. A dimension that none of them bounds is None."""
+    here = current()
+    now = here.run.execution.loop.active
+    left = {name: min(account.left(name, now) for account in here.accounts) for name in REASONS}
+    bounded: dict[str, Any] = {name: max(value, 0) for name, value in left.items() if value != inf}
+    return Budget(**bounded)
+
+
+def now() -> datetime:
+    """The time at which the workflow was last woken, in UTC. It is the same on replay."""
+    return datetime.fromtimestamp(current().run.execution.loop.wall, UTC)
+
+
+def random() -> Random:
+    """The run's own random generator. It gives the same numbers on replay, and is not for secrets."""
+    return current().run.random

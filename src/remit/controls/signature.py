@@ -1,0 +1,118 @@
+"""A user's function as Remit reads it: its types, its `Context` parameters and its JSON Schema."""
+
+import inspect
+import sys
+import typing
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
+from pydantic.json_schema import GenerateJsonSchema
+
+from remit.controls.context import Context
+from remit.errors import UsageError
+
+Parameter = inspect.Parameter
+VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+
+
+class Signature:
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        if not callable(fn):
+            raise UsageError(f"Expected a function, not {fn!r}.")
+        self.fn = fn
+        self.name: str = getattr(_inner(fn), "__name__", type(fn).__name__).strip("<>")
+        self.doc = (inspect.getdoc(_inner(fn)) or "") if inspect.isroutine(_inner(fn)) else ""
+        try:
+            self._signature = inspect.signature(fn)
+        except ValueError:  # a built-in, such as `str`
+            self._signature = inspect.signature(lambda input, /: None)
+        self.all = self._signature.parameters
+        self.context = [name for name, parameter in self.all.items() if _is_context(parameter.annotation)]
+        self.parameters = {name: p for name, p in self.all.items() if name not in self.context}
+        self._locals = _defining_locals(_inner(fn))
+
+    @cached_property
+    def types(self) -> dict[str, Any]:
+        """The type of each parameter and of "return". Resolved on first use, so they may be defined later."""
+        written = {name: p.annotation for name, p in self.parameters.items()}
+        written["return"] = self._signature.return_annotation
+        holder = type(
+            "Holder",
+            (),
+            {"__annotations__": {n: Any if a is Parameter.empty else a for n, a in written.items()}},
+        )
+        try:
+            return typing.get_type_hints(
+                holder, getattr(_inner(self.fn), "__globals__", {}), self._locals, include_extras=True
+            )
+        except NameError as error:
+            raise UsageError(
+                f"Cannot read the types of {self.name}: {error}. Import it at run time."
+            ) from None
+
+    @cached_property
+    def model(self) -> type[BaseModel]:
+        return arguments_model(self.name, {n: (self.types[n], p.default) for n, p in self.parameters.items()})
+
+    def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """A caller's arguments by name."""
+        names = [name for name, p in self.parameters.items() if p.kind is not Parameter.KEYWORD_ONLY]
+        given = dict(zip(names, args, strict=False))
+        if len(args) > len(names) or given.keys() & kwargs.keys():
+            raise TypeError(f"{self.name} takes ({', '.join(self.parameters)}), each once.")
+        return given | dict(kwargs)
+
+    def bound(self, values: Mapping[str, Any], context: Callable[[], Context]) -> Callable[[], Any]:
+        """The function, ready to be called with these values and its `Context`."""
+        kwargs = dict(values) | {name: context() for name in self.context}
+        args = [
+            kwargs.pop(n) for n, p in self.all.items() if p.kind is Parameter.POSITIONAL_ONLY and n in kwargs
+        ]
+        return partial(self.fn, *args, **kwargs)
+
+
+def arguments_model(name: str, parameters: Mapping[str, tuple[Any, Any]]) -> type[BaseModel]:
+    # Aliases let a parameter have a name that a model reserves. NaN would slip past `amount > 500`.
+    fields: dict[str, Any] = {
+        f"p{index}": (
+            Annotated[annotation, Field(alias=parameter)],
+            ... if default is Parameter.empty else default,
+        )
+        for index, (parameter, (annotation, default)) in enumerate(parameters.items())
+    }
+    try:
+        return create_model(name, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields)
+    except PydanticUserError as error:
+        raise UsageError(
+            f"A parameter of {name} cannot be stored as JSON. Pass live objects in `deps`."
+        ) from error
+
+
+class Untitled(GenerateJsonSchema):
+    """Leaves out the titles that repeat each field's name, which cost tokens and say nothing."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def _inner(fn: Any) -> Any:
+    return _inner(fn.func) if isinstance(fn, partial) else inspect.unwrap(fn)
+
+
+def _is_context(annotation: Any) -> bool:
+    return annotation is Context or (
+        isinstance(annotation, str) and annotation in ("Context", "remit.Context")
+    )
+
+
+def _defining_locals(fn: Any) -> dict[str, Any]:
+    """With postponed annotations, a nested function's types may be local to the function around it."""
+    around, nested, _ = getattr(fn, "__qualname__", "").rpartition(".<locals>.")
+    if nested and any(isinstance(a, str) for a in getattr(fn, "__annotations__", {}).values()):
+        frame: Any = sys._getframe()
+        while frame := frame.f_back:
+            if frame.f_code.co_qualname == around:
+                return dict(frame.f_locals)
+    return {}

@@ -1,0 +1,185 @@
+"""Reserving a call's worst case against every enclosing budget at once."""
+
+import asyncio
+from collections import deque
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Protocol
+
+from remit.controls.budget import REASONS, TIME, Account, Amounts, amount, charge, show
+from remit.controls.requests import put
+from remit.controls.scope import Scope
+from remit.errors import Stopped, UsageError
+from remit.models.usage import Usage
+
+OUTPUT_FLOOR = 64
+"""An output cap is not lowered below this many tokens. The call is refused instead."""
+
+MAX_REFUSALS = 10_000
+"""Past this many, the code is taken to be catching `Stopped` in a loop, and the run is stopped for it."""
+
+
+class Quote(Protocol):
+    kind: str
+    least: Amounts
+
+    def most(self, accounts: tuple[Account, ...]) -> Usage:
+        """The worst case, given what settled cost leaves in these accounts."""
+
+
+class ToolQuote:
+    kind = "tool"
+
+    def __init__(self) -> None:
+        self.least: Amounts = {"tool_calls": 1}
+
+    def most(self, accounts: tuple[Account, ...]) -> Usage:
+        return Usage(tool_calls=1)
+
+
+TOOL_CALL = ToolQuote()
+
+
+@dataclass
+class ModelQuote:
+    input_tokens: int
+    cap: int
+    input_rate: Decimal
+    output_rate: Decimal
+    kind: str = "model"
+
+    def __post_init__(self) -> None:
+        self.least = _amounts(self._with_cap(min(self.cap, OUTPUT_FLOOR)))
+
+    def most(self, accounts: tuple[Account, ...]) -> Usage:
+        cap = self.cap
+        for account in accounts:
+            if "tokens" in account.limits:
+                cap = min(cap, account.left("tokens", 0) - self.input_tokens)
+            if "usd" in account.limits and self.output_rate:
+                cap = min(
+                    cap,
+                    int((account.left("usd", 0) - self.input_tokens * self.input_rate) / self.output_rate),
+                )
+        return self._with_cap(cap)
+
+    def _with_cap(self, cap: int) -> Usage:
+        usd = self.input_tokens * self.input_rate + cap * self.output_rate
+        return Usage(self.input_tokens, cap, usd=usd, model_calls=1)
+
+
+def _amounts(usage: Usage) -> Amounts:
+    if usage.tool_calls:
+        return {"tool_calls": usage.tool_calls}
+    return {"usd": usage.usd, "tokens": usage.tokens, "model_calls": usage.model_calls}
+
+
+class Hold:
+    """A reservation. It must be settled, and settling again does nothing."""
+
+    def __init__(self, accounts: tuple[Account, ...], usage: Usage, amounts: Amounts) -> None:
+        self.usage, self._accounts, self._amounts = usage, accounts, amounts
+        self._move(1)
+
+    def settle(self, used: Usage) -> None:
+        self._move(-1)
+        charge(self._accounts, used)
+        self._accounts = ()
+
+    def _move(self, sign: int) -> None:
+        for account in self._accounts:
+            for name, value in self._amounts.items():
+                account.held[name] += sign * value
+
+
+async def reserve(scope: Scope, quote: Quote) -> Hold:
+    """Wait until the call fits beside those in flight. Raises `Stopped` if it never can."""
+    accounts, loop = scope.accounts, scope.run.execution.loop
+    line: deque[asyncio.Event] | None = None
+    ticket = None
+    try:
+        while True:
+            short = [(a, name) for a in accounts if (name := a.lacks(quote.least, loop.active))]
+            if short:
+                line = _leave(line, ticket)
+                await _spent(scope, *min(short, key=lambda pair: pair[0].asks), quote.least)
+                continue
+            usage = quote.most(accounts)
+            need = _amounts(usage)
+            # A call that has had its turn in one line does not start again at the back of another.
+            blocker = next(
+                (a for a in accounts if not a.fits(need) or (not ticket and a.lines[quote.kind])), None
+            )
+            if blocker is None:
+                return Hold(accounts, usage, need)
+            ticket = ticket or asyncio.Event()
+            if line is not blocker.lines[quote.kind]:
+                _leave(line, ticket)
+                line = blocker.lines[quote.kind]
+                line.append(ticket)
+            ticket.clear()
+            await ticket.wait()
+    finally:
+        _leave(line, ticket)
+
+
+def _leave(line: deque[asyncio.Event] | None, ticket: asyncio.Event | None) -> deque[asyncio.Event] | None:
+    if line and ticket:
+        line.remove(ticket)
+        if line:
+            line[0].set()
+    return None
+
+
+async def _spent(scope: Scope, account: Account, dimension: str, need: Amounts) -> None:
+    """Return once a person has raised the limit, or raise `Stopped`."""
+    run, limit = scope.run, account.limits[dimension]
+    message = f"{account.name} has spent its budget of {show(dimension, limit)}."
+    if dimension in ("usd", "tokens"):
+        left = show(dimension, max(account.left(dimension, 0), 0))
+        message += f" {left} remain, and the next call could take {show(dimension, need[dimension])}."
+    stop = Stopped(REASONS[dimension], message)
+    run.report(stop, scope, repeat=dimension in account.reported)
+    account.reported.add(dimension)
+    async with account.raising:
+        if account.asks and account.limits[dimension] == limit:
+            await _ask(scope, account, dimension, need, message)
+    if account.limits[dimension] != limit:
+        return
+    run.refusals += 1
+    if run.refusals > MAX_REFUSALS:
+        run.execution.abort(stop)
+        await run.execution.loop.create_future()
+    await asyncio.sleep(0)
+    raise stop
+
+
+async def _ask(scope: Scope, account: Account, dimension: str, need: Amounts, message: str) -> None:
+    limit = account.limits[dimension]
+    used = limit - account.left(dimension, scope.run.execution.loop.active)
+    least = used + (1 if dimension == TIME else need[dimension])
+    offer = max(limit + account.budget.limits[dimension], least)
+    details = {
+        "step": account.name,
+        "dimension": dimension,
+        "limit": limit,
+        "spent": used,
+        "new_limit": offer,
+    }
+    while True:
+        question = f"{message} Raise it to {show(dimension, offer)}?"
+        decision = await put(scope, "budget", question, ("raise", "stop"), details, (account.id, dimension))
+        if decision.choice == "stop":
+            account.asks = False
+            return
+        try:
+            new = offer if decision.value is None else amount(dimension, decision.value)
+            if new <= limit:
+                raise UsageError(f"The new limit must be more than {show(dimension, limit)}.")
+        except UsageError as error:
+            details["refused"] = str(error)
+        else:
+            account.limits[dimension] = new
+            account.reported.discard(dimension)
+            account.wake()
+            return

@@ -1,0 +1,187 @@
+"""Steps: anything that takes one input and can be run, nested or composed."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, overload
+
+from remit.controls.budget import Budget
+from remit.controls.context import Context
+from remit.controls.scope import Scope, in_workflow
+from remit.controls.signature import VARIADIC, Parameter, Signature
+from remit.engine.values import Codec
+from remit.errors import UsageError
+
+In = TypeVar("In", contravariant=True)
+Out = TypeVar("Out", covariant=True)
+A = TypeVar("A")
+B = TypeVar("B")
+
+StepLike = Callable[[A], Awaitable[B] | B]
+"""A step, a tool or a plain function of one input."""
+
+
+class Steppable(ABC):
+    name: str
+    writes: bool
+    """Whether it is or holds a write tool. For an agent, those of its sub-agents do not count."""
+
+    @abstractmethod
+    def as_step(self) -> "Step[Any, Any]": ...
+
+
+class Step(Steppable, Generic[In, Out]):
+    """A function of one input that runs in a scope of its own. Workflows, agents and patterns are steps.
+
+    `input` and `output` are types, and default to the function's annotations. `kind` and `parts` (the steps
+    and tools that it is made of) describe it. A `read_only` step cannot write, and nor can anything that it
+    calls, unless an enclosing step names it in `writers`. A step is immutable.
+    """
+
+    run_alone: ClassVar[Callable[["Step[Any, Any]", Any], Awaitable[Any]]]
+    """Runs a step that was awaited outside any run. The runtime, a layer above, provides it."""
+
+    name: str
+    kind: str
+    description: str
+    version: str
+    budget: Budget | None
+    writers: tuple[str, ...] | None
+    read_only: bool
+    parts: tuple[Steppable, ...]
+    _given: dict[str, Any]
+    _signature: Signature
+    _parameter: str
+
+    def __init__(
+        self,
+        fn: Callable[..., Awaitable[Out] | Out],
+        *,
+        name: str | None = None,
+        kind: str = "step",
+        description: str | None = None,
+        input: Any = None,
+        output: Any = None,
+        version: str | int = 1,
+        budget: Budget | None = None,
+        writers: Iterable["str | Steppable"] | None = None,
+        read_only: bool = False,
+        parts: Sequence[Steppable] = (),
+    ) -> None:
+        signature = Signature(fn)
+        names = [n for n, p in signature.parameters.items() if p.kind not in VARIADIC]
+        required = [n for n in names if signature.parameters[n].default is Parameter.empty]
+        if not names or len(required) > 1:
+            raise UsageError(f"A step takes one input, but {signature.name} takes ({', '.join(names)}).")
+        if not isinstance(budget, Budget | None):
+            raise UsageError(f"A budget is a Budget, such as Budget(tokens=5000), not {budget!r}.")
+        if writers is not None:
+            listed = [writers] if isinstance(writers, str | Steppable) else writers
+            writers = tuple(each if isinstance(each, str) else each.name for each in listed)
+        settings = {
+            "name": name or signature.name,
+            "kind": kind,
+            "description": signature.doc if description is None else description,
+            "version": str(version),
+            "budget": budget,
+            "writers": writers,
+            "read_only": read_only,
+            "parts": tuple(parts),
+        }
+        vars(self).update(
+            settings,
+            writes=any(part.writes for part in parts),
+            _given={"fn": fn, "input": input, "output": output, **settings},
+            _signature=signature,
+            _parameter=(required or names)[0],
+        )
+
+    @staticmethod
+    def of(step: StepLike[A, B]) -> "Step[A, B]":
+        """A step, a tool or a plain function as a step. A tool of several parameters takes them as a dict."""
+        return step.as_step() if isinstance(step, Steppable) else Step(step)
+
+    def as_step(self) -> Self:
+        return self
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some of the constructor's arguments changed."""
+        return type(self)(**self._given | changes)
+
+    @property
+    def input(self) -> Any:
+        return self._given["input"] or self._signature.types[self._parameter]
+
+    @property
+    def output(self) -> Any:
+        return self._given["output"] or self._signature.types["return"]
+
+    @cached_property
+    def _codecs(self) -> tuple[Codec, Codec]:
+        return Codec(self.input), Codec(self.output)
+
+    async def __call__(self, input: In, /) -> Out:
+        """Run inside the current run. Outside any run, this makes one in memory."""
+        output: Out = await (self._run(input) if in_workflow() else Step.run_alone(self, input))
+        return output
+
+    async def _run(self, input: Any) -> Any:
+        async with self._scope(input) as scope:
+            output = self._signature.bound({self._parameter: input}, scope.run.context)()
+            return await output if inspect.isawaitable(output) else output
+
+    def _scope(self, input: Any, **options: Any) -> Scope:
+        options.setdefault("read_only", self.read_only)
+        return Scope(
+            self.name, kind=self.kind, budget=self.budget, writers=self.writers, input=input, **options
+        )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"{self.name} is immutable. Use .replace({name}=...) to make a changed copy.")
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} {self.name}>"
+
+
+class Decorator(Protocol):
+    @overload
+    def __call__(self, fn: Callable[[A], Awaitable[B]], /) -> Step[A, B]: ...
+    @overload
+    def __call__(self, fn: Callable[[A, Context], Awaitable[B]], /) -> Step[A, B]: ...
+    @overload
+    def __call__(self, fn: Callable[[Context, A], Awaitable[B]], /) -> Step[A, B]: ...
+
+
+@overload
+def workflow(fn: Callable[[A], Awaitable[B]], /, **options: Any) -> Step[A, B]: ...
+@overload
+def workflow(fn: Callable[[A, Context], Awaitable[B]], /, **options: Any) -> Step[A, B]: ...
+@overload
+def workflow(
+    *,
+    budget: Budget | None = None,
+    writers: Iterable[str | Steppable] | None = None,
+    name: str | None = None,
+    version: str | int = 1,
+) -> Decorator: ...
+def workflow(  # type: ignore[misc]
+    fn: Callable[..., Any] | None = None,
+    /,
+    *,
+    budget: Budget | None = None,
+    writers: Iterable[str | Steppable] | None = None,
+    name: str | None = None,
+    version: str | int = 1,
+) -> Any:
+    """Mark an async function of one input as a durable entry point.
+
+    Its code runs again on every resume, so whatever touches the outside world must be a tool. `writers`
+    names the agents that may hold write tools; without it, the first to start is the only one. A stored run
+    finds its code by `name` and `version`.
+    """
+
+    def decorate(fn: Callable[..., Any]) -> Step[Any, Any]:
+        return Step(fn, kind="workflow", budget=budget, writers=writers, name=name, version=version)
+
+    return decorate if fn is None else decorate(fn)

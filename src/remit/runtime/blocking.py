@@ -1,0 +1,86 @@
+"""The two blocking entry points, and running a step that was awaited outside any run."""
+
+import asyncio
+import inspect
+import os
+from collections.abc import Awaitable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import copy_context
+from typing import Any, TypeVar
+
+from remit.controls.budget import Budget
+from remit.controls.scope import CURRENT
+from remit.controls.step import Step, StepLike
+from remit.errors import RemitError, Stopped, StopReason, UsageError
+from remit.runtime.run import Run
+from remit.runtime.runtime import Models, Runtime
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+
+def block(awaitable: Awaitable[B]) -> B:
+    """Wait for an awaitable from sync code. Inside a running loop, as in Jupyter, it uses another thread."""
+    if CURRENT.get():
+        if inspect.iscoroutine(awaitable):
+            awaitable.close()
+        raise UsageError("Workflow code cannot block. Use `await`.")
+    tasks: list[Any] = []
+
+    async def wait() -> B:
+        tasks.append(asyncio.current_task())
+        return await awaitable
+
+    if not _in_loop():
+        return asyncio.run(wait())
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            return thread.submit(copy_context().run, asyncio.run, wait()).result()
+        except KeyboardInterrupt:
+            with suppress(IndexError, RuntimeError):  # it has not begun, or has just ended
+                tasks[0].get_loop().call_soon_threadsafe(tasks[0].cancel)
+            raise
+
+
+def _in_loop() -> bool:
+    try:
+        return bool(asyncio.get_running_loop())
+    except RuntimeError:
+        return False
+
+
+def run_sync(
+    step: StepLike[A, B],
+    input: A,
+    *,
+    store: str | os.PathLike[str] = ":memory:",
+    id: str | None = None,
+    context: Any = None,
+    budget: Budget | None = None,
+    deps: Any = None,
+    models: Models | None = None,
+) -> Run[B]:
+    """`Runtime.run` for sync code. Give a `store` if the run may wait for a person."""
+
+    async def run() -> Run[B]:
+        async with Runtime(store, deps=deps, models=models) as runtime:
+            return await runtime.run(step, input, id=id, context=context, budget=budget)
+
+    return block(run())
+
+
+async def _run_alone(step: Step[Any, Any], input: Any) -> Any:
+    async with Runtime(":memory:") as runtime:
+        run = await runtime.run(step, input)
+    if run.status == "waiting":
+        waits_for = run.requests[0].message if run.requests else "a long sleep."
+        raise Stopped(
+            StopReason.NEEDS_PERSON, f"{step.name} has to wait, so run it with a Runtime: {waits_for}"
+        )
+    if run.status != "done":
+        raise run.stop or run.exception or RemitError(run.error)
+    return run.output
+
+
+Step.run_alone = _run_alone

@@ -1,0 +1,96 @@
+"""How a run begins and ends, as events."""
+
+import logging
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import AsyncExitStack
+from typing import Any
+
+from remit.controls.budget import Budget, with_defaults
+from remit.controls.scope import IN_TOOL, RunState, Scope
+from remit.controls.step import Step
+from remit.engine.execution import Execution
+from remit.engine.history import unfinished
+from remit.engine.values import ANY, describe, digest, plain
+from remit.errors import Stopped, StopReason, UsageError
+from remit.journal.events import Event
+from remit.journal.store import RunRow
+from remit.models.usage import Usage
+
+
+def creation(step: Step[Any, Any], input: Any, context: Any, budget: Budget | None) -> tuple[Event, str]:
+    """A run's first event, and the fingerprint that tells whether a second start is the same run."""
+    if not isinstance(budget, Budget | None):
+        raise UsageError(f"A budget is a Budget, such as Budget(tokens=5000), not {budget!r}.")
+    created = {
+        "type": "created",
+        "seq": 0,
+        "at": time.time(),
+        "workflow": step.name,
+        "version": step.version,
+        "input": step._codecs[0].dump(input, f"The input of {step.name}"),
+        "context": ANY.dump({} if context is None else context, "The context"),
+        "budgets": [each.to_json() for each in with_defaults(budget, step.budget)],
+        "seed": secrets.randbits(52),
+    }
+    # The caller's own value is hashed, since the stored form of a set has no fixed order.
+    return created, digest(step.name, step._codecs[0].adapter.validate_python(input), created["context"])
+
+
+async def main(state: RunState, step: Step[Any, Any], created: Event) -> Any:
+    IN_TOOL.set(False)  # a tool may start a run of its own
+    defaults, *given = (Budget(**budget) for budget in created["budgets"])
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(Scope("The run (by default)", kind="run", budget=defaults, run=state))
+        for budget in given:
+            await stack.enter_async_context(Scope("The run", kind="run", budget=budget))
+        output = await step(step._codecs[0].load(created["input"]))
+    return step._codecs[1].dump(output, f"The output of {step.name}")
+
+
+def ending(execution: Execution) -> Event:
+    error = execution.error
+    if error is None:
+        return {"status": "done", "output": execution.output}
+    errors = list(_leaves(error))
+    if isinstance(errors[0], Stopped) and all(isinstance(each, Stopped) for each in errors):
+        return {"status": "stopped", "stop": _stop(errors[0])}
+    logging.getLogger("remit").info("Run %s failed", execution.run_id, exc_info=error)
+    return {"status": "failed", "error": describe(error)[:10_000], "retry": execution.retry_point()}
+
+
+def cancellation(run: RunRow, events: list[Event]) -> list[Event]:
+    """The events that end a cancelled run. They need none of its code."""
+    added = [
+        {"type": "drop", "after": call["after"], "call": call["id"], "usage": call.get("reserved", {})}
+        for call in unfinished(events)
+    ]
+    usage = sum(
+        (Usage.from_json(drop["usage"]) for drop in added), Usage.from_json(run.summary.get("usage", {}))
+    )
+    known = {event["call"] for event in events if event["type"] == "result" and event["status"] != "lost"}
+    in_doubt: dict[str, Event] = {}
+    for event in events:
+        if event["type"] == "call" and "key" in event and event["id"] not in known:
+            in_doubt[event["key"]] = event
+        elif event["type"] == "settled":
+            in_doubt.pop(event["key"], None)
+    gaps = [f"The outcome of {call['name']} {call['arguments']} is unknown." for call in in_doubt.values()]
+    stop = _stop(Stopped(StopReason.CANCELLED, "The run was cancelled.", gaps=gaps))
+    run.summary |= {"usage": usage.to_json(), "stop": stop}
+    added.append({"type": "end", "at": time.time(), "status": "cancelled", "stop": stop})
+    return [event | {"seq": seq} for seq, event in enumerate(added, len(events))]
+
+
+def _stop(stop: Stopped) -> dict[str, Any]:
+    partial = plain(getattr(stop, "partial", None))
+    return {"reason": str(stop.reason), "message": stop.message, "partial": partial, "gaps": plain(stop.gaps)}
+
+
+def _leaves(error: BaseException) -> Iterator[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        for member in error.exceptions:
+            yield from _leaves(member)
+    else:
+        yield error

@@ -1,0 +1,80 @@
+"""A run as the application sees it."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Generic, Literal, TypeVar
+
+from remit.controls.requests import Request, moment
+from remit.controls.step import Step
+from remit.errors import Stopped, StopReason
+from remit.journal.store import RunRow
+from remit.models.usage import Usage
+
+T = TypeVar("T", covariant=True)
+Status = Literal["running", "waiting", "done", "stopped", "failed", "cancelled"]
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A limit that was hit, and the step that hit it."""
+
+    reason: StopReason
+    message: str
+    step: str
+
+
+@dataclass(frozen=True)
+class Run(Generic[T]):
+    """A run at one moment.
+
+    `output` is set when it is done, `stop` when it is stopped or cancelled, and `error` when it has failed.
+    `exception` is the error itself, with its traceback, only as returned by the call in which the run failed.
+    `requests` are the open ones. `limits` holds every limit that was hit, even where the code caught it.
+    `wake_at` is when it can next move with nobody's help: a sleep's end, a deadline, or now once decided.
+    """
+
+    id: str
+    workflow: str
+    version: str
+    status: Status
+    output: T | None
+    stop: Stopped | None
+    error: str | None
+    requests: list[Request]
+    usage: Usage
+    limits: list[Limit]
+    context: Any
+    created_at: datetime
+    updated_at: datetime
+    wake_at: datetime | None
+    exception: BaseException | None = field(default=None, compare=False, repr=False)
+
+
+def view(row: RunRow, step: Step[Any, Any] | None) -> Run[Any]:
+    """Without the run's `step`, or once its type has changed, the output is plain JSON."""
+    summary = row.summary
+    output = summary.get("output")
+    if step and row.status == "done":
+        with suppress(ValueError):
+            output = step._codecs[1].load(output)
+    status: Any = "running" if row.owner and row.status == "waiting" else row.status
+    return Run(
+        id=row.id,
+        workflow=row.workflow,
+        version=row.version,
+        status=status,
+        output=output,
+        stop=Stopped(**summary["stop"]) if "stop" in summary else None,
+        error=summary.get("error"),
+        requests=[Request.from_json(request) for request in row.requests],
+        usage=Usage.from_json(summary.get("usage", {})),
+        limits=[
+            Limit(**limit | {"reason": StopReason(limit["reason"])}) for limit in summary.get("limits", ())
+        ],
+        context=row.context,
+        created_at=datetime.fromtimestamp(row.created_at, UTC),
+        updated_at=datetime.fromtimestamp(row.updated_at, UTC),
+        wake_at=moment(row.wake_at),
+        exception=row.exception,
+    )
