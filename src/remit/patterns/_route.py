@@ -1,0 +1,164 @@
+"""A classifier picks one specialist, and code dispatches to it."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, Literal, TypeVar
+
+from remit import Agent, Budget, Step, StepLike, Stopped, StopReason, UsageError, escalate, keep, note
+from remit.patterns._shared import any_of, at_least, declares, input_of, role, says, source
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+UNCLEAR = "unclear"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A classifier's answer. `confidence` is from 0 to 1."""
+
+    route: str | None
+    confidence: float = 1.0
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Routed(Generic[A]):
+    """What a specialist is given if it is an agent, or declares this as its input type."""
+
+    input: A
+    route: str
+    confidence: float
+    reason: str
+
+    def __prompt__(self) -> list[Any]:
+        return [self.input, f'(Routed to you as "{self.route}". If it is not for you, answer "unsupported".)']
+
+
+@dataclass(frozen=True)
+class Unsupported:
+    """A specialist's answer to input that is not for it. The text "unsupported" means the same."""
+
+    unsupported: str
+    """Why."""
+
+
+def rules(tests: Mapping[str, Iterable[str] | Callable[[Any], object]]) -> Step[Any, list[str]]:
+    """A classifier that gives every route whose test matches: a predicate, or whole words in any case."""
+
+    def has_word(words: Iterable[str]) -> Callable[[Any], object]:
+        choices = "|".join(map(re.escape, [words] if isinstance(words, str) else words)) or "(?!)"
+        pattern = re.compile(rf"(?<!\w)(?:{choices})(?!\w)", re.IGNORECASE)
+        return lambda input: pattern.search(str(input))
+
+    checks = {name: test if callable(test) else has_word(test) for name, test in tests.items()}
+
+    def match(input: Any) -> list[str]:
+        return [name for name, check in checks.items() if check(input)]
+
+    names: Any = tuple(tests)
+    return Step(match, name="rules", output=list[Literal[names]])  # type: ignore[valid-type]
+
+
+def route(
+    classifier: StepLike[Any, Any] | Sequence[StepLike[Any, Any]],
+    routes: Mapping[str, StepLike[Any, B]],
+    *,
+    min_confidence: float = 0.7,
+    max_reroutes: int = 1,
+    name: str = "route",
+    budget: Budget | None = None,
+) -> Step[Any, B]:
+    """Send the input to the one route that the classifier is sure of, or else to the one a person picks.
+
+    A classifier returns a route's name, a list of names, a `Choice` or None. An agent with no `output` of its
+    own is held to the routes' names and "unclear". Several classifiers are tried in order until one is sure.
+    A route that fails ends the step; only an `Unsupported` answer leads to another route.
+    """
+    specialists = {key: Step.of(step) for key, step in routes.items()}
+    given = [Step.of(each) for each in (classifier if isinstance(classifier, Sequence) else [classifier])]
+    at_least(0, max_reroutes=max_reroutes, min_confidence=min_confidence)
+    if not specialists or UNCLEAR in specialists or min_confidence > 1:
+        raise UsageError(f'A route needs routes, none named "{UNCLEAR}", and a min_confidence from 0 to 1.')
+    for step in given:
+        if unknown := _names(step.output) - {*specialists, UNCLEAR}:
+            raise UsageError(
+                f"The classifier {step.name} can answer {min(unknown)!r}, which is not a route. "
+                f"Add it, or use one of: {', '.join(specialists)}."
+            )
+
+    def classifiers_for(names: Iterable[str]) -> list[Step[Any, Any]]:
+        options: Any = (*names, UNCLEAR)
+        return [role(step, "classifier", gives=Literal[options]) for step in given]
+
+    first = classifiers_for(specialists)
+
+    async def run(input: Any) -> B:
+        declined: dict[str, str] = {}
+        keep(declined)
+        while len(declined) <= max_reroutes and (left := [key for key in specialists if key not in declined]):
+            routed = await _choose(classifiers_for(left) if declined else first, input, left, min_confidence)
+            step = specialists[routed.route]
+            wants_routing = declares(step, Routed) or (isinstance(step, Agent) and step.input is Any)
+            answer = await step(routed if wants_routing else input)
+            if not (isinstance(answer, Unsupported) or says(answer, "unsupported")):
+                return answer
+            declined[routed.route] = getattr(answer, "unsupported", "unsupported")
+            note(f"{routed.route} declined it: {declined[routed.route]}", source=source(step))
+        raise Stopped(StopReason.UNSUPPORTED, f"No route took it. Declined by: {', '.join(declined)}.")
+
+    output = any_of(step.output for step in specialists.values())
+    parts = [*first, *specialists.values()]
+    input = input_of(step for step in parts if not declares(step, Routed))
+    return Step(run, name=name, kind="route", input=input, output=output, budget=budget, parts=parts)
+
+
+async def _choose(classifiers: list[Step[Any, Any]], input: Any, names: list[str], bar: float) -> Routed[Any]:
+    best, doubt = None, "There is no classifier."
+    for classifier in classifiers:
+        try:
+            answer = await classifier(input)
+        except Stopped as stop:
+            if stop.reason.is_budget:
+                raise
+            answer = Choice(None, reason=str(stop))
+        listed = answer if isinstance(answer, list | tuple) else [answer]
+        choices = [each if isinstance(each, Choice) else Choice(each) for each in listed]
+        matches = [
+            replace(each, route=names[names.index(each.route)]) for each in choices if each.route in names
+        ]
+        if len(matches) == 1 and matches[0].confidence >= bar:
+            [sure] = matches
+            note(
+                f"Routed to {sure.route}. {sure.reason}".strip(),
+                source=source(classifier),
+                confidence=sure.confidence,
+            )
+            return Routed(input, str(sure.route), sure.confidence, sure.reason)
+        if len(matches) == 1:
+            best, doubt = matches[0], "The classifier is not sure enough."
+        else:
+            doubt = (
+                f"Several routes match: {', '.join(str(m.route) for m in matches)}."
+                if matches
+                else "No route matches."
+            )
+        note(" ".join([doubt, *(each.reason for each in choices)]).strip(), source=source(classifier))
+    decision = await escalate(
+        f"Which route should take this? {doubt}",
+        names,
+        facts={"input": input},
+        confidence=best.confidence if best else None,
+        recommended=best.route if best else None,
+    )
+    note(f"Routed to {decision.choice}. {decision.note}".strip(), source=decision.by)
+    return Routed(input, decision.choice, 1.0, decision.note)
+
+
+def _names(annotation: Any) -> set[str]:
+    """The route names that a type such as `Literal["billing"]` or a string enum spells out."""
+    if isinstance(annotation, str):
+        return {str(getattr(annotation, "value", annotation))}
+    members = getattr(annotation, "__members__", {}).values() or getattr(annotation, "__args__", ())
+    return {name for member in members for name in _names(member)}
