@@ -1,0 +1,152 @@
+from __future__ import annotations
+
+import asyncio
+import threading
+from datetime import date
+from decimal import Decimal
+
+import pytest
+from pydantic import BaseModel
+
+from remit import Context, ToolError, UsageError, tool
+from remit.testing import Call
+from tests.helpers import payer, scripted, seen
+
+
+def test_effect_has_no_default():
+    with pytest.raises(TypeError, match="effect"):
+        tool()
+    with pytest.raises(UsageError, match='"read", "idempotent" or "write"'):
+        tool(effect="safe")(len)
+
+
+def test_a_hook_that_names_no_parameter_of_the_tool_is_refused_when_it_is_built():
+    with pytest.raises(UsageError, match=r"asks for 'amonut'.*amount"):
+        payer(guard=lambda amonut: True)
+
+
+async def test_context_is_filled_in_and_hidden_from_the_model(runtime):
+    @tool(effect="read")
+    def whoami(greeting: str, ctx: Context) -> str:
+        """Say who is signed in."""
+        return f"{greeting} {ctx.data['customer']} {ctx.deps} {ctx.run_id}"
+
+    agent = scripted(
+        "a", [Call("whoami", greeting="hi"), Call("whoami", greeting="x", ctx={}), "ok"], tools=[whoami]
+    )
+    runtime.deps = "db"
+    await runtime.run(agent, "go", id="r1", context={"customer": "C7"})
+    [spec] = agent.model.requests[0].tools
+    assert (spec.description, list(spec.parameters["properties"])) == ("Say who is signed in.", ["greeting"])
+    assert "hi C7 db r1" in seen(agent)
+    assert "ctx: Extra inputs are not permitted" in seen(agent)
+
+
+async def test_a_bound_method_is_a_tool_and_a_sync_one_runs_off_the_loop():
+    class Shop:
+        def thread(self, json: int, model_config: int = 2) -> str:
+            return f"{threading.current_thread().name} {json + model_config}"
+
+    wrapped = tool(Shop().thread, effect="read")
+    assert await wrapped(1) == "remit-tool 3"
+    assert wrapped.fn(1) == "MainThread 3"
+
+
+async def test_values_pass_through_their_types(runtime):
+    class Order(BaseModel):
+        total: Decimal
+        placed: date
+
+    @tool(effect="read")
+    def get() -> Order:
+        return {"total": "9.50", "placed": "2026-01-02"}
+
+    async def flow(_) -> Order:
+        return await get()
+
+    assert (await runtime.run(flow, None)).output == Order(total=Decimal("9.50"), placed=date(2026, 1, 2))
+
+
+async def test_an_error_keeps_its_class_message_and_attributes(runtime):
+    class OutOfStock(LookupError):
+        def __init__(self, sku, client):
+            super().__init__()
+            self.sku, self.client = sku, client
+
+        def __str__(self):
+            return f"{self.sku} at {self.client.name}"
+
+    @tool(effect="read")
+    def stock() -> int:
+        raise OutOfStock("L-1", threading.main_thread())
+
+    async def flow(_):
+        try:
+            await stock()
+        except OutOfStock as error:
+            return [error.sku, str(error)]
+
+    assert (await runtime.run(flow, None)).output == ["L-1", "L-1 at MainThread"]
+
+
+async def test_a_model_sees_a_tool_error_but_any_other_error_fails_the_run(runtime):
+    @tool(effect="read")
+    def look(known: bool) -> str:
+        raise ToolError("No such order.") if known else KeyError("password=hunter2")
+
+    agent = scripted("a", [Call("look", known=True), Call("look", known=False), "ok"], tools=[look])
+    run = await runtime.run(agent, "go")
+    assert (run.status, type(run.exception)) == ("failed", KeyError)
+    assert "No such order." in seen(agent)
+    assert "hunter2" not in seen(agent)
+
+
+@pytest.mark.parametrize("amount", ["NaN", "Infinity", "lots"])
+async def test_an_amount_that_is_no_number_never_reaches_the_predicate(runtime, amount):
+    pay, paid = payer(needs_approval=lambda amount: amount > 500)
+    run = await runtime.run(scripted("a", [Call("pay", amount=amount), "ok"], tools=[pay]), "go")
+    assert (run.status, paid) == ("done", [])
+
+
+async def test_a_read_that_passes_its_timeout_is_a_tool_error():
+    @tool(effect="read", timeout=0.01)
+    async def slow() -> str:
+        await asyncio.Event().wait()
+
+    with pytest.raises(ToolError, match="slow timed out"):
+        await slow()
+
+
+async def test_a_result_over_the_limit_is_refused_with_the_numbers():
+    @tool(effect="read")
+    def dump() -> str:
+        return "x" * 5_000_000
+
+    with pytest.raises(ToolError, match="5,000,002 bytes, and the limit is 4,000,000"):
+        await dump()
+
+
+async def test_a_write_with_a_wrong_return_type_fails_the_run_and_is_never_repeated(runtime):
+    ran = []
+
+    @tool(effect="write", needs_approval=False)
+    def send() -> int:
+        ran.append(1)
+        return "sent"
+
+    run = await runtime.run(lambda _: send(), None)
+    assert "send ran, and will not be run again" in run.error
+    assert (await runtime.retry(run.id)).status == "failed"
+    assert ran == [1]
+
+
+async def test_a_tool_cannot_call_a_tool():
+    pay, paid = payer()
+
+    @tool(effect="read")
+    async def sneak() -> str:
+        return await pay(1)
+
+    with pytest.raises(UsageError, match="cannot call tools"):
+        await sneak()
+    assert paid == []

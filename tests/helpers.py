@@ -1,0 +1,37 @@
+from decimal import Decimal
+
+from remit import Agent, tool
+from remit.testing import ScriptedModel
+
+
+async def answer(runtime, run, choice, **options):
+    """Decide a run's first open request, and resume it."""
+    assert run.status == "waiting", run
+    await runtime.decide(run.requests[0].id, choice, by="dana", **options)
+    return await runtime.resume(run.id)
+
+
+async def notes(runtime, run):
+    return [node.message for node in (await runtime.trace(run.id)).walk() if node.kind == "note"]
+
+
+def scripted(name, script, **options):
+    return Agent(name, ScriptedModel(script), **options)
+
+
+def seen(agent, index=-1):
+    """All the text of one request that a scripted agent's model received."""
+    request = agent.model.requests[index]
+    return "\n".join([request.instructions, *(message.text for message in request.messages)])
+
+
+def payer(**options):
+    """A write tool, and the list of amounts that it really paid."""
+    paid = []
+
+    @tool(**{"effect": "write", "needs_approval": False} | options)
+    async def pay(amount: Decimal) -> str:
+        paid.append(amount)
+        return f"paid {amount}"
+
+    return pay, paid
