@@ -1,0 +1,46 @@
+"""The list of commands."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from remit.cli.commands import act, demo, look
+from remit.cli.failure import BAD_ARGUMENTS, Failure, explained, report
+from remit.cli.output import out
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+for command in (demo.demo, look.runs, look.inbox, look.show, act.decide, act.resume, act.retry, act.cancel):
+    app.command()(explained()(command))
+
+
+@explained()
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        out.say(f"remit {version('remit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _remit(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """See, decide and resume Remit's runs. Start with `remit demo`."""
+
+
+def run() -> None:
+    try:
+        try:
+            "".join(sys.argv[1:]).encode()
+        except UnicodeError:
+            raise Failure("An argument is not valid UTF-8 text.", code=BAD_ARGUMENTS) from None
+        with explained():
+            app(prog_name="remit")
+    except Failure as failure:
+        report(failure)
+        sys.exit(failure.code)

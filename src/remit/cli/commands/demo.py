@@ -1,0 +1,91 @@
+"""`remit demo`: the TechNova support desk."""
+
+import secrets
+import sys
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from remit import Conflict, Run
+from remit.cli import answers
+from remit.cli.connection import Connection, connect
+from remit.cli.desk import Desk
+from remit.cli.driving import follow, resumable
+from remit.cli.failure import BAD_ARGUMENTS, INTERRUPTED, Failure
+from remit.cli.options import App, Store
+from remit.cli.output import out
+from remit.cli.views import outcome, request, words
+
+
+def demo(
+    message: Annotated[
+        str | None, Argument(metavar="[MESSAGE]", help="A customer's message. Default: three samples.")
+    ] = None,
+    model: Annotated[
+        str | None, Option("--model", metavar="MODEL", help="A model string. Default: a small local model.")
+    ] = None,
+    customer: Annotated[
+        str | None, Option(metavar="ID", help="Who is writing. Default: the samples' customer.")
+    ] = None,
+    store: Store = None,
+    app: App = None,
+) -> None:
+    """Run the TechNova support desk on a message, or on three samples."""
+    from remit.technova import CUSTOMER, DEFAULT_MODEL, SAMPLES, support
+
+    if message is not None:
+        _check(message)
+    desk = Desk.new(DEFAULT_MODEL if model is None else model, fresh_shop=message is None)
+    context = desk.context(CUSTOMER if customer is None else customer)
+    messages = SAMPLES if message is None else [message]
+    with connect(store, app, create=True) as connection:
+        try:
+            desk.open(connection, create=True)
+        except KeyboardInterrupt:
+            said = "Interrupted before any run began. Run the same command again to go on."
+            raise Failure(said, code=INTERRUPTED) from None
+        for number, text in enumerate(messages, 1):
+            id = f"run_{secrets.token_hex(8)}"  # chosen here, to follow the run from its first step
+            with resumable(connection, id):
+                out.line()
+                out.quote(f"Message {number} of {len(messages)}" if message is None else "Message", text)
+                out.line()
+                run = follow(connection, id, connection.runtime.run(support, text, id=id, context=context))
+                _see_through(connection, run)
+
+
+def _check(message: str) -> None:
+    from remit.technova.reading import MAX_MESSAGE
+
+    if not message.strip():
+        raise Failure("The message is empty. Write one, or leave it out for the samples.", code=BAD_ARGUMENTS)
+    if len(message) > MAX_MESSAGE:
+        problem = f"The message has {len(message):,} characters, and the limit is {MAX_MESSAGE:,}."
+        raise Failure(f"{problem} Shorten it.", code=BAD_ARGUMENTS)
+
+
+def _see_through(connection: Connection, run: Run[Any]) -> None:
+    """At a terminal, put each of the run's requests to the person. Anywhere else, leave it waiting."""
+    while run.requests and all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout)):
+        asked = run.requests[0]
+        out.line()
+        request.draw(asked, numbered=True)
+        out.line()
+        try:
+            choice, value = answers.ask(asked)
+            connection.wait(
+                connection.runtime.decide(asked.id, choice, by=answers.system_user(), value=value)
+            )
+        except EOFError:
+            out.line()
+            out.say("Nothing was decided, and the case is still waiting.")
+            out.advise(request.how_to_decide(connection, asked))
+            return
+        except Conflict as error:  # someone else got there first
+            out.say(str(error), "yellow")
+        out.line()
+        run = follow(connection, run.id, connection.runtime.resume(run.id))
+    out.line()
+    outcome.conclude(connection, run)
+    if run.status == "done":
+        out.say(f"{run.id} · {words.totals(run.usage)}", "dim")

@@ -1,0 +1,78 @@
+"""Opening the store that a command works on."""
+
+import asyncio
+import os
+from collections.abc import Coroutine, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from remit import Runtime
+from remit.cli import shell
+from remit.cli.failure import BAD_ARGUMENTS, Failure
+from remit.cli.loading import load
+
+T = TypeVar("T")
+
+DEFAULT_STORE = ".remit/demo.db"
+
+
+@dataclass
+class Connection:
+    """A command's runtime and event loop. `app` is the value of `--app`, if the runtime is the user's."""
+
+    runtime: Runtime
+    path: Path
+    app: str | None
+    _runner: asyncio.Runner
+
+    def wait(self, work: Coroutine[Any, Any, T]) -> T:
+        """Ctrl-C cancels the work, waits for it to end, and then raises `KeyboardInterrupt`."""
+        return self._runner.run(work)
+
+    def command(self, name: str, *arguments: str, options: Sequence[str] = ()) -> str:
+        """A command on this same store, ready to paste."""
+        where = ["--app", self.app] if self.app else ["--store", str(self.path)]
+        return shell.command(name, arguments, [*options, *where])
+
+    def use(self, runtime: Runtime) -> None:
+        """Go on with another runtime on the same store."""
+        self.wait(self.runtime.close())
+        self.runtime = runtime
+
+
+@contextmanager
+def connect(store: str | None, app: str | None, *, create: bool = False) -> Iterator[Connection]:
+    """Open what `--store` or `--app` names. A missing store is an error, unless `create` is set."""
+    if app is not None and store is not None:
+        raise Failure("An app brings its own store, so give --app or --store, not both.", code=BAD_ARGUMENTS)
+    if store is None:
+        store = os.environ.get("REMIT_STORE") or DEFAULT_STORE
+    try:
+        runtime = Runtime(store) if app is None else load(app, Runtime)
+    except RuntimeError as error:  # such as an unknown ~user, or a loop of links
+        raise Failure(f"Cannot use the store {store}: {error}") from None
+    path = _checked(runtime._store.db.path, create)
+    with asyncio.Runner() as runner:
+        connection = Connection(runtime, path, app, runner)
+        try:
+            connection.wait(runtime.runs(limit=1))  # a bad store is found before any slow work
+            yield connection
+        finally:
+            connection.wait(connection.runtime.close())
+
+
+def _checked(path: Path | None, create: bool) -> Path:
+    if path is None:
+        raise Failure("A store in memory would be gone when this command ends. Use a file.")
+    if path.is_dir():
+        raise Failure(f"{path} is a folder, and a store is a file, such as {path / 'runs.db'}.")
+    if create:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise Failure(f"Cannot make the folder {path.parent} for the store: {error.strerror}.") from None
+    elif not (path.is_file() and path.stat().st_size):
+        raise Failure(f"There is no store at {path}. Name one with --store or --app, or run `remit demo`.")
+    return path

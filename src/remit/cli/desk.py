@@ -1,0 +1,59 @@
+"""The built-in TechNova desk, as the demo sets it up and as later commands find it again."""
+
+import re
+import secrets
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from remit import Run, Runtime
+from remit.cli.connection import Connection
+from remit.cli.failure import Failure
+from remit.cli.output import err
+from remit.models.local import LocalModel
+from remit.models.names import model_named
+
+_KEY = "remit_demo"
+_SHOP = re.compile(r"technova-shop(-[0-9a-f]{8})?\.db")
+
+
+@dataclass(frozen=True)
+class Desk:
+    """`shop` is the name of a file beside the store, and `model` is a model string."""
+
+    shop: str
+    model: str
+
+    @classmethod
+    def new(cls, model: str, *, fresh_shop: bool) -> Self:
+        model_named(model)
+        return cls(f"technova-shop-{secrets.token_hex(4)}.db" if fresh_shop else "technova-shop.db", model)
+
+    @classmethod
+    def of(cls, run: Run[Any]) -> Self | None:
+        """The desk that started this run, or None if the demo did not."""
+        if not is_demo(run):
+            return None
+        match run.context[_KEY]:
+            case {"shop": str(shop), "model": str(model)} if _SHOP.fullmatch(shop):
+                return cls(shop, model)
+        raise Failure(f"Run {run.id} does not name a demo shop and a model, so the desk cannot take it on.")
+
+    def context(self, customer: str) -> dict[str, Any]:
+        return {"customer": customer, _KEY: asdict(self)}
+
+    def open(self, connection: Connection, *, create: bool = False) -> None:
+        """Load the model, open the shop, and give the connection a runtime with the desk's code."""
+        from remit.technova import Shop, support
+
+        path = connection.path.with_name(self.shop)
+        if not (create or path.is_file()):  # a new shop would have forgotten what this run has paid
+            raise Failure(f"This run's shop is missing. Put it back at {path}.")
+        model = model_named(self.model)
+        if isinstance(model, LocalModel):
+            err.say(f"Loading {model.name} …", "dim")
+            model.load()
+        connection.use(Runtime(connection.path, [support], deps=Shop(path), models=model))
+
+
+def is_demo(run: Run[Any]) -> bool:
+    return isinstance(run.context, dict) and _KEY in run.context

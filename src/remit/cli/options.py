@@ -1,0 +1,16 @@
+"""The arguments that several commands share."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+Store = Annotated[
+    str | None,
+    Option(metavar="PATH", help="The store. Default: $REMIT_STORE, or else .remit/demo.db."),
+]
+App = Annotated[
+    str | None,
+    Option(metavar="MODULE:RUNTIME", help="Your Runtime object, which brings its own store and code."),
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+RunId = Annotated[str, Argument(metavar="RUN", help="A run's id, from `remit runs`.")]

@@ -1,0 +1,1 @@
+"""How runs, requests and traces look."""

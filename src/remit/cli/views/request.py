@@ -1,0 +1,69 @@
+"""A request, with all that a person needs to decide it."""
+
+from typing import Any
+
+from remit import Request
+from remit.cli.connection import Connection
+from remit.cli.output import Advice, as_text, out
+from remit.cli.views import words
+
+
+def draw(request: Request, *, numbered: bool = False) -> None:
+    details = dict(request.details)
+    calls, recommended = details.pop("calls", {}), details.pop("recommended", None)
+    kind = request.kind.replace("_", " ").capitalize()
+    out.line((f"{kind} {request.id}", "bold yellow"), (f"  in {request.run_id}", "dim"))
+    out.say(request.message, "bold", lead=("  ", ""))
+    out.line()
+
+    facts, policy = details.pop("facts", {}), details.pop("policy", {})
+    record = details.pop("snapshot", _records(calls))
+    if details.get("schema") == {"type": "string"}:
+        del details["schema"]
+    if request.tool:
+        details = {"call": words.call(request.tool, request.arguments or {}), **details}
+    if request.deadline:
+        details["deadline"] = f"{words.moment(request.deadline)}, and then: {request.fallback}"
+    sections = {"Facts": facts, "On record": {} if record in facts.values() else record, "Policy": policy}
+    for title, content in sections.items():
+        if content != {}:
+            out.say(title, "bold", lead=("  ", ""))
+            if isinstance(content, dict):
+                words.fields(content, 4)
+            else:
+                out.say(as_text(content), lead=("    ", ""))
+    words.fields({name.replace("_", " ").capitalize(): each for name, each in details.items()}, 2, "bold")
+
+    out.say("Options", "bold", lead=("  ", ""))
+    for number, option in enumerate(request.options, 1):
+        lead = f"    {number}. " if numbered else "    "
+        out.line((lead, "dim"), (option, "cyan"), ("  (recommended)" * (option == recommended), "green"))
+        if call := calls.get(option):
+            out.say(words.call(call["tool"], call["arguments"]), lead=(" " * (len(lead) + 2), ""))
+
+
+def _records(calls: dict[str, Any]) -> dict[str, Any]:
+    """The snapshots that the options' calls rest on, once if they are all the same."""
+    records = {option: call["snapshot"] for option, call in calls.items() if "snapshot" in call}
+    first = next(iter(records.values()), None)
+    return first if isinstance(first, dict) and all(each == first for each in records.values()) else records
+
+
+def how_to_decide(connection: Connection, request: Request) -> Advice:
+    if request.kind == "question":
+        command = connection.command("decide", request.id, "answer", options=["--value", "YOUR ANSWER"])
+        return "To answer it:", command
+    if recommended := request.details.get("recommended"):
+        command = connection.command("decide", request.id, recommended)
+        return "To decide it as recommended (or put in another option):", command
+    commands = (connection.command("decide", request.id, option) for option in request.options)
+    return "To decide it, run one of these:", *commands
+
+
+def draw_all(connection: Connection, requests: list[Request]) -> None:
+    for number, request in enumerate(requests):
+        if number:
+            out.line()
+        draw(request)
+        out.line()
+        out.advise(how_to_decide(connection, request))

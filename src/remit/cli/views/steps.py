@@ -1,0 +1,51 @@
+"""What to say about one node of a trace."""
+
+from remit import Node
+from remit.cli.output import as_text, shorten
+from remit.cli.views import words
+
+REMARKS = ("note", "limit", "retry")
+"""The kinds that are a sentence, with no cost or time of their own."""
+
+_MAX_REASON, _MAX_CALL = 600, 200
+
+
+def title(node: Node) -> str:
+    if node.kind in REMARKS:
+        said = shorten(node.message, _MAX_REASON)
+        if isinstance(confidence := node.details.get("confidence"), float | int):
+            said += f" (confidence {confidence:.2f})"
+        return f"Limit {node.name}: {said}" if node.kind == "limit" else said
+    if node.kind == "tool":
+        return shorten(words.call(node.name, node.details.get("arguments", {})), _MAX_CALL)
+    if request := node.details.get("request"):
+        return f"{node.kind} {request['id']}"
+    return node.name
+
+
+def tags(node: Node) -> list[str]:
+    """Who said a remark. For anything else, what it is and how it went, unless that is plain."""
+    if node.kind in REMARKS:
+        return [node.source]
+    named = node.kind in ("step", "scope", "tool", "run", node.name) or "request" in node.details
+    found = [] if named else [node.kind]
+    if node.details.get("effect", "read") != "read":
+        found.append("write")
+    if node.details.get("reused"):
+        found.append("reused")
+    return found if node.status == "done" else [*found, node.status]
+
+
+def reasons(node: Node) -> list[str]:
+    """Why it ended as it did, and what a person decided."""
+    found = [node.message] if node.message and node.kind not in REMARKS else []
+    if decision := node.details.get("decision"):
+        given = [as_text(decision[part]) for part in ("value", "arguments", "note") if decision.get(part)]
+        found.append(" · ".join([f"{decision['by']} chose {decision['choice']}", *given]))
+    return [shorten(reason, _MAX_REASON) for reason in found]
+
+
+def style(node: Node) -> str:
+    if node.status != "done" or node.kind == "limit":
+        return words.STATUS_STYLES.get(node.status if node.kind != "limit" else "stopped", "dim")
+    return "italic" if node.kind in REMARKS else "bold" if node.children else ""
