@@ -19,7 +19,7 @@ from remit.cli.views import outcome, request, words
 
 def demo(
     message: Annotated[
-        str | None, Argument(metavar="[MESSAGE]", help="A customer's message. Default: three samples.")
+        str | None, Argument(metavar="MESSAGE", help="A customer's message. Default: three samples.")
     ] = None,
     model: Annotated[
         str | None, Option("--model", metavar="MODEL", help="A model string. Default: a small local model.")

@@ -44,24 +44,25 @@ def draw(root: Node) -> None:
 
 def _tidied(node: Node, name_models: bool) -> Node:
     """Without the rows that only repeat their parent, and with a reason said once, where it arose."""
-    children = node.children
-    if node.kind == "run" and len(children) == 1:
-        only = children[0]
-        children, node = only.children, replace(node, kind=only.kind)
-    if (
-        node.kind == "agent"
-        and not name_models
-        and [(c.kind, c.status) for c in children] == [("model", "done")]
-    ):
-        children = []
+    if len(node.children) == 1:
+        [only] = node.children
+        if node.kind == "run":
+            node = replace(node, kind=only.kind, children=only.children)
+        elif (node.kind, node.name, node.status) == ("step", only.name, only.status):
+            return _tidied(only, name_models)
+        elif (node.kind, only.kind, only.status) == ("agent", "model", "done") and not name_models:
+            node = replace(node, children=[])
     if node.kind == "model" and not name_models:
         node = replace(node, name="model")
-    repeated = any(each.message and each.message in node.message for c in children for each in c.walk())
-    return replace(
-        node,
-        message="" if repeated else node.message,
-        children=[_tidied(child, name_models) for child in children],
+    troubles = (
+        each
+        for child in node.children
+        for each in child.walk()
+        if each.status != "done" or each.kind == "limit"
     )
+    repeated = any(each.message and node.message.endswith(each.message) for each in troubles)
+    children = [_tidied(child, name_models) for child in node.children]
+    return replace(node, message="" if repeated else node.message, children=children)
 
 
 def _rows(node: Node, branch: str, below: str) -> Iterator[tuple[Node, str, str]]:
