@@ -95,7 +95,7 @@ def build_once(entry: Path, write: Callable[[Path], None]) -> None:
                 draft.rename(entry)
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
-    except Exception as error:
+    except BaseException as error:
         if not _disk_full(error) and not isinstance(error, OSError):
             raise
         reason = "the disk is full" if _disk_full(error) else error
@@ -105,6 +105,6 @@ def build_once(entry: Path, write: Callable[[Path], None]) -> None:
         ) from error
 
 
-def _disk_full(error: Exception) -> bool:
+def _disk_full(error: BaseException) -> bool:
     # mistralrs reports the operating system's errors only as text.
     return any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))

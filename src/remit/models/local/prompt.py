@@ -23,7 +23,7 @@ def turns(request: ModelRequest, messages: Sequence[Message]) -> list[Turn]:
     pairs = [("system", system)] if system else []
     for question, answer in request.examples:
         pairs += [("user", question), ("assistant", answer)]
-    pairs += map(_turn, messages)
+    pairs += [_turn(request, message) for message in messages]
     merged: list[Turn] = []
     for role, text in pairs:
         text = text.encode(errors="replace").decode()  # The tokenizer refuses lone surrogates.
@@ -45,9 +45,14 @@ def _system(request: ModelRequest) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _turn(message: Message) -> tuple[str, str]:
+def _turn(request: ModelRequest, message: Message) -> tuple[str, str]:
     if isinstance(message, ToolResult):
-        return "user", f"{'Error from' if message.is_error else 'Result of'} {message.name}: {message.text}"
+        if message.is_error:
+            return "user", f"{message.name} failed:\n{message.text}"
+        # Without the last sentence, a small model goes on calling tools with invented arguments.
+        form = "plain words" if request.output_schema is None else "JSON"
+        nudge = f"Now answer in {form}, using this result."
+        return "user", f"{message.name} returned:\n{message.text}\n\n{nudge}"
     if isinstance(message, Reply):
         return "assistant", "\n".join(filter(None, [message.text, *map(_written, message.calls)]))
     return "user", message.text

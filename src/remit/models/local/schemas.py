@@ -63,6 +63,9 @@ def sketch(schema: dict[str, Any]) -> str:
                 note = field.get("description") if isinstance(field, dict) else None
                 fields.append(f'"{name}"{optional}: {show(field, inside)}' + (f" ({note})" if note else ""))
             return "{" + ", ".join(fields) + "}"
+        if node.get("type") == "object":
+            keys = show(node.get("propertyNames", {"type": "string"}), inside)
+            return f"{{{keys}: {show(node.get('additionalProperties'), inside)}}}"
         if node.get("type") == "array":
             items = node.get("prefixItems") or [node.get("items")]
             return "[" + ", ".join(show(item, inside) for item in items) + "]"

@@ -53,7 +53,7 @@ def main(source: str) -> None:
             engine = Engine(entry, from_uqff=sorted(str(path) for path in entry.glob("*.uqff")))
         except Exception as error:
             raise ModelError(f"Could not load {source}: {error}. Delete {entry} to rebuild it.") from error
-    except Exception as error:
+    except BaseException as error:  # A panic in native code is not an Exception.
         send(
             error=str(error)
             if isinstance(error, ModelError)
@@ -90,6 +90,8 @@ def _quantise(source: str, folder: Path, draft: Path) -> None:
 
 
 class Engine:
+    """One loaded model."""
+
     def __init__(self, folder: Path, quantise: str | None = None, **files: Any) -> None:
         self._library = import_module("mistralrs")
         which = self._library.Which.Plain(model_id=str(folder), **files)
