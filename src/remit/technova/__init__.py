@@ -1,0 +1,16 @@
+"""TechNova's support desk: a whole application on Remit's public API. Start reading at `desk.py`."""
+
+from remit.technova.agents import DEFAULT_MODEL
+from remit.technova.desk import support
+from remit.technova.shop import Shop
+
+CUSTOMER = "C-100"
+"""The customer that the demo signs in as. Their orders reach every branch."""
+
+SAMPLES = (
+    "Where is my order A-1041?",
+    "The mouse in order A-1043 arrived broken. Please refund it.",
+    "My laptop from order A-1042 arrived damaged. I want a refund.",
+)
+
+__all__ = ["CUSTOMER", "DEFAULT_MODEL", "SAMPLES", "Shop", "support"]

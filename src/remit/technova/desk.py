@@ -1,0 +1,86 @@
+"""The desk: sort the message, handle it, and reply."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from remit import Budget, Context, Step, ToolError, UsageError, ask, note, workflow
+from remit.patterns import Unknown, Unsupported, route
+from remit.technova import outcomes
+from remit.technova.agents import router
+from remit.technova.claims import PATIENCE, settle
+from remit.technova.outcomes import Outcome
+from remit.technova.reading import MAX_MESSAGE, order_numbers, plain_request
+from remit.technova.records import Order
+from remit.technova.replies import reply, template
+from remit.technova.specialists import check_order, check_shipment
+from remit.technova.tickets import open_ticket
+
+NOT_FOR_ME = Unsupported("The customer asks for a refund or a replacement.")
+
+
+@workflow(budget=Budget(model_calls=20, tool_calls=40))
+async def support(message: str, ctx: Context) -> str:
+    """Answer one message from the customer who is signed in: `context={"customer": ID}`."""
+    if not (isinstance(ctx.data, dict) and isinstance(ctx.data.get("customer"), str)):
+        raise UsageError('The desk needs a signed-in customer. Pass context={"customer": ID}.')
+    if not message.strip() or len(message) > MAX_MESSAGE:
+        note(f"The message is empty or over {MAX_MESSAGE:,} characters, so no model reads it.")
+        return template(Outcome((f"Please tell us what you need in up to {MAX_MESSAGE:,} characters.",)))
+    return await reply(await triage(message))
+
+
+async def refund_or_damage(message: str) -> Outcome:
+    return await with_order(message, settle)
+
+
+async def order_status(message: str) -> Outcome | Unsupported:
+    return NOT_FOR_ME if plain_request(message) else await with_order(message, track)
+
+
+async def technical(message: str) -> Outcome | Unsupported:
+    return (
+        NOT_FOR_ME
+        if plain_request(message)
+        else outcomes.handed_over(await open_ticket("technical", message))
+    )
+
+
+async def complaint(message: str) -> Outcome | Unsupported:
+    return NOT_FOR_ME if plain_request(message) else outcomes.handed_over(await open_ticket("care", message))
+
+
+async def fraud(message: str) -> Outcome:
+    """Whoever is signed in may not be the customer, so this route pays nothing, even when asked."""
+    return outcomes.handed_over(await open_ticket("fraud", message), "Please change your password.")
+
+
+triage: Step[str, Any] = route(
+    router,
+    {step.__name__: step for step in (refund_or_damage, order_status, technical, complaint, fraud)},
+    max_reroutes=3,
+    name="triage",
+)
+
+
+async def with_order(message: str, handle: Callable[[str, Order], Awaitable[Outcome]]) -> Outcome:
+    """Find the one order that a message is about, asking once if it names none or several."""
+    numbers = order_numbers(message)
+    if len(numbers) != 1:
+        question = "Which one order is this about? Please give its number, in the form A-0000."
+        answer = await ask(question, deadline=PATIENCE, fallback="")
+        numbers = order_numbers(f"order {answer}")
+    if len(numbers) != 1:
+        return outcomes.no_order("We could not tell which order you mean.")
+    try:
+        order = await check_order(numbers[0])
+    except ToolError:
+        return outcomes.no_order(f"We cannot find order {numbers[0]} on your account.")
+    return await handle(message, order)
+
+
+async def track(message: str, order: Order) -> Outcome:
+    shipment = await check_shipment(order.id)
+    if isinstance(shipment, Unknown):
+        return outcomes.handed_over(await open_ticket("shipping", f"Order {order.id}: {message}"))
+    settled = [outcomes.settled(order)] if order.settled_by else []
+    return Outcome((outcomes.whereabouts(shipment), *settled), order.item)
