@@ -19,7 +19,7 @@ PARK_AFTER = 60
 """A run with nothing to do for longer than this many seconds lets go of its process."""
 
 GRACE_SECONDS = 5
-"""How long an interrupted run waits for its writes, before their outcomes become unknown."""
+"""How long a run waits for cancelled calls to clean up, and an interrupted one for its writes."""
 
 
 class Driver:
@@ -40,6 +40,8 @@ class Driver:
         self._loop = asyncio.get_running_loop()
         self._inbox: list[Event] = []
         self._flying: dict[str, asyncio.Task[None]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        """Those in flight, and those that were cancelled and are still cleaning up."""
         self._requests: dict[str, float] = {}
         """The deadline of each open request."""
         self._waiter: asyncio.Future[None] | None = None
@@ -63,8 +65,8 @@ class Driver:
             return await self._advance(ending)
         except BaseException:
             with suppress(RemitError):  # with a store that cannot be written, the next owner recovers the run
-                if self._flying:
-                    await self._let_writes_finish()
+                await self._let_writes_finish()
+                await self._stop_tasks()
                 run = await self._store.get(self._run.id)
                 wake_at = time.time() if run.status == "running" else self._run.wake_at
                 await self._store.release(run, [], run.status, wake_at)
@@ -171,7 +173,9 @@ class Driver:
         if pending.reuse:
             self._post(id, pending.reuse | {"reused": True, "eager": True})
         elif pending.perform:
-            self._flying[id] = self._loop.create_task(self._perform(id, pending.perform))
+            task = self._flying[id] = self._loop.create_task(self._perform(id, pending.perform))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
         else:
             self._requests[id] = pending.event["request"].get("deadline") or inf
 
@@ -244,6 +248,7 @@ class Driver:
             self.execution.abort(UsageError("The workflow is waiting for something that can never happen."))
             self.execution.unwind()
             return None
+        await self._stop_tasks()
         parked = await self._store.release(
             self._run, [], "waiting", None if wake_at == inf else wake_at, force=False
         )
@@ -279,7 +284,16 @@ class Driver:
         if writes:
             await asyncio.wait(writes, timeout=None if self._cancelled else GRACE_SECONDS)
 
+    async def _stop_tasks(self) -> None:
+        while self._flying:
+            if not (task := self._flying.popitem()[1]).cancelling():
+                task.cancel()
+        tasks, self._tasks = self._tasks, set()
+        if tasks:
+            await asyncio.wait(tasks, timeout=GRACE_SECONDS)
+
     async def _release(self, status: str, wake_at: float | None) -> RunRow:
+        await self._stop_tasks()
         run = await self._store.release(self._run, self._take(), status, wake_at)
         assert run is not None
         return run
