@@ -105,10 +105,7 @@ class Driver:
                 await self._read_signals()
             if self._interrupted or self._cancelled:
                 return await self._leave()
-            fresh, execution.fresh = execution.fresh, []
-            for pending in fresh:
-                if pending.event["id"] in execution.pending:
-                    self._launch(pending)
+            self._launch_fresh()
             if self._until_timer() <= 0:
                 self._inbox.append({"type": "wake", "eager": True})
             if self._inbox:
@@ -168,6 +165,14 @@ class Driver:
 
     # Calls
 
+    def _launch_fresh(self, *, only_requests: bool = False) -> None:
+        fresh, self.execution.fresh = self.execution.fresh, []
+        for pending in fresh:
+            if only_requests and (pending.perform or pending.reuse):
+                self.execution.fresh.append(pending)
+            elif pending.event["id"] in self.execution.pending:
+                self._launch(pending)
+
     def _launch(self, pending: Pending) -> None:
         id = pending.event["id"]
         if pending.reuse:
@@ -200,6 +205,7 @@ class Driver:
 
     async def _read_signals(self) -> None:
         self._signalled = False
+        self._launch_fresh(only_requests=True)  # one can be decided as soon as it is stored
         self._cancelled, decisions = await self._store.signals(self._run, list(self._requests))
         for id, decision in sorted(decisions.items(), key=lambda item: item[1]["at"]):
             del self._requests[id]
