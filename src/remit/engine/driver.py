@@ -275,6 +275,12 @@ class Driver:
             if pending.perform and not pending.reuse and pending.event["id"] in self.execution.pending:
                 self._post(pending.event["id"], {"status": "again"})
         await self._let_writes_finish()
+        for id in self._flying:
+            call = self.execution.pending[id].event
+            if call.get("effect", "read") != "read":  # its thread may yet finish, as after a timeout
+                why = "it was still running at shutdown"
+                self._post(id, LOST | {"why": why, "timed_out": True, "usage": call.get("reserved", {})})
+        await self._stop_tasks()
         for event in self._inbox:
             if not event.get("eager"):
                 self._stamp(event)
