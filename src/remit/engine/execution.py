@@ -58,7 +58,6 @@ class Execution:
         self._counts: Counter[str] = Counter()
         self._started: dict[str, None] = {}
         self._reusable: dict[str, deque[Event]] = defaultdict(deque)
-        self._last_retry = 0
 
     # For code on the private loop
 
@@ -176,7 +175,7 @@ class Execution:
         """The input that a retry goes back to, and the failed results that it makes again."""
         origins = [origin for error in _causes(self.error) if (origin := vars(error).get("_remit_origin"))]
         to = min((seq for seq, _ in origins), default=self.input)
-        return {"to": max(to, self._last_retry + 1), "failed": [seq for seq, is_call in origins if is_call]}
+        return {"to": to, "failed": [seq for seq, is_call in origins if is_call]}
 
     def close(self) -> None:
         """Unwind the code with calls disabled and nothing recorded, so that it holds no memory."""
@@ -205,14 +204,12 @@ class Execution:
             self.ending, self.output = True, root.result()
 
     def _rewind(self, event: Event) -> None:
-        self._last_retry = event["seq"]
         rewind = self._history.rewinds[event["seq"]]
         for id, pending in self.pending.items():
-            pending.reuse = rewind.results.get(id, LOST)
-        for id in rewind.started:
-            key = id.rpartition("#")[0]
-            self._counts[key] += 1
-            self._reusable[key].append(rewind.results.get(id, LOST))
+            pending.reuse = rewind.results.get(id, pending.reuse or LOST)
+        self._counts.update(id.rpartition("#")[0] for id in rewind.started)
+        for id in rewind.made:
+            self._reusable[id.rpartition("#")[0]].append(rewind.results.get(id, LOST))
         self.on_retry(rewind.spent)
 
     def _drift(self, expected: dict[str, Event]) -> Drift:

@@ -16,8 +16,10 @@ class Rewind:
     """By call id, for every call that was unfinished at the failure or began after it."""
     started: list[str] = field(default_factory=list)
     """The calls that began after the failure."""
+    made: list[str] = field(default_factory=list)
+    """Those of them that were not answered from an earlier try."""
     spent: Usage = field(default_factory=Usage)
-    """What those calls cost."""
+    """What those cost."""
 
 
 class History:
@@ -28,9 +30,12 @@ class History:
         kept: list[Event] = []
         for event in events[1:]:
             if event["type"] == "retry":
-                undone = [old for old in kept if old.get("after", old["seq"]) >= event["to"]]
+                # It may go back past an earlier retry, and then it takes in what that one undid.
+                undone = [
+                    old for old in events[1 : event["seq"] + 1] if old.get("after", old["seq"]) >= event["to"]
+                ]
                 kept = [old for old in kept if old.get("after", old["seq"]) < event["to"]]
-                self.rewinds[event["seq"]] = _rewind(undone, event["failed"])
+                self.rewinds[event["seq"]] = _rewind(undone)
             if event["type"] != "end":
                 kept.append(event)
 
@@ -49,14 +54,19 @@ class History:
                 self.known = event["seq"]
 
 
-def _rewind(undone: list[Event], failed: list[int]) -> Rewind:
-    rewind = Rewind(started=[event["id"] for event in undone if event["type"] == "call"])
-    started = set(rewind.started)
+def _rewind(undone: list[Event]) -> Rewind:
+    calls = [event for event in undone if event["type"] == "call"]
+    rewind = Rewind(started=[c["id"] for c in calls], made=[c["id"] for c in calls if not c.get("reused")])
+    made = set(rewind.made)
+    marked = {seq for event in undone if event["type"] == "retry" for seq in event["failed"]}
+    # A reused result is a copy, and `first` is the `seq` of its original.
+    failed = {event.get("first", event["seq"]) for event in undone if event["seq"] in marked}
     for event in undone:
         if event["type"] == "result":
             kept = {part: event[part] for part in event if part not in ("type", "seq", "call", "at", "t")}
-            rewind.results[event["call"]] = kept | {"status": "again"} if event["seq"] in failed else kept
-        if "usage" in event and event["call"] in started:
+            first = kept.setdefault("first", event["seq"])
+            rewind.results[event["call"]] = kept | {"status": "again"} if first in failed else kept
+        if "usage" in event and not event.get("reused") and event["call"] in made:
             rewind.spent += Usage.from_json(event["usage"])
     return rewind
 
