@@ -74,7 +74,7 @@ async def remedy_wanted(case: Case) -> Remedy | None:
     """The model and the code must read the same request in the message. Otherwise the customer is asked."""
     message, order = case.message, case.order
     offers: tuple[Remedy, ...] = ("refund", "replacement") if case.stock else ("refund",)
-    request = plain_request(message)
+    request = plain_request(message, order.item)
     whole_order = len(order_numbers(message)) <= 1 and min(amounts(message), default=order.paid) >= order.paid
     if request in offers and whole_order and await reader(message) == request:
         note(f"The customer asks for a {request}.", source="model reader, and code")

@@ -15,17 +15,16 @@ _START = r"(?:^|, |\b(?:and|so) (?=i\b|i'|please))(?:so )?"
 _DO = r"(?:please |kindly |just |(?:can|could|would|will) you (?:please )?)?"
 _WANT = r"i (?:want|need|demand|request|would like)|i'd like|(?:can|could|may) i (?:please )?(?:get|have)"
 _GET = rf"(?:{_WANT}|{_DO}(?:send|give|issue|ship)(?: me)?)"
-_IT = r"(?: (?:me|it|this|them|(?:the|my|this) \w+|order))?(?: a-?\d+)?(?: \$[\d,.]+)?"
-_END = r"(?=$|,| (?:for|on|of|please|because|as|since|in full)\b)"
 _REQUESTS: dict[Remedy, str] = {
-    "refund": rf"{_START}(?:{_GET} (?:a (?:full )?refund|my money back)|{_DO}refund\b{_IT}){_END}",
-    "replacement": rf"{_START}(?:{_GET} (?:a replacement|a new one|another one)|{_DO}replace\b{_IT}){_END}",
+    "refund": rf"{_START}(?:{_GET} (?:a (?:full )?refund|my money back)|{_DO}refund)",
+    "replacement": rf"{_START}(?:{_GET} (?:a replacement|a new one|another one)|{_DO}replace)",
 }
+_WHOLE_ORDER = r"me|it|this|the|my|for|on|of|in|from|full|please|order|broken|damaged|a-?\d+|\$[\d,.]*\d"
 _REMEDY = r"refund|money|replac|new one|another one"
 _HEDGE = (
     r"n't\b|%|\b(?:no|not|dont|never|nothing|if|unless|whether|when|once|until|after|before|but|or|only|maybe"
     r"|might|perhaps|later|tomorrow|next|wait|hold|cancel|ignore|forget|actually|keep|fine|half|part|partial"
-    r"|shipping|postage|delivery|fee|kidding|joking|said|says|told|wrote)\b"
+    r"|kidding|joking|said|says|told|wrote)\b"
 )
 _PROBLEM = r"\b(?:broken?|damaged?|cracked|smashed|shattered|dented|crushed|faulty|dead|lost)\b"
 _SIGN_OFF = r"(?:(?:many |thanks?|you|please|cheers|regards|my|order|number|is|a-?\d+)[ ,:]*)+"
@@ -39,7 +38,7 @@ def amounts(text: str) -> list[Decimal]:
     return [Decimal("".join(found).replace(",", "")) for found in _AMOUNT.findall(text.lower())]
 
 
-def plain_request(message: str) -> Remedy | None:
+def plain_request(message: str, item: str = "item") -> Remedy | None:
     """The remedy that a message asks for outright, with no condition and no second thoughts.
 
     This is strict on purpose. A miss costs the customer one question, and a false match moves money.
@@ -54,5 +53,6 @@ def plain_request(message: str) -> Remedy | None:
         return None
     if not all(re.search(_PROBLEM, sentence) or re.fullmatch(_SIGN_OFF, sentence) for sentence in after):
         return None
-    asked = [remedy for remedy, pattern in _REQUESTS.items() if re.search(pattern, request)]
+    of_what = rf"(?: (?:{_WHOLE_ORDER}|{re.escape(item)}))*(?:$|, | (?:because|as|since) )"
+    asked = [remedy for remedy, pattern in _REQUESTS.items() if re.search(pattern + of_what, request)]
     return asked[0] if len(asked) == 1 else None

@@ -11,7 +11,7 @@ def summarise(revision: Revision[Outcome]) -> str:
     """The drafter never sees the customer's message, so nothing in it can steer the reply."""
     outcome = revision.input
     opening = "Apologise" if outcome.apologise else "Thank them"
-    faults = "".join(f"An earlier draft failed: {attempt.feedback}\n" for attempt in revision.attempts)
+    faults = "".join(f"{attempt.feedback}\n" for attempt in revision.attempts)
     return f"{faults}{opening}. Topic: {outcome.topic}\nFacts: {' '.join(outcome.facts)}"
 
 

@@ -13,7 +13,8 @@ _KIND = r"thank you|thanks|(?:(?:i|we) ?(?:am|are|'m|'re) )?(?:so |very |truly )
 _KIND_WORDS = (
     "for|about|with|to|in|and|the|this|your|us|any|hear|asking|writing|contacting|reaching out"
     "|letting us know|getting in touch|message|question|inquiry|order|patience|understanding|trouble"
-    "|problem|issue|inconvenience|experience|concern"
+    "|problem|issue|inconvenience|experience|concern|(?:may have |has )?caused(?: by| you)?"
+    "|regarding|you(?: have|'ve)? (?:experienced|had)"
 )
 _GREETING = r"(?:hello|hi|dear customer)\b ?"
 _CLOSING = r"(?:please )?let (?:us|me) know if you have any (?:other |more |further )?questions"
