@@ -1,0 +1,72 @@
+"""Narrow moments at which a run could be stranded, or a write repeated."""
+
+import asyncio
+import threading
+
+from remit import Runtime, ToolError, ask, tool, workflow
+from remit.engine import driver
+from tests.faults.harness import PATIENCE, RUN
+
+
+async def test_a_decision_made_the_instant_its_request_is_stored_is_not_lost(monkeypatch):
+    @workflow
+    async def greet(greeting: str) -> str:
+        return f"{greeting} {await ask('Who is it?')}"
+
+    async with Runtime(":memory:") as runtime:
+        append = runtime._store.append
+
+        async def append_and_answer(run, events):
+            signalled = await append(run, events)
+            for request in await runtime.requests():
+                await runtime.decide(request.id, "answer", by="dana", value="Dana")
+            return signalled
+
+        monkeypatch.setattr(runtime._store, "append", append_and_answer)
+        assert (await runtime.run(greet, "Hello")).output == "Hello Dana"
+
+
+async def test_a_write_that_outlasts_a_shutdown_is_not_reconciled_as_never_happening(world, monkeypatch):
+    monkeypatch.setattr(driver, "GRACE_SECONDS", 0.01)
+    bank_answers = threading.Event()
+
+    @tool(effect="write", needs_approval=False, reconcile=lambda: bool(world.effects("paid")))
+    def pay(amount: int) -> str:
+        world.did("sending")
+        if len(world.effects("sending")) == 1:
+            bank_answers.wait(PATIENCE)
+        world.did("paid")
+        return "paid"
+
+    async with Runtime(world.store) as runtime:
+        await runtime.start(pay, 5, id=RUN)
+        await world.until("sending")
+    async with Runtime(world.store, [pay]) as runtime:
+        run = await runtime.resume(RUN)
+    bank_answers.set()
+    await world.until("paid")
+    assert [request.kind for request in run.requests] == ["unknown_outcome"]
+    assert world.effects() == ["sending", "paid"]
+
+
+async def test_a_retry_reaches_a_failure_that_an_earlier_retry_had_left_behind(world):
+    @tool(effect="read")
+    async def flaky(name: str) -> str:
+        if not world.effects(name):
+            world.did(name)
+            raise ToolError(f"{name} failed")
+        return name
+
+    pay = world.write("pay", needs_approval=False)
+
+    @workflow
+    async def job(input: str) -> list[str]:
+        early = asyncio.create_task(flaky("early"))
+        await asyncio.wait([early])
+        return [await pay(1), await flaky("late"), await pay(2), await early]
+
+    async with Runtime(":memory:") as runtime:
+        assert "late failed" in (await runtime.run(job, "go", id=RUN)).error
+        assert "early failed" in (await runtime.retry(RUN)).error
+        assert (await runtime.retry(RUN)).output == ["pay of 1 done", "late", "pay of 2 done", "early"]
+    assert world.effects("pay") == ["pay 1", "pay 2"]
