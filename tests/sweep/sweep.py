@@ -1,0 +1,31 @@
+"""Runs seeds and names the one that fails."""
+
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tests.sweep.checks import check
+from tests.sweep.world import read_ledger
+
+
+def seeds(default):
+    start, _, stop = os.environ.get("REMIT_SWEEP", str(default)).rpartition(":")
+    return range(int(start or 0), int(stop))
+
+
+def sweep(run, seeds):
+    """Returns the entries of all the ledgers."""
+    entries = []
+    for seed in seeds:
+        with TemporaryDirectory() as name:
+            try:
+                root, usage = run(seed, Path(name))
+                ledger = read_ledger(Path(name) / "ledger")
+                check(root, usage, ledger)
+            except Exception as error:
+                raise AssertionError(
+                    f"Seed {seed}: {type(error).__name__}: {error}\n"
+                    f"Run it alone with REMIT_SWEEP={seed}:{seed + 1}."
+                ) from error
+        entries += ledger
+    return entries

@@ -1,0 +1,27 @@
+import pytest
+
+from tests.sweep.lives import kill, simulate
+from tests.sweep.sweep import seeds, sweep
+
+SEEDS = seeds(default=90)
+BATCH = 100
+
+
+@pytest.mark.parametrize("start", SEEDS[::BATCH])
+def test_random_programs_keep_every_promise_through_simulated_crashes(start):
+    sweep(simulate, range(start, min(start + BATCH, SEEDS.stop)))
+
+
+@pytest.mark.parametrize("seed", SEEDS[::30])
+def test_random_programs_keep_every_promise_through_sigkill(seed):
+    sweep(kill, [seed])
+
+
+def test_the_programs_reach_every_kind_of_event_and_ending():
+    reached = {entry.get("how", entry["what"]) for entry in sweep(simulate, range(25))}
+    assert reached >= {"crashed", "running", "waiting", "failed", "retry", "done"}
+    assert reached >= {"paid", "approved", "raised", "overloaded", "breaks_before", "breaks_after"}
+
+
+def test_a_simulated_seed_is_repeatable():
+    assert sweep(simulate, range(5)) == sweep(simulate, range(5))
