@@ -110,7 +110,7 @@ class Driver:
                 self._inbox.append({"type": "wake", "eager": True})
             if self._inbox:
                 await self._deliver()
-            elif self._flying or self._stays_awake():
+            elif self._flying or self._stays_awake() or self._overdue():
                 await self._wait()
             elif parked := await self._park():
                 return parked
@@ -241,10 +241,11 @@ class Driver:
             await self._waiter
         finally:
             timer.cancel()
-        if not self._inbox:
-            overdue = min(self._requests.values(), default=inf) <= time.time()
-            if overdue or await self._store.is_signalled(self._run):
-                self._signalled = True
+        if not self._inbox and (self._overdue() or await self._store.is_signalled(self._run)):
+            self._signalled = True
+
+    def _overdue(self) -> bool:
+        return min(self._requests.values(), default=inf) <= time.time()
 
     # Letting go
 
