@@ -1,3 +1,4 @@
+import asyncio
 from typing import Literal
 
 import pytest
@@ -5,6 +6,7 @@ from pydantic import BaseModel
 
 from remit import Budget, Context, ModelError, UsageError, tool, workflow
 from remit.models import Reply, ToolCall
+from remit.patterns import chain
 from remit.testing import Call
 from tests.helpers import payer, scripted, seen
 
@@ -154,3 +156,15 @@ async def test_a_second_writer_is_an_error_before_it_spends_unless_it_is_named(r
     run = await runtime.run(flow, None)
     assert (paid, run.usage.model_calls) == (expected, 2 * len(expected))
     assert run.status == "done" if len(expected) == 2 else "writers" in run.error
+
+
+async def test_a_write_tool_wrapped_in_a_pattern_still_makes_its_agent_a_writer(runtime):
+    agent = scripted("a", ["ok"], tools=[chain(payer()[0])])
+    assert (
+        "not named in `writers`" in (await runtime.run(workflow(agent, name="flow", writers=[]), "go")).error
+    )
+
+
+async def test_a_model_that_cancels_itself_fails_the_run_and_is_charged(runtime):
+    run = await runtime.run(scripted("a", [asyncio.CancelledError()]), "go")
+    assert (run.status, run.usage.estimated_calls) == ("failed", 1)

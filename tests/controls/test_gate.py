@@ -2,6 +2,7 @@ import asyncio
 from decimal import Decimal
 
 import pytest
+from pydantic import BaseModel
 
 from remit import Context, Runtime, ToolError, escalate, scope, tool, workflow
 from remit.testing import Call
@@ -243,3 +244,61 @@ async def test_a_read_only_scope_refuses_writes_and_facts_reach_the_approver(run
 
     assert "read-only" in (await runtime.run(flow, True)).error
     assert ((await runtime.run(flow, False)).requests[0].details, paid) == ({"facts": {"policy": "3.2"}}, [])
+
+
+async def test_an_approval_for_one_class_does_not_cover_another_with_the_same_fields(runtime):
+    class Credit(BaseModel):
+        amount: int
+
+    class Debit(BaseModel):
+        amount: int
+
+    @tool(effect="write")
+    def post(entry: Credit | Debit) -> None:
+        pass
+
+    async def flow(_):
+        await escalate("?", {"credit": post.propose(Credit(amount=5))})
+        await post(Debit(amount=5))
+
+    assert (await answer(runtime, await runtime.run(flow, None), "credit")).status == "waiting"
+
+
+async def test_an_edit_that_points_at_another_record_is_put_up_with_that_record(runtime):
+    pay, paid = payer(needs_approval=True, snapshot=lambda amount: f"record {amount}")
+    run = await answer(runtime, await runtime.run(pay, 1), "approve", arguments={"amount": 2})
+    assert (run.requests[0].arguments, run.requests[0].details["snapshot"]) == ({"amount": "2"}, "record 2")
+    assert ((await answer(runtime, run, "approve")).output, paid) == ("paid 2", [2])
+
+
+async def test_a_step_tried_again_does_not_repeat_a_write_that_was_edited(runtime):
+    pay, paid = payer(needs_approval=True)
+
+    @workflow
+    async def step(_):
+        await pay(740)
+        raise KeyError
+
+    async def flow(_):
+        for _ in range(2):
+            with pytest.raises(KeyError):
+                await step(None)
+
+    run = await answer(runtime, await runtime.run(flow, None), "approve", arguments={"amount": 600})
+    assert (run.status, paid) == ("done", [600])
+
+
+async def test_a_models_repeat_is_not_put_to_a_person_or_run_even_through_a_workflow(runtime):
+    pay, paid = payer(needs_approval=True)
+    refund = workflow(lambda amount: pay(amount), name="refund")
+    agent = scripted("a", [[Call("pay", amount=7)] * 2, Call("refund", amount=7), "ok"], tools=[pay, refund])
+    run = await runtime.run(agent, "go")
+    assert (len(run.requests), (await answer(runtime, run, "approve")).status, paid) == (1, "done", [7])
+
+
+async def test_a_write_whose_error_cannot_even_be_printed_has_an_unknown_outcome(runtime):
+    class Unprintable(Exception):
+        def __str__(self):
+            return 502
+
+    assert (await runtime.run(flaky(1, Unprintable)[0], 1)).requests[0].kind == "unknown_outcome"

@@ -1,16 +1,23 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import threading
+from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from functools import partial
+from typing import Annotated
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 
-from remit import Context, ToolError, UsageError, tool
+from remit import Context, Stopped, ToolError, UsageError, tool
+from remit.engine.faults import dump_error, load_error
 from remit.testing import Call
 from tests.helpers import payer, scripted, seen
+
+Alias = Context
 
 
 def test_effect_has_no_default():
@@ -150,3 +157,64 @@ async def test_a_tool_cannot_call_a_tool():
     with pytest.raises(UsageError, match="cannot call tools"):
         await sneak()
     assert paid == []
+
+
+@pytest.mark.parametrize("annotation", [Context | None, Annotated[Context, "who"], "Alias", "Context | None"])
+async def test_a_model_cannot_supply_the_context_however_it_is_annotated(annotation):
+    def whoami(ctx):
+        return ctx.data
+
+    whoami.__annotations__ = {"ctx": annotation}
+    wrapped = tool(whoami, effect="read")
+    assert (wrapped.spec.parameters["properties"], await wrapped()) == ({}, {})
+
+
+async def test_a_context_inside_another_type_is_refused():
+    @tool(effect="read")
+    def whoami(contexts: list[Context]):
+        pass
+
+    with pytest.raises(UsageError, match="only from Remit"):
+        await scripted("a", ["ok"], tools=[whoami])("go")
+
+
+async def test_an_argument_fixed_with_partial_is_not_the_models_to_change():
+    orders = tool(partial(lambda query, customer: customer, customer="ann"), effect="read", name="orders")
+    agent = scripted(
+        "a", [Call("orders", query="x", customer="bob"), Call("orders", query="x"), "ok"], tools=[orders]
+    )
+    await agent("go")
+    assert [message.text for message in agent.model.requests[-1].messages[2::2]][1:] == ["ann"]
+    assert "customer: Extra inputs" in seen(agent)
+
+
+async def test_bytes_and_infinity_are_stored_whole_and_a_secret_is_refused(runtime):
+    @tool(effect="read")
+    def echo(content: bytes) -> tuple[bytes, float]:
+        return content, float("inf")
+
+    async def log_in(password: SecretStr):
+        pass
+
+    assert await echo(b"\xff\x00") == (b"\xff\x00", float("inf"))
+    with pytest.raises(UsageError, match="secrets in `deps`"):
+        await runtime.run(log_in, SecretStr("abc"))
+
+
+@dataclass(frozen=True)
+class Short(Exception):
+    by: Decimal
+
+
+@pytest.mark.parametrize(
+    ("error", "part"),
+    [
+        (Short(Decimal("3.10")), lambda error: error.by),
+        (FileNotFoundError(2, "no", "f.txt"), lambda error: (error.errno, error.filename, str(error))),
+        (Stopped("turn_limit", gaps=["a"]), lambda error: (error.reason.is_budget, error.gaps)),
+        (ExceptionGroup("both", [KeyError("k")]), lambda error: repr(error.exceptions)),
+    ],
+)
+def test_odd_errors_come_back_from_the_journal_as_they_were(error, part):
+    loaded = load_error(json.loads(json.dumps(dump_error(error))))
+    assert (isinstance(loaded, type(error)), part(loaded)) == (True, part(error))

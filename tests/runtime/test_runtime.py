@@ -6,7 +6,19 @@ from decimal import Decimal
 import pytest
 
 import remit
-from remit import Agent, Conflict, NotFound, Runtime, Stopped, UsageError, ask, tool, workflow
+from remit import (
+    Agent,
+    Budget,
+    Conflict,
+    NotFound,
+    Runtime,
+    Stopped,
+    UsageError,
+    ask,
+    escalate,
+    tool,
+    workflow,
+)
 from remit.testing import ScriptedModel
 from tests.helpers import answer, payer
 
@@ -224,3 +236,85 @@ def test_run_sync_leaves_a_waiting_run_in_its_store(tmp_path):
     remit.block(runtime.decide(run.requests[0].id, "approve", by="dana"))
     assert (remit.block(runtime.resume(run.id)).output, paid) == ("paid 3", [3])
     remit.block(runtime.close())
+
+
+def down_once():
+    calls = []
+
+    @tool(effect="read")
+    def look() -> str:
+        calls.append(1)
+        if len(calls) == 1:
+            raise ConnectionError
+        return "up"
+
+    return look
+
+
+async def test_a_predicate_sees_a_write_that_only_the_failed_try_made(runtime):
+    look = down_once()
+    pay, paid = payer(
+        needs_approval=lambda amount, ctx: amount + sum(w.arguments["amount"] for w in ctx.writes) > 500
+    )
+
+    async def flow(_):
+        try:
+            await look()
+        except ConnectionError:
+            await pay(370)
+            raise
+        await pay(371)
+
+    assert ((await runtime.retry((await runtime.run(flow, None)).id)).status, paid) == ("waiting", [370])
+
+
+async def test_a_retry_charges_a_reused_call_once(runtime):
+    look, other = down_once(), tool(lambda n: n, effect="read", name="other")
+
+    async def flow(_):
+        try:
+            await look()
+        finally:
+            for n in range(4):
+                await other(n)
+        return await other(9)
+
+    run = await runtime.retry((await runtime.run(flow, None, budget=Budget(tool_calls=7))).id)
+    assert (run.output, run.usage.tool_calls) == (9, 7)
+
+
+@pytest.mark.parametrize(
+    ("shown", "status"), [(lambda found: found, "waiting"), (lambda found: "same", "done")]
+)
+async def test_a_retry_keeps_a_decision_only_if_its_facts_are_the_same(runtime, shown, status):
+    look, found = down_once(), ["nothing"]
+
+    async def flow(_):
+        found[0] = "nothing"
+        try:
+            found[0] = await look()
+        finally:
+            await escalate("Pay?", ["yes"], facts={"found": shown(found[0])})
+
+    run = await answer(runtime, await runtime.run(flow, None), "yes")
+    assert (run.status, (await runtime.retry(run.id)).status) == ("failed", status)
+
+
+async def test_an_async_generator_left_unfinished_is_closed_on_the_same_terms_on_replay(runtime):
+    pay, paid = payer()
+
+    async def pages():
+        try:
+            yield 1
+        finally:
+            await pay(1)
+
+    async def flow(_):
+        async for _ in pages():
+            break
+        await ask("?")
+
+    assert ((await answer(runtime, await runtime.run(flow, None), "answer", value="x")).status, paid) == (
+        "done",
+        [1],
+    )

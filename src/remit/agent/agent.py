@@ -125,7 +125,7 @@ class Agent(Step[Any, Out]):
             "max_depth": max_depth,
             "settings": MappingProxyType(dict(settings or {})),
         }
-        vars(self).update(own, writes=any(isinstance(each, Tool) and each.writes for each in tools))
+        vars(self).update(own, writes=any(map(_is_write_tool, tools)))
         vars(self).update(_callable=by_name, _given={"input": input, "output": output, **shared, **own})
 
     async def _run(self, input: Any) -> Any:
@@ -139,6 +139,7 @@ class Agent(Step[Any, Out]):
         scope = self._scope(
             input,
             read_only=self.read_only or worker,
+            reuse_writes=True,
             identity=digest(input),
             setup=lambda: self._setup(caller, input),
         )
@@ -185,3 +186,10 @@ class Agent(Step[Any, Out]):
             "max_turns": self.max_turns,
             "max_depth": self.max_depth,
         }
+
+
+def _is_write_tool(part: Any) -> bool:
+    """Wrapping one in a pattern does not hide it. A sub-agent answers for its own."""
+    if isinstance(part, Tool):
+        return part.writes
+    return not isinstance(part, Agent) and any(map(_is_write_tool, part.parts))

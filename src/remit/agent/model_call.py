@@ -9,7 +9,8 @@ from typing import Any
 
 from remit.controls.scope import IN_TOOL, Scope
 from remit.controls.spending import ModelQuote, reserve
-from remit.engine.values import digest, dump_error, plain
+from remit.engine.faults import dump_error
+from remit.engine.values import digest, plain
 from remit.errors import ModelError, UsageError
 from remit.journal.events import Event
 from remit.models import Model, ModelRequest, Reply, ToolCall

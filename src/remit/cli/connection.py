@@ -53,7 +53,7 @@ def connect(store: str | None, app: str | None, *, create: bool = False) -> Iter
         runtime = Runtime(store) if app is None else load(app, Runtime)
     except RuntimeError as error:  # such as an unknown ~user, or a loop of links
         raise Failure(f"Cannot use the store {store}: {error}") from None
-    path = _checked(runtime._store.db.path, create)
+    path = _checked(runtime.store, create)
     with asyncio.Runner() as runner:
         connection = Connection(runtime, path, app, runner)
         try:
@@ -63,8 +63,9 @@ def connect(store: str | None, app: str | None, *, create: bool = False) -> Iter
             connection.wait(connection.runtime.close())
 
 
-def _checked(path: Path | None, create: bool) -> Path:
-    if path is None:
+def _checked(store: str, create: bool) -> Path:
+    path = Path(store)
+    if store == ":memory:":
         raise Failure("A store in memory would be gone when this command ends. Use a file.")
     if path.is_dir():
         raise Failure(f"{path} is a folder, and a store is a file, such as {path / 'runs.db'}.")

@@ -2,14 +2,15 @@
 
 import asyncio
 import time
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from remit.controls.context import Context, Write
 from remit.controls.hooks import invoke
 from remit.controls.scope import RunState
-from remit.engine.values import ANY, describe, digest, dump_error, plain
+from remit.engine.faults import describe, dump_error
+from remit.engine.values import ANY, digest, plain
 from remit.errors import ToolError, ToolTimeout, UsageError
-from remit.journal.events import Event
+from remit.journal.events import Event, dumps
 
 if TYPE_CHECKING:
     from remit.controls.tools import Proposal
@@ -23,7 +24,20 @@ class Attempt:
     def __init__(self, run: RunState, call: "Proposal") -> None:
         self.call, self._tool, self._run = call, call.tool, run
         self.key = digest(run.execution.run_id, run.execution.number(call.key))
-        self._context = partial(run.context, self.key)
+
+    def _context(self) -> Context:
+        # A write that a failed try made, and this try has not come to, has happened all the same.
+        earlier = []
+        for event, result in self._run.execution.unclaimed():
+            if "effect" in event and result["status"] in ("ok", "lost"):
+                own = event["name"] == self._tool.name
+                arguments = (
+                    type(self.call)(self._tool, dumps(event["arguments"])).values
+                    if own
+                    else event["arguments"]
+                )
+                earlier.append(Write(event["name"], arguments, result.get("value")))
+        return self._run.context(self.key, *earlier)
 
     async def check(self, approval: dict[str, Any] | None) -> Event:
         """Take the lock and ask the hooks. The verdict is "go", "ask" (a person) or "void" (ask again)."""

@@ -1,7 +1,9 @@
 """What Remit tells a tool, hook or step about the run that called it."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
+
+from remit.errors import UsageError
 
 
 @dataclass(frozen=True)
@@ -26,3 +28,8 @@ class Context:
     run_id: str = ""
     idempotency_key: str = ""
     writes: tuple[Write, ...] = ()
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: Any) -> NoReturn:
+        # Otherwise a model could write its own, with another customer in it.
+        raise UsageError("A Context comes only from Remit. Make it a parameter of its own: `ctx: Context`.")

@@ -26,11 +26,18 @@ NO_RESULT = "It happened, but its result was lost."
 
 async def call(scope: Scope, call: "Proposal", *, by_model: bool = False) -> Event:
     """Make a call and return its `result`, with a `remark` if a model should be told something more."""
+    if by_model and call.tool.writes and not call.tool.repeatable:
+        async with scope.run.turns[f"model {call.key}"]:  # so that a repeat is not put to a person too
+            return await _call(scope, call, by_model)
+    return await _call(scope, call, by_model)
+
+
+async def _call(scope: Scope, call: "Proposal", by_model: bool) -> Event:
     tool, run = call.tool, scope.run
     if tool.writes and scope.read_only:
         scope.note(f"Refused {call}: {scope.name} is read-only.")
         raise ToolError(f"{tool.name} changes things, and {scope.name} is read-only here.")
-    original = attempt = Attempt(run, call)
+    original = asked = attempt = Attempt(run, call)
     approval = run.grants[call.key].pop() if run.grants.get(call.key) else None
     # Guarded writes go one at a time from their last check to their result, and so do identical ones.
     guarded = tool.hooks.keys() - {"reconcile"}
@@ -39,20 +46,22 @@ async def call(scope: Scope, call: "Proposal", *, by_model: bool = False) -> Eve
     while True:
         details: dict[str, Any] = {}
         async with turn:
-            if attempt is original and (earlier := _earlier(scope, call, by_model)):
+            if attempt is original and (earlier := _earlier(scope, call)):
                 return earlier
             hold, verdict = await reserve(scope, TOOL_CALL), {}
             try:
                 verdict = await _check(scope, attempt, approval)
                 if verdict["verdict"] == "go":
-                    make = _write if tool.writes else _read
-                    if result := await make(scope, attempt, hold, by_model):
-                        if attempt is not original:
-                            result = result | {"remark": f"The approver changed this call to {attempt.call}."}
-                        return result
-                    tries += 1
+                    result = await (
+                        _write(scope, attempt, hold, call)
+                        if tool.writes
+                        else _read(scope, attempt, hold, by_model)
+                    )
+                    if result:
+                        return result | _remark(call, attempt.call)
+                    tries += result is None
             except ToolError as refusal:
-                if verdict or attempt is original:
+                if verdict or attempt is asked:
                     raise
                 details["refused"] = f"The edit was refused: {refusal}"
             finally:
@@ -64,9 +73,10 @@ async def call(scope: Scope, call: "Proposal", *, by_model: bool = False) -> Eve
                 raise ToolError(f"{tool.name} was tried {tries} times and did not happen.")
             continue
         if verdict.get("verdict") == "void":
-            details["refused"] = "The record changed after it was approved, so that approval is void."
+            details["refused"] = "The record is not the one that was approved, so that approval is void."
+            asked = attempt
         shown = verdict or approval or {}
-        attempt, approval = await _approve(scope, original, shown, details)
+        attempt, approval = await _approve(scope, asked, shown, details)
 
 
 def value_of(tool: "Tool[..., Any]", result: Event) -> Any:
@@ -88,17 +98,23 @@ async def snapshot_of(scope: Scope, call: "Proposal") -> dict[str, Any]:
     return dict(result["value"])
 
 
-def _earlier(scope: Scope, call: "Proposal", by_model: bool) -> Event | None:
+def _remark(asked: "Proposal", ran: "Proposal") -> Event:
+    return {} if ran is asked else {"remark": f"The approver changed this call to {ran}."}
+
+
+def _earlier(scope: Scope, call: "Proposal") -> Event | None:
     """The result of an identical write that this call must not repeat."""
     done = scope.run.finished.get(call.key, [])
     owed = next((f for f in done if f.undelivered or any(map(scope.is_another_try_of, f.failed_in))), None)
-    if owed is None and not (done and (by_model or scope.reuse_writes) and not call.tool.repeatable):
+    repeats = [f for f in done if f.key == call.key and scope.reuse_writes and not call.tool.repeatable]
+    if owed is None and not repeats:
         return None
-    finished = owed or done[-1]
+    finished = owed or repeats[-1]
     finished.undelivered, finished.failed_in = False, []
     scope.finished[finished] = None
     scope.note(f"{call} has already happened, so its result was used again.")
-    return finished.result | {"remark": "This was already done earlier, and was not done again."}
+    remark = f"This was already done earlier, and was not done again. {finished.result.get('remark', '')}"
+    return finished.result | {"remark": remark.strip()}
 
 
 async def _hooks(scope: Scope, kind: str, call: "Proposal", perform: Perform) -> Event:
@@ -176,18 +192,23 @@ async def _read(scope: Scope, attempt: Attempt, hold: Hold, by_model: bool) -> E
     return result if result["status"] == "ok" else None
 
 
-async def _write(scope: Scope, attempt: Attempt, hold: Hold, by_model: bool) -> Event | None:
-    """See a write through to a known outcome, even if its caller is cancelled. None: it did not happen."""
+async def _write(scope: Scope, attempt: Attempt, hold: Hold, asked: "Proposal") -> Event | None:
+    """See a write through to a known outcome, even if its caller is cancelled.
+
+    Returns None if it did not happen, and an empty result if it was never started.
+    """
     task, cancelled = await scope.run.execution.protect(_settle(scope, attempt, hold))
     result = None if task.cancelled() or task.exception() else task.result()
     if result:
         call = attempt.call
-        value = None
+        value, undelivered = None, True
         with suppress(UsageError):
-            value = value_of(call.tool, result)
-        finished = Finished(Write(call.tool.name, call.values, value), result, undelivered=bool(cancelled))
+            value, undelivered = value_of(call.tool, result), bool(cancelled)
+        write = Write(call.tool.name, call.values, value)
+        finished = Finished(write, call.key, result | _remark(asked, call), undelivered)
         scope.run.writes.append(finished.write)
-        scope.run.finished[call.key].append(finished)
+        for key in {call.key, asked.key}:
+            scope.run.finished[key].append(finished)
         scope.finished[finished] = None
     if cancelled:
         raise cancelled
@@ -200,7 +221,7 @@ async def _settle(scope: Scope, attempt: Attempt, hold: Hold) -> Event | None:
     if result["status"] == "error":
         raise scope.run.execution.error_of(result)
     if result["status"] != "lost":
-        return result if result["status"] == "ok" else None
+        return result if result["status"] == "ok" else {}
     timed_out = result.get("timed_out", False)
     if tool.effect == "idempotent":
         with suppress(Stopped):

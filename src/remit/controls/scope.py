@@ -15,9 +15,11 @@ from typing import Any, Self
 from remit.controls.budget import REASONS, TIME, Account, Budget, charge, show
 from remit.controls.context import Context, Write
 from remit.engine.execution import Execution
-from remit.engine.values import describe, plain
+from remit.engine.faults import describe
+from remit.engine.values import plain
 from remit.errors import Stopped, StopReason, UsageError
 from remit.models import Model
+from remit.models.usage import Usage
 
 CURRENT: ContextVar["Scope | None"] = ContextVar("remit_scope", default=None)
 IN_TOOL: ContextVar[bool] = ContextVar("remit_in_tool", default=False)
@@ -28,9 +30,11 @@ class Finished:
     """A write that happened."""
 
     write: Write
+    key: str
+    """That of the call as it ran, after any edit."""
     result: dict[str, Any]
     undelivered: bool = False
-    """Its caller was cancelled, so the next identical call gets this result."""
+    """Its caller was cancelled or could not read it, so the next identical call gets this result."""
     failed_in: list["Scope"] = field(default_factory=list)
     """Steps that failed after it. When one is tried again, its identical call gets this result."""
 
@@ -55,11 +59,17 @@ class RunState:
     turns: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
 
     def __post_init__(self) -> None:
-        self.execution.on_retry = lambda spent: charge(self.accounts, spent)
+        self.execution.on_retry = self._carry
 
-    def context(self, idempotency_key: str = "") -> Context:
+    def _carry(self, spent: Usage) -> Callable[[Usage], None]:
+        """Charge what a failed try spent. A call that is reused is charged again, so this is then undone."""
+        accounts = list(self.accounts)
+        charge(accounts, spent)
+        return lambda reused: charge(accounts, Usage() - reused)
+
+    def context(self, idempotency_key: str = "", *more: Write) -> Context:
         return Context(
-            plain(self.data), self.deps, self.execution.run_id, idempotency_key, tuple(self.writes)
+            plain(self.data), self.deps, self.execution.run_id, idempotency_key, (*self.writes, *more)
         )
 
     def report(self, stop: Stopped, scope: "Scope", *, repeat: bool = False) -> None:

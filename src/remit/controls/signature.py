@@ -1,16 +1,19 @@
 """A user's function as Remit reads it: its types, its `Context` parameters and its JSON Schema."""
 
 import inspect
+import re
 import sys
 import typing
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
+from types import SimpleNamespace, UnionType
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
 from remit.controls.context import Context
+from remit.engine.values import WHOLE
 from remit.errors import UsageError
 
 Parameter = inspect.Parameter
@@ -28,25 +31,41 @@ class Signature:
             self._signature = inspect.signature(fn)
         except ValueError:  # a built-in, such as `str`
             self._signature = inspect.signature(lambda input, /: None)
-        self.all = self._signature.parameters
-        self.context = [name for name, parameter in self.all.items() if _is_context(parameter.annotation)]
-        self.parameters = {name: p for name, p in self.all.items() if name not in self.context}
         self._locals = _defining_locals(_inner(fn))
+        fixed = fn.keywords if isinstance(fn, partial) else {}  # these are not a caller's to change
+        self.all: Mapping[str, Parameter] = {
+            n: p for n, p in self._signature.parameters.items() if n not in fixed
+        }
+        self.context = [
+            name for name, parameter in self.all.items() if self._is_context(parameter.annotation)
+        ]
+        self.parameters = {name: p for name, p in self.all.items() if name not in self.context}
+
+    def _is_context(self, annotation: Any) -> bool:
+        try:
+            annotation = self._resolved(annotation) if isinstance(annotation, str) else annotation
+        except NameError:
+            return bool(
+                re.fullmatch(r"(Optional\[)?['\"]?(remit\.)?Context['\"]?(]| *\| *None)?", annotation)
+            )
+        if typing.get_origin(annotation) in (typing.Union, UnionType, Annotated):
+            return any(
+                self._is_context(each) for each in typing.get_args(annotation) if not isinstance(each, str)
+            )
+        return annotation is Context
+
+    def _resolved(self, annotation: Any) -> Any:
+        holder = SimpleNamespace(__annotations__={"it": Any if annotation is Parameter.empty else annotation})
+        names = getattr(_inner(self.fn), "__globals__", {})
+        return typing.get_type_hints(holder, names, self._locals, include_extras=True)["it"]
 
     @cached_property
     def types(self) -> dict[str, Any]:
         """The type of each parameter and of "return". Resolved on first use, so they may be defined later."""
         written = {name: p.annotation for name, p in self.parameters.items()}
         written["return"] = self._signature.return_annotation
-        holder = type(
-            "Holder",
-            (),
-            {"__annotations__": {n: Any if a is Parameter.empty else a for n, a in written.items()}},
-        )
         try:
-            return typing.get_type_hints(
-                holder, getattr(_inner(self.fn), "__globals__", {}), self._locals, include_extras=True
-            )
+            return {name: self._resolved(annotation) for name, annotation in written.items()}
         except NameError as error:
             raise UsageError(
                 f"Cannot read the types of {self.name}: {error}. Import it at run time."
@@ -83,7 +102,9 @@ def arguments_model(name: str, parameters: Mapping[str, tuple[Any, Any]]) -> typ
         for index, (parameter, (annotation, default)) in enumerate(parameters.items())
     }
     try:
-        return create_model(name, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields)
+        return create_model(
+            name, __config__=WHOLE | ConfigDict(extra="forbid", allow_inf_nan=False), **fields
+        )
     except PydanticUserError as error:
         raise UsageError(
             f"A parameter of {name} cannot be stored as JSON. Pass live objects in `deps`."
@@ -99,12 +120,6 @@ class Untitled(GenerateJsonSchema):
 
 def _inner(fn: Any) -> Any:
     return _inner(fn.func) if isinstance(fn, partial) else inspect.unwrap(fn)
-
-
-def _is_context(annotation: Any) -> bool:
-    return annotation is Context or (
-        isinstance(annotation, str) and annotation in ("Context", "remit.Context")
-    )
 
 
 def _defining_locals(fn: Any) -> dict[str, Any]:

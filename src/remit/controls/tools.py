@@ -16,7 +16,7 @@ from remit.controls.hooks import Hook
 from remit.controls.scope import current, in_workflow
 from remit.controls.signature import VARIADIC, Signature, Untitled
 from remit.controls.step import Step, Steppable
-from remit.engine.values import MAX_BYTES, Codec, digest, explain
+from remit.engine.values import MAX_BYTES, Codec, classes_in, digest, explain
 from remit.errors import ToolError, UsageError
 from remit.models import ToolSpec
 
@@ -46,7 +46,10 @@ class Proposal:
             dict(zip(tool.signature.parameters, dict(valid).values(), strict=True))
         )
         self.json: dict[str, Any] = json.loads(text)
-        self.key = digest(tool.name, tool.effect, self.values)
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.tool.name, self.tool.effect, self.values, classes_in(self.values))
 
     def edited(self, changes: Mapping[str, Any]) -> "Proposal":
         edited = Proposal(self.tool, json.dumps({**self.json, **changes}))
@@ -54,7 +57,6 @@ class Proposal:
         kept = [name for name in self.values if name not in changes or changes[name] == self.json[name]]
         edited.values |= {name: self.values[name] for name in kept}
         edited.json |= {name: self.json[name] for name in kept}
-        edited.key = digest(self.tool.name, self.tool.effect, edited.values)
         return edited
 
     def __str__(self) -> str:
@@ -84,7 +86,7 @@ class Tool(Steppable, Generic[P, R]):
             )
         if any(parameter.kind in VARIADIC for parameter in self.signature.all.values()):
             raise UsageError(f"{self.name} takes *args or **kwargs. A tool must name each parameter.")
-        if not timeout > 0:
+        if not (isinstance(timeout, int | float) and timeout > 0):
             raise UsageError(f"The timeout of {self.name} must be more than zero seconds.")
         self.effect, self.writes = effect, effect != "read"
         self.timeout, self.repeatable, self.approval_deadline = timeout, repeatable, approval_deadline

@@ -8,8 +8,8 @@ from math import inf
 from typing import Any
 
 from remit.engine.execution import LOST, Execution, Pending, Perform
+from remit.engine.faults import describe, dump_error
 from remit.engine.history import History
-from remit.engine.values import dump_error
 from remit.errors import RemitError, UsageError
 from remit.journal.events import Event
 from remit.journal.store import POLL_SECONDS, RunRow, Store
@@ -187,8 +187,17 @@ class Driver:
     async def _perform(self, id: str, perform: Perform) -> None:
         try:
             result = await perform()
-        except Exception as error:
-            result = {"status": "error", "error": dump_error(error)}
+        except (Exception, asyncio.CancelledError) as error:
+            if id not in self._flying or self._flying[id].cancelling():
+                return
+            call = self.execution.pending[id].event
+            # Only a write's own answer can say that it did not happen.
+            result = (
+                LOST | {"why": describe(error)}
+                if "effect" in call
+                else {"status": "error", "error": dump_error(error)}
+            )
+            result |= {"usage": call["reserved"]} if "reserved" in call else {}
         if self._flying.pop(id, None):
             self._post(id, result)
 

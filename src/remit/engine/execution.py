@@ -6,9 +6,10 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from remit.engine.faults import describe, load_error
 from remit.engine.history import History
 from remit.engine.loop import OUTSIDE, Loop, Task
-from remit.engine.values import describe, digest, load_error
+from remit.engine.values import digest
 from remit.errors import Drift, UsageError
 from remit.journal.events import Event
 from remit.models.usage import Usage
@@ -21,6 +22,8 @@ Perform = Callable[[], Awaitable[Event]]
 A result is committed before the code sees it. If it has `eager`, only Remit's own code will see it, and it
 is committed together with the calls that it leads to.
 """
+
+Refund = Callable[[Usage], None]
 
 LOST: Event = {"status": "lost"}
 CANCEL_ROUNDS = 100
@@ -47,7 +50,7 @@ class Execution:
         self.fresh: list[Pending] = []
         """Calls to make once the log is stored."""
         self.on_drop: Callable[[str], object] = lambda call_id: None
-        self.on_retry: Callable[[Usage], object] = lambda spent: None
+        self.on_retry: Callable[[Usage], Refund] = lambda spent: lambda reused: None
         self.output: Any = None
         self.error: BaseException | None = None
         self.ending = False
@@ -57,7 +60,7 @@ class Execution:
         self._closed = False
         self._counts: Counter[str] = Counter()
         self._started: dict[str, None] = {}
-        self._reusable: dict[str, deque[Event]] = defaultdict(deque)
+        self._reusable: dict[str, deque[tuple[Event, Event, Refund]]] = defaultdict(deque)
 
     # For code on the private loop
 
@@ -95,12 +98,18 @@ class Execution:
         event = self.emit("call", id=id, kind=kind, name=name, **fields)
         pending = self.pending[id] = Pending(event, perform, future)
         if self._reusable.get(key):
-            pending.reuse, event["reused"] = self._reusable[key].popleft(), True
+            earlier, outcome, refund = self._reusable[key].popleft()
+            refund(Usage.from_json(outcome.get("usage", {})))
+            # A person's decision stands only for the facts that they were shown.
+            if earlier.get("request", {}).get("details") == fields.get("request", {}).get("details"):
+                pending.reuse, event["reused"] = outcome, True
         self._started[id] = None
         if self.input > self._history.known:
             self.fresh.append(pending)
         else:
             pending.event = self._history.started[self.input].get(id, event)
+            if bool(pending.reuse) != pending.event.get("reused", False):  # the facts differ since a deploy
+                pending.reuse = None if pending.reuse else LOST
         try:
             result: Event = await future
             return result
@@ -123,6 +132,10 @@ class Execution:
                     raise
                 cancelled = error
         return task, cancelled
+
+    def unclaimed(self) -> list[tuple[Event, Event]]:
+        """The calls from before a retry that have not been made again, with their results."""
+        return [(call, result) for waiting in self._reusable.values() for call, result, _ in waiting]
 
     def error_of(self, result: Event) -> Exception:
         return self.blame(load_error(result["error"]), result)
@@ -208,9 +221,11 @@ class Execution:
         for id, pending in self.pending.items():
             pending.reuse = rewind.results.get(id, pending.reuse or LOST)
         self._counts.update(id.rpartition("#")[0] for id in rewind.started)
-        for id in rewind.made:
-            self._reusable[id.rpartition("#")[0]].append(rewind.results.get(id, LOST))
-        self.on_retry(rewind.spent)
+        refund = self.on_retry(rewind.spent)
+        for call in rewind.made:
+            self._reusable[call["id"].rpartition("#")[0]].append(
+                (call, rewind.results.get(call["id"], LOST), refund)
+            )
 
     def _drift(self, expected: dict[str, Event]) -> Drift:
         def named(ids: Any, others: Any) -> str:

@@ -16,7 +16,7 @@ class Rewind:
     """By call id, for every call that was unfinished at the failure or began after it."""
     started: list[str] = field(default_factory=list)
     """The calls that began after the failure."""
-    made: list[str] = field(default_factory=list)
+    made: list[Event] = field(default_factory=list)
     """Those of them that were not answered from an earlier try."""
     spent: Usage = field(default_factory=Usage)
     """What those cost."""
@@ -56,8 +56,8 @@ class History:
 
 def _rewind(undone: list[Event]) -> Rewind:
     calls = [event for event in undone if event["type"] == "call"]
-    rewind = Rewind(started=[c["id"] for c in calls], made=[c["id"] for c in calls if not c.get("reused")])
-    made = set(rewind.made)
+    rewind = Rewind(started=[c["id"] for c in calls], made=[c for c in calls if not c.get("reused")])
+    made = {call["id"] for call in rewind.made}
     marked = {seq for event in undone if event["type"] == "retry" for seq in event["failed"]}
     # A reused result is a copy, and `first` is the `seq` of its original.
     failed = {event.get("first", event["seq"]) for event in undone if event["seq"] in marked}

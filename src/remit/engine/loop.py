@@ -7,6 +7,7 @@ same inputs in the same order always give the same behaviour.
 import asyncio
 import heapq
 import logging
+import sys
 from asyncio import events, futures, tasks
 from collections import deque
 from collections.abc import Callable
@@ -81,6 +82,8 @@ class Loop(asyncio.AbstractEventLoop):
         task = asyncio.current_task(outer) if outer else None
         if outer and task:
             tasks._leave_task(outer, task)
+        hooks = sys.get_asyncgen_hooks()
+        sys.set_asyncgen_hooks(None, self._close_generator)
         events._set_running_loop(self)
         try:
             for _ in range(MAX_STEPS):
@@ -92,8 +95,14 @@ class Loop(asyncio.AbstractEventLoop):
             raise UsageError("The workflow is spinning: it loops without waiting for a call or a timer.")
         finally:
             events._set_running_loop(outer)
+            sys.set_asyncgen_hooks(*hooks)
             if outer and task:
                 tasks._enter_task(outer, task)
+
+    def _close_generator(self, generator: Any) -> None:
+        """One that the code left unfinished has its `finally` run here, where it can make calls."""
+        if events._get_running_loop() is self:
+            self.create_task(generator.aclose())
 
     def fire_timers(self) -> None:
         """Fire what is due, the most overdue first."""

@@ -1,22 +1,23 @@
-"""Values and errors in their stored form. Code sees what was read back, both live and on replay."""
+"""Values in their stored form. Code sees what was read back, both live and on replay."""
 
 import dataclasses
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from copy import deepcopy
 from decimal import Decimal
 from functools import cache, cached_property
 from hashlib import blake2b
 from typing import Any
 
-from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from remit.errors import UsageError
 
 MAX_BYTES = 4_000_000
 """The largest input, tool result or output, as JSON."""
+
+WHOLE = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
 
 
 class Codec:
@@ -29,7 +30,11 @@ class Codec:
     def adapter(self) -> TypeAdapter[Any]:
         try:
             common = self.annotation is str or self.annotation is Any
-            return _shared(self.annotation) if common else TypeAdapter(self.annotation)
+            if common:
+                return _shared(self.annotation)
+            with suppress(PydanticUserError):  # a model or dataclass has a config of its own
+                return TypeAdapter(self.annotation, config=WHOLE)
+            return TypeAdapter(self.annotation)
         except PydanticUserError as error:
             raise UsageError(
                 f"{self.annotation!r} cannot be stored as JSON. Use a type that pydantic can validate."
@@ -37,7 +42,10 @@ class Codec:
 
     def dump(self, value: Any, what: str) -> Any:
         try:
-            text = self.adapter.dump_json(self.adapter.validate_python(value), by_alias=True, round_trip=True)
+            valid = self.adapter.validate_python(value)
+            text = self.adapter.dump_json(valid, by_alias=True, round_trip=True)
+            if b'"**********"' in text and digest(valid) != digest(self.adapter.validate_json(text)):
+                raise ValueError("a secret would be stored as asterisks. Pass secrets in `deps`.")
         except ValueError as error:
             raise UsageError(f"{what} is not valid: {explain(error)}") from None
         if len(text) > MAX_BYTES:
@@ -78,6 +86,15 @@ def digest(*values: Any) -> str:
     return blake2b(json.dumps(_canonical(values)).encode(), digest_size=12).hexdigest()
 
 
+def classes_in(value: Any) -> list[str]:
+    """The names of the models and dataclasses in a value. `digest` goes by their fields alone."""
+    if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
+        names = [name for name, _ in value] if isinstance(value, BaseModel) else value.__dataclass_fields__
+        return [type(value).__name__, *classes_in([getattr(value, name, None) for name in names])]
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    return [name for item in items for name in classes_in(item)]
+
+
 def _canonical(value: Any) -> Any:
     if value is None or type(value) in (str, int, bool):
         return value
@@ -90,6 +107,8 @@ def _canonical(value: Any) -> Any:
     if isinstance(value, Decimal):
         text = str(value) if abs(value.adjusted()) > 100 else f"{value:f}"
         return text.rstrip("0").rstrip(".") if "." in text and "E" not in text else text
+    if hasattr(value, "get_secret_value"):
+        return _canonical(value.get_secret_value())
     if isinstance(value, BaseModel):
         return _canonical(dict(value))
     if dataclasses.is_dataclass(value):
@@ -98,66 +117,3 @@ def _canonical(value: Any) -> Any:
         return to_jsonable_python(value, bytes_mode="base64")
     except ValueError:
         raise UsageError(f"A {type(value).__name__} cannot be stored as JSON. Pass plain data.") from None
-
-
-def dump_error(error: BaseException) -> dict[str, Any]:
-    kinds = [kind for kind in type(error).__mro__ if issubclass(kind, Exception) and kind is not Exception]
-    state = {name: value for name, value in vars(error).items() if not name.startswith("_") and _small(value)}
-    if isinstance(error, OSError):
-        state |= {name: getattr(error, name) for name in ("errno", "strerror") if getattr(error, name)}
-    message = str(error)[:10_000] if kinds or type(error) is Exception else repr(error)
-    stored = {
-        "types": [f"{kind.__module__}:{kind.__qualname__}" for kind in kinds],
-        "message": message,
-        "args": list(error.args) if kinds and all(map(_small, error.args)) else [message],
-        "state": state,
-    }
-    return dict(json.loads(json.dumps(stored)))
-
-
-def _small(value: Any) -> bool:
-    try:
-        return len(json.dumps(value)) < 10_000
-    except (TypeError, ValueError):
-        return False
-
-
-def load_error(data: dict[str, Any]) -> Exception:
-    """Rebuild an error as the nearest class that is already loaded. Nothing is imported or initialised."""
-    loaded = {f"{kind.__module__}:{kind.__qualname__}": kind for kind in _subclasses(Exception)}
-    for name in data["types"]:
-        module, _, qualified = name.partition(":")
-        # The script that started a run may be an imported module in the process that resumes it.
-        kind = loaded.get(name) or loaded.get(f"__main__:{qualified}")
-        if kind is None and module == "__main__":
-            kind = next((kind for kind in loaded.values() if kind.__qualname__ == qualified), None)
-        if kind is not None:
-            with suppress(Exception):
-                return _build(kind, data)
-    return Exception(data["message"])
-
-
-def _build(kind: type[Exception], data: dict[str, Any]) -> Exception:
-    error = kind.__new__(kind)
-    error.args = tuple(data["args"])
-    for name, value in data["state"].items():
-        setattr(error, name, deepcopy(value))
-    with suppress(Exception):
-        if str(error) == data["message"]:
-            return error
-    # Its own __str__ needs something that was not stored.
-    members = {"__str__": lambda _: data["message"], "__module__": __name__}
-    return _build(type(kind.__name__, (kind,), members), data)
-
-
-def _subclasses(kind: type[Exception]) -> Iterator[type[Exception]]:
-    for subclass in kind.__subclasses__():
-        yield subclass
-        yield from _subclasses(subclass)
-
-
-def describe(error: BaseException) -> str:
-    """One line for a person: the error's class and message, or those of the errors in a group."""
-    if isinstance(error, BaseExceptionGroup):
-        return "; ".join(map(describe, error.exceptions))
-    return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -11,8 +11,9 @@ from remit.controls.budget import Budget, with_defaults
 from remit.controls.scope import IN_TOOL, RunState, Scope
 from remit.controls.step import Step
 from remit.engine.execution import Execution
+from remit.engine.faults import describe
 from remit.engine.history import unfinished
-from remit.engine.values import ANY, describe, digest, plain
+from remit.engine.values import ANY, digest, plain
 from remit.errors import Stopped, StopReason, UsageError
 from remit.journal.events import Event
 from remit.journal.store import RunRow

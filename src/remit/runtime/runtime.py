@@ -76,6 +76,11 @@ class Runtime:
             if self._steps.setdefault((step.name, step.version), step) is not step:
                 raise UsageError(f"Two workflows are named {step.name}. Give one another name or version.")
 
+    @property
+    def store(self) -> str:
+        """Where the runs are kept: an absolute path, or ":memory:"."""
+        return str(self._store.db.path or ":memory:")
+
     async def run(
         self,
         step: StepLike[A, B],
