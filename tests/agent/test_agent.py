@@ -168,3 +168,34 @@ async def test_a_write_tool_wrapped_in_a_pattern_still_makes_its_agent_a_writer(
 async def test_a_model_that_cancels_itself_fails_the_run_and_is_charged(runtime):
     run = await runtime.run(scripted("a", [asyncio.CancelledError()]), "go")
     assert (run.status, run.usage.estimated_calls) == ("failed", 1)
+
+
+@pytest.mark.parametrize(
+    ("writers", "expected"), [(None, [1]), (["a"], [1]), (["a", "b"], [1, 2]), (["refund"], [1, 2])]
+)
+async def test_a_write_through_a_workflow_tool_is_the_calling_agents(runtime, writers, expected):
+    pay, paid = payer()
+    refund = workflow(lambda amount: pay(amount), name="refund")
+    a, b = (
+        scripted(name, [Call("refund", amount=n), "ok"], tools=[refund]) for n, name in enumerate("ab", 1)
+    )
+    await runtime.run(workflow(chain(a, b), name="flow", writers=writers), "go")
+    assert paid == expected
+
+
+async def test_a_coordinator_may_call_a_workflow_that_writes_and_also_the_writer():
+    pay, paid = payer()
+    notify = workflow(lambda amount: pay(amount), name="notify")
+    billing = scripted("billing", [Call("pay", amount=2), "ok"], tools=[pay])
+    script = [Call("notify", amount=1), brief("billing"), Call("notify", amount=3), "ok"]
+    await scripted("boss", script, tools=[notify, billing])("go")
+    assert paid == [1, 2, 3]
+
+
+async def test_naming_an_agent_does_not_lift_its_own_read_only(runtime):
+    pay, paid = payer()
+    agent = scripted("a", [Call("pay", amount=1), "ok"], tools=[pay], read_only=True)
+    assert ((await runtime.run(workflow(agent, name="flow", writers=["a"]), "go")).status, paid) == (
+        "done",
+        [],
+    )

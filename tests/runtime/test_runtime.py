@@ -132,6 +132,7 @@ async def test_cancel_from_another_runtime_lets_a_write_finish_and_starts_no_oth
         await other.cancel("r")
     run = await running
     assert (run.status, run.stop.gaps, ended, paid) == ("cancelled", [], [1], [])
+    assert run.stop.partial == [{"tool": "slow", "arguments": {}, "result": None}]
 
 
 async def test_cancelling_a_waiting_run_closes_its_requests_and_names_unknown_outcomes(runtime):

@@ -10,10 +10,11 @@ from typing_extensions import TypedDict, TypeVar
 from remit.agent.delegate import Delegate
 from remit.agent.loop import ToolLoop, as_text
 from remit.controls.budget import Budget
-from remit.controls.scope import Scope, current
+from remit.controls.scope import ReadOnly, Scope, current
 from remit.controls.signature import Signature, Untitled
 from remit.controls.step import Step
 from remit.controls.tools import Tool
+from remit.controls.writers import admit_writer
 from remit.engine.values import digest
 from remit.errors import Stopped, StopReason, UsageError
 from remit.models import Model
@@ -33,7 +34,7 @@ class Options(TypedDict, total=False):
     max_output_tokens: int
     max_depth: int
     budget: Budget | None
-    read_only: bool
+    read_only: ReadOnly
     settings: Mapping[str, Any] | None
 
 
@@ -87,7 +88,7 @@ class Agent(Step[Any, Out]):
         max_output_tokens: int = 4096,
         max_depth: int = 1,
         budget: Budget | None = None,
-        read_only: bool = False,
+        read_only: ReadOnly = False,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
         tools = tuple(tools)
@@ -138,7 +139,7 @@ class Agent(Step[Any, Out]):
         )
         scope = self._scope(
             input,
-            read_only=self.read_only or worker,
+            read_only=self.read_only or ("unless_named" if worker else False),
             reuse_writes=True,
             identity=digest(input),
             setup=lambda: self._setup(caller, input),
@@ -155,16 +156,8 @@ class Agent(Step[Any, Out]):
                 "Raise `max_depth` on the outermost agent to allow it.",
             )
         scope.depth_left = scope.setup["max_depth"] if scope.depth_left is None else scope.depth_left - 1
-        if not self.writes or scope.read_only:
-            return
-        if scope.writers is not None and self.name not in scope.writers:
-            raise UsageError(f"{self.name} holds a write tool, but is not named in `writers`.")
-        first = scope.run.writer = scope.run.writer or self.name
-        if scope.writers is None and first != self.name:
-            raise UsageError(
-                f"{self.name} holds a write tool, but {first} is already this run's one writer. "
-                f"To allow both, use @workflow(writers=[{first!r}, {self.name!r}])."
-            )
+        if self.writes and not scope.read_only:
+            admit_writer(scope, holds_tool=True)
 
     def _setup(self, caller: Scope, input: Any) -> dict[str, Any]:
         """What a conversation keeps for its whole life, whatever is deployed meanwhile."""

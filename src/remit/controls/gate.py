@@ -9,6 +9,7 @@ from remit.controls.context import Write
 from remit.controls.requests import put
 from remit.controls.scope import Finished, Scope
 from remit.controls.spending import TOOL_CALL, Hold, reserve
+from remit.controls.writers import admit_writer
 from remit.engine.execution import Perform
 from remit.engine.values import explain
 from remit.errors import Rejected, Stopped, StopReason, ToolError, UsageError
@@ -27,7 +28,7 @@ NO_RESULT = "It happened, but its result was lost."
 async def call(scope: Scope, call: "Proposal", *, by_model: bool = False) -> Event:
     """Make a call and return its `result`, with a `remark` if a model should be told something more."""
     if by_model and call.tool.writes and not call.tool.repeatable:
-        async with scope.run.turns[f"model {call.key}"]:  # so that a repeat is not put to a person too
+        async with scope.run.locks[f"model {call.key}"]:  # so that a repeat is not put to a person too
             return await _call(scope, call, by_model)
     return await _call(scope, call, by_model)
 
@@ -37,11 +38,13 @@ async def _call(scope: Scope, call: "Proposal", by_model: bool) -> Event:
     if tool.writes and scope.read_only:
         scope.note(f"Refused {call}: {scope.name} is read-only.")
         raise ToolError(f"{tool.name} changes things, and {scope.name} is read-only here.")
+    if tool.writes:
+        admit_writer(scope, holds_tool=False)
     original = asked = attempt = Attempt(run, call)
     approval = run.grants[call.key].pop() if run.grants.get(call.key) else None
     # Guarded writes go one at a time from their last check to their result, and so do identical ones.
     guarded = tool.hooks.keys() - {"reconcile"}
-    turn = run.turns["" if guarded else call.key] if tool.writes else nullcontext()
+    turn = run.locks["" if guarded else call.key] if tool.writes else nullcontext()
     tries = 0
     while True:
         details: dict[str, Any] = {}

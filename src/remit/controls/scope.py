@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from math import inf
 from random import Random
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from remit.controls.budget import REASONS, TIME, Account, Budget, charge, show
 from remit.controls.context import Context, Write
@@ -20,6 +20,8 @@ from remit.engine.values import plain
 from remit.errors import Stopped, StopReason, UsageError
 from remit.models import Model
 from remit.models.usage import Usage
+
+ReadOnly = bool | Literal["unless_named"]
 
 CURRENT: ContextVar["Scope | None"] = ContextVar("remit_scope", default=None)
 IN_TOOL: ContextVar[bool] = ContextVar("remit_in_tool", default=False)
@@ -49,14 +51,15 @@ class RunState:
     random: Random
     pick_model: Callable[[str, "str | Model"], Model]
     take_lock: Callable[[str, str], Awaitable[bool]]
-    writer: str | None = None
+    writer: tuple[tuple[str, ...], bool] | None = None
+    """The agents down to the run's writer, and whether that one holds a write tool itself."""
     refusals: int = 0
     accounts: dict[Account, None] = field(default_factory=dict)
     writes: list[Write] = field(default_factory=list)
     finished: dict[str, list[Finished]] = field(default_factory=lambda: defaultdict(list))
     grants: dict[str, list[dict[str, Any]]] = field(default_factory=lambda: defaultdict(list))
     """Approvals given by choosing an escalation's option, by call, until they are used."""
-    turns: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
+    locks: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
 
     def __post_init__(self) -> None:
         self.execution.on_retry = self._carry
@@ -90,7 +93,7 @@ class Scope:
         kind: str = "scope",
         budget: Budget | None = None,
         hold_back: Budget | None = None,
-        read_only: bool = False,
+        read_only: ReadOnly = False,
         reuse_writes: bool = False,
         writers: Sequence[str] | None = None,
         facts: Mapping[str, Any] | None = None,
@@ -105,6 +108,8 @@ class Scope:
         self.partial: Any = None
         self.finished: dict[Finished, None] = {}
         parent = self.parent
+        self.path: tuple[str, ...] = (*parent.path, name) if parent and kind != "run" else ()
+        self.agents: tuple[str, ...] = (parent.agents if parent else ()) + (name,) * (kind == "agent")
         self.accounts: tuple[Account, ...] = parent.accounts if parent else ()
         self.facts: dict[str, Any] = {**(parent.facts if parent else {}), **(facts or {})}
         self.reuse_writes: bool = reuse_writes or bool(parent and parent.reuse_writes)
@@ -112,7 +117,9 @@ class Scope:
         """How many more levels of sub-agent may start. None outside any agent."""
 
         named = parent.writers if parent else None
-        self.read_only: bool = bool(parent and parent.read_only) or (read_only and name not in (named or ()))
+        if read_only == "unless_named":
+            read_only = name not in (named or ())
+        self.read_only: bool = bool(read_only or (parent and parent.read_only))
         if writers is not None:
             named = frozenset(writers) if named is None else named.intersection(writers)
         self.writers: frozenset[str] | None = named

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, overload
 
 from remit.controls.budget import Budget
 from remit.controls.context import Context
-from remit.controls.scope import Scope, in_workflow
+from remit.controls.scope import ReadOnly, Scope, in_workflow
 from remit.controls.signature import VARIADIC, Parameter, Signature
 from remit.engine.values import Codec
 from remit.errors import UsageError
@@ -19,7 +19,10 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 StepLike = Callable[[A], Awaitable[B] | B]
-"""A step, a tool or a plain function of one input."""
+"""A step, a tool or a plain function of one input.
+
+A type checker cannot tell `B` from this union, so whatever returns a `B` has an overload for each side of it.
+"""
 
 
 class Steppable(ABC):
@@ -36,7 +39,7 @@ class Step(Steppable, Generic[In, Out]):
 
     `input` and `output` are types, and default to the function's annotations. `kind` and `parts` (the steps
     and tools that it is made of) describe it. A `read_only` step cannot write, and nor can anything that it
-    calls, unless an enclosing step names it in `writers`. A step is immutable.
+    calls. With "unless_named", it can if an enclosing step names it in `writers`. A step is immutable.
     """
 
     run_alone: ClassVar[Callable[["Step[Any, Any]", Any], Awaitable[Any]]]
@@ -48,7 +51,7 @@ class Step(Steppable, Generic[In, Out]):
     version: str
     budget: Budget | None
     writers: tuple[str, ...] | None
-    read_only: bool
+    read_only: ReadOnly
     parts: tuple[Steppable, ...]
     _given: dict[str, Any]
     _signature: Signature
@@ -66,7 +69,7 @@ class Step(Steppable, Generic[In, Out]):
         version: str | int = 1,
         budget: Budget | None = None,
         writers: Iterable["str | Steppable"] | None = None,
-        read_only: bool = False,
+        read_only: ReadOnly = False,
         parts: Sequence[Steppable] = (),
     ) -> None:
         signature = Signature(fn)
@@ -97,8 +100,14 @@ class Step(Steppable, Generic[In, Out]):
             _parameter=(required or names)[0],
         )
 
+    @overload
     @staticmethod
-    def of(step: StepLike[A, B]) -> "Step[A, B]":
+    def of(step: Callable[[A], Awaitable[B]]) -> "Step[A, B]": ...
+    @overload
+    @staticmethod
+    def of(step: Callable[[A], B]) -> "Step[A, B]": ...
+    @staticmethod
+    def of(step: StepLike[Any, Any]) -> "Step[Any, Any]":
         """A step, a tool or a plain function as a step. A tool of several parameters takes them as a dict."""
         return step.as_step() if isinstance(step, Steppable) else Step(step)
 

@@ -1,10 +1,11 @@
 """Steps in a fixed order, with gates between them."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, Generic, TypeVar, Unpack, overload
 
 from remit import Budget, Step, StepLike, Stopped, StopReason, ToolError, UsageError, keep, note
-from remit.patterns._shared import Check, at_least, expects, fault
+from remit.patterns._shared import Named, at_least, expects, fault
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -28,12 +29,12 @@ class Repair(Generic[A]):
 
 
 def gate(
-    check: Check,
+    check: Callable[[A], Any],
     *,
     repair: StepLike[Repair[Any], Any] | None = None,
     max_repairs: int = 1,
     name: str | None = None,
-) -> Step[Any, Any]:
+) -> Step[A, A]:
     """A step that hands on its input only if `check` passes it, or passes what `repair` makes of it."""
     at_least(0, max_repairs=max_repairs)
     name = name or str(getattr(check, "__name__", "gate")).replace("<lambda>", "gate")
@@ -54,32 +55,35 @@ def gate(
     return Step(run, name=name, kind="gate", parts=[fixer] if fixer else [])
 
 
+# Up to six steps keep their types. The last may be async or not, which takes two overloads.
 @overload
-def chain(a: StepLike[A, B], /, *, name: str = ..., budget: Budget | None = ...) -> Step[A, B]: ...
+def chain(a: Callable[[A], Awaitable[B]], /, **options: Unpack[Named]) -> Step[A, B]: ...
+@overload
+def chain(a: Callable[[A], B], /, **options: Unpack[Named]) -> Step[A, B]: ...
+@overload
+def chain(a: StepLike[A, B], b: Callable[[B], Awaitable[C]], /, **options: Unpack[Named]) -> Step[A, C]: ...
+@overload
+def chain(a: StepLike[A, B], b: Callable[[B], C], /, **options: Unpack[Named]) -> Step[A, C]: ...
 @overload
 def chain(
-    a: StepLike[A, B], b: StepLike[B, C], /, *, name: str = ..., budget: Budget | None = ...
-) -> Step[A, C]: ...
+    a: StepLike[A, B], b: StepLike[B, C], c: Callable[[C], Awaitable[D]], /, **options: Unpack[Named]
+) -> Step[A, D]: ...
 @overload
 def chain(
-    a: StepLike[A, B],
-    b: StepLike[B, C],
-    c: StepLike[C, D],
-    /,
-    *,
-    name: str = ...,
-    budget: Budget | None = ...,
+    a: StepLike[A, B], b: StepLike[B, C], c: Callable[[C], D], /, **options: Unpack[Named]
 ) -> Step[A, D]: ...
 @overload
 def chain(
     a: StepLike[A, B],
     b: StepLike[B, C],
     c: StepLike[C, D],
-    d: StepLike[D, E],
+    d: Callable[[D], Awaitable[E]],
     /,
-    *,
-    name: str = ...,
-    budget: Budget | None = ...,
+    **options: Unpack[Named],
+) -> Step[A, E]: ...
+@overload
+def chain(
+    a: StepLike[A, B], b: StepLike[B, C], c: StepLike[C, D], d: Callable[[D], E], /, **options: Unpack[Named]
 ) -> Step[A, E]: ...
 @overload
 def chain(
@@ -87,11 +91,19 @@ def chain(
     b: StepLike[B, C],
     c: StepLike[C, D],
     d: StepLike[D, E],
-    e: StepLike[E, F],
+    e: Callable[[E], Awaitable[F]],
     /,
-    *,
-    name: str = ...,
-    budget: Budget | None = ...,
+    **options: Unpack[Named],
+) -> Step[A, F]: ...
+@overload
+def chain(
+    a: StepLike[A, B],
+    b: StepLike[B, C],
+    c: StepLike[C, D],
+    d: StepLike[D, E],
+    e: Callable[[E], F],
+    /,
+    **options: Unpack[Named],
 ) -> Step[A, F]: ...
 @overload
 def chain(
@@ -100,11 +112,20 @@ def chain(
     c: StepLike[C, D],
     d: StepLike[D, E],
     e: StepLike[E, F],
-    f: StepLike[F, G],
+    f: Callable[[F], Awaitable[G]],
     /,
-    *,
-    name: str = ...,
-    budget: Budget | None = ...,
+    **options: Unpack[Named],
+) -> Step[A, G]: ...
+@overload
+def chain(
+    a: StepLike[A, B],
+    b: StepLike[B, C],
+    c: StepLike[C, D],
+    d: StepLike[D, E],
+    e: StepLike[E, F],
+    f: Callable[[F], G],
+    /,
+    **options: Unpack[Named],
 ) -> Step[A, G]: ...
 @overload
 def chain(
@@ -117,8 +138,7 @@ def chain(
     g: _AnyStep,
     /,
     *more: _AnyStep,
-    name: str = ...,
-    budget: Budget | None = ...,
+    **options: Unpack[Named],
 ) -> Step[Any, Any]: ...
 def chain(*steps: _AnyStep, name: str = "chain", budget: Budget | None = None) -> Step[Any, Any]:
     """Give each step the output of the one before, and nothing else.

@@ -51,8 +51,8 @@ class Joined(Generic[K, B]):
 
 
 @dataclass(frozen=True)
-class Branch(Generic[B]):
-    step: Step[Any, B]
+class Branch:
+    step: Step[Any, Any]
     task: str | None = None
     optional: bool = False
     timeout: float | None = None
@@ -68,7 +68,7 @@ class _Problem:
 class Join:
     def __init__(
         self,
-        work: dict[Any, tuple[Branch[Any], Any]],
+        work: dict[Any, tuple[Branch, Any]],
         policies: dict[str, list[Action]],
         timeout: float,
         conflict: Callable[[dict[Any, Any]], str | None] | None,
@@ -122,7 +122,7 @@ class Join:
                 return
             again = True
 
-    async def _try(self, key: Any, branch: Branch[Any], input: Any) -> Any:
+    async def _try(self, key: Any, branch: Branch, input: Any) -> Any:
         task, timeout = asyncio.create_task(branch.step(input)), branch.timeout or self.timeout
         try:
             while not (await asyncio.wait([task], timeout=timeout))[0]:

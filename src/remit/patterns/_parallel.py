@@ -1,28 +1,28 @@
 """Branches that run together, and a join that says what happens when one comes back empty."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeVar, get_args, overload
 
-from typing_extensions import TypedDict, Unpack
+from typing_extensions import Unpack
 
 from remit import Budget, Step, StepLike, UsageError
 from remit.patterns._join import Action, Branch, Join, Joined, Policy, Task
-from remit.patterns._shared import any_of, at_least, expects, input_of
+from remit.patterns._shared import Named, any_of, at_least, expects, input_of
 
 A = TypeVar("A")
 B = TypeVar("B")
 
 
 def branch(
-    step: StepLike[Any, B], *, task: str | None = None, optional: bool = False, timeout: float | None = None
-) -> Branch[B]:
+    step: StepLike[Any, Any], *, task: str | None = None, optional: bool = False, timeout: float | None = None
+) -> Branch:
     """A branch with its own task or timeout. A missing `optional` branch is only a gap in the join."""
     if task is not None:
         expects(Step.of(step), "branch", Task)
     return Branch(Step.of(step), task, optional, timeout)
 
 
-class Options(TypedDict, total=False):
+class Options(Named, total=False):
     timeout: float
     on_failure: Policy
     on_timeout: Policy
@@ -32,18 +32,20 @@ class Options(TypedDict, total=False):
     quorum: int | None
     max_concurrency: int
     read_only: bool
-    name: str
-    budget: Budget | None
 
 
 @overload
 def parallel(
-    branches: Mapping[str, StepLike[Any, Any] | Branch[Any]], **options: Unpack[Options]
+    branches: Mapping[str, StepLike[Any, Any] | Branch], **options: Unpack[Options]
 ) -> Step[Any, Joined[str, Any]]: ...
 @overload
-def parallel(branches: StepLike[A, B], **options: Unpack[Options]) -> Step[Sequence[A], Joined[int, B]]: ...
+def parallel(
+    branches: Callable[[A], Awaitable[B]], **options: Unpack[Options]
+) -> Step[Sequence[A], Joined[int, B]]: ...
 @overload
-def parallel(branches: Branch[B], **options: Unpack[Options]) -> Step[Sequence[Any], Joined[int, B]]: ...
+def parallel(branches: Callable[[A], B], **options: Unpack[Options]) -> Step[Sequence[A], Joined[int, B]]: ...
+@overload
+def parallel(branches: Branch, **options: Unpack[Options]) -> Step[Sequence[Any], Joined[int, Any]]: ...
 def parallel(
     branches: Any,
     *,

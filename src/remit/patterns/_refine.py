@@ -1,13 +1,13 @@
 """A draft is checked by code, then by a critic, and rewritten until it passes."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar, Unpack, overload
 
 from pydantic import StrictBool
 
 from remit import Budget, Step, StepLike, Stopped, StopReason, UsageError, escalate, keep, note, scope
-from remit.patterns._shared import Check, Writers, at_least, expects, fault, role, source
+from remit.patterns._shared import Check, Named, Writers, at_least, expects, fault, role, source
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -60,19 +60,36 @@ def _earlier(attempts: tuple[Attempt, ...]) -> list[Any]:
     ]
 
 
+class Options(Named, total=False):
+    checks: Sequence[Check]
+    rules: str
+    max_rounds: int
+    fallback: StepLike[Any, Any] | Literal["escalate"] | None
+    input: Any
+    writers: Writers
+
+
+@overload
 def refine(
-    draft: StepLike[Revision[Any], B],
-    critic: StepLike[Review[Any, B], Any] | None = None,
+    draft: Callable[[Any], Awaitable[B]], critic: StepLike[Any, Any] | None = None, **options: Unpack[Options]
+) -> Step[Any, B]: ...
+@overload
+def refine(
+    draft: Callable[[Any], B], critic: StepLike[Any, Any] | None = None, **options: Unpack[Options]
+) -> Step[Any, B]: ...
+def refine(
+    draft: StepLike[Revision[Any], Any],
+    critic: StepLike[Review[Any, Any], Any] | None = None,
     *,
     checks: Sequence[Check] = (),
     rules: str = "",
     max_rounds: int = 3,
-    fallback: StepLike[Any, B] | Literal["escalate"] | None = None,
+    fallback: StepLike[Any, Any] | Literal["escalate"] | None = None,
     input: Any = None,
     writers: Writers = None,
     name: str = "refine",
     budget: Budget | None = None,
-) -> Step[Any, B]:
+) -> Step[Any, Any]:
     """Return the first draft that passes every check and then the critic.
 
     A check takes the draft, or the draft and the input. The critic returns a `Verdict` or a bool, and is
@@ -88,7 +105,7 @@ def refine(
         raise UsageError('A fallback is a step or "escalate". For fixed text, pass `lambda _: text`.')
     last_resort = None if fallback is None or isinstance(fallback, str) else Step.of(fallback)
 
-    async def objection(input: Any, attempts: tuple[Attempt, ...], candidate: B) -> tuple[str | None, str]:
+    async def objection(input: Any, attempts: tuple[Attempt, ...], candidate: Any) -> tuple[str | None, str]:
         if faults := [found for check in checks if (found := await fault(check, candidate, input))]:
             return " ".join(faults), "code"
         if judge is None:
@@ -100,7 +117,7 @@ def refine(
             raise UsageError(f"The critic {judge.name} must return a Verdict or a bool, not {verdict!r:.80}.")
         return None if verdict.passed is True else verdict.feedback or "It did not pass.", source(judge)
 
-    async def rounds(input: Any, attempts: list[Attempt]) -> B:
+    async def rounds(input: Any, attempts: list[Attempt]) -> Any:
         for number in range(1, max_rounds + 1):
             earlier = tuple(attempts)
             try:
@@ -118,7 +135,7 @@ def refine(
             attempts[-1] = Attempt(candidate, feedback)
         raise Stopped(StopReason.ROUND_LIMIT, f"No draft passed in {max_rounds} rounds.")
 
-    async def run(input: Any) -> B:
+    async def run(input: Any) -> Any:
         attempts: list[Attempt] = []
         keep(attempts)
         try:
@@ -129,7 +146,7 @@ def refine(
             if last_resort:
                 note(f"Using the fallback {last_resort.name}. {stop}")
                 return await last_resort(input)
-            drafts: list[B] = [each.draft for each in attempts if each.draft is not None]
+            drafts = [each.draft for each in attempts if each.draft is not None]
             if fallback == "escalate":
                 options = ["accept_last_draft", "stop"] if drafts else ["stop"]
                 facts = {"input": input, "attempts": attempts, "why": str(stop)}

@@ -1,15 +1,17 @@
 """A classifier picks one specialist, and code dispatches to it."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar, Unpack, overload
 
 from remit import Agent, Budget, Step, StepLike, Stopped, StopReason, UsageError, escalate, keep, note
-from remit.patterns._shared import any_of, at_least, declares, input_of, role, says, source
+from remit.patterns._shared import Named, any_of, at_least, declares, input_of, role, says, source
 
 A = TypeVar("A")
 B = TypeVar("B")
+
+Classifiers = StepLike[Any, Any] | Sequence[StepLike[Any, Any]]
 
 UNCLEAR = "unclear"
 
@@ -61,15 +63,32 @@ def rules(tests: Mapping[str, Iterable[str] | Callable[[Any], object]]) -> Step[
     return Step(match, name="rules", output=list[Literal[names]])  # type: ignore[valid-type]
 
 
+class Options(Named, total=False):
+    min_confidence: float
+    max_reroutes: int
+
+
+@overload
 def route(
-    classifier: StepLike[Any, Any] | Sequence[StepLike[Any, Any]],
-    routes: Mapping[str, StepLike[Any, B]],
+    classifier: Classifiers, routes: Mapping[str, Callable[[Any], Awaitable[B]]], **options: Unpack[Options]
+) -> Step[Any, B]: ...
+@overload
+def route(
+    classifier: Classifiers, routes: Mapping[str, Callable[[Any], B]], **options: Unpack[Options]
+) -> Step[Any, B]: ...
+@overload
+def route(
+    classifier: Classifiers, routes: Mapping[str, Any], **options: Unpack[Options]
+) -> Step[Any, Any]: ...
+def route(
+    classifier: Classifiers,
+    routes: Mapping[str, StepLike[Any, Any]],
     *,
     min_confidence: float = 0.7,
     max_reroutes: int = 1,
     name: str = "route",
     budget: Budget | None = None,
-) -> Step[Any, B]:
+) -> Step[Any, Any]:
     """Send the input to the one route that the classifier is sure of, or else to the one a person picks.
 
     A classifier returns a route's name, a list of names, a `Choice` or None. An agent with no `output` of its
@@ -94,7 +113,7 @@ def route(
 
     first = classifiers_for(specialists)
 
-    async def run(input: Any) -> B:
+    async def run(input: Any) -> Any:
         declined: dict[str, str] = {}
         keep(declined)
         while len(declined) <= max_reroutes and (left := [key for key in specialists if key not in declined]):

@@ -3,14 +3,21 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Any, Union, get_origin
+from typing import Any, TypedDict, Union, get_origin
 
-from remit import Agent, Step, StepLike, Stopped, ToolError, UsageError
+from remit import Agent, Budget, Step, StepLike, Stopped, ToolError, UsageError
 
 Check = Callable[..., Any]
 """Returns None or True to pass. To fail, it returns False or what is wrong, or raises `ValueError`."""
 
 Writers = Sequence[str | Step[Any, Any]] | None
+
+
+class Named(TypedDict, total=False):
+    """The options that every pattern takes."""
+
+    name: str
+    budget: Budget | None
 
 
 async def fault(check: Check, value: Any, input: Any = None) -> str | None:
@@ -48,7 +55,7 @@ def role(
             f"Take the tool away, or pass writers=[{cast.name!r}] to the pattern."
         )
     typed = {"output": gives} if gives and isinstance(cast, Agent) and cast.output is str else {}
-    return cast.replace(read_only=True, **typed)
+    return cast.replace(read_only=cast.read_only or "unless_named", **typed)
 
 
 def expects(step: Step[Any, Any], duty: str, packet: type) -> None:

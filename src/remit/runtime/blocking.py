@@ -3,18 +3,17 @@
 import asyncio
 import inspect
 import os
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack, overload
 
-from remit.controls.budget import Budget
 from remit.controls.scope import CURRENT
 from remit.controls.step import Step, StepLike
 from remit.errors import RemitError, Stopped, StopReason, UsageError
 from remit.runtime.run import Run
-from remit.runtime.runtime import Models, Runtime
+from remit.runtime.runtime import Models, RunOptions, Runtime
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -50,22 +49,30 @@ def _in_loop() -> bool:
         return False
 
 
+class SyncOptions(RunOptions, total=False):
+    store: str | os.PathLike[str]
+    deps: Any
+    models: Models | None
+
+
+@overload
+def run_sync(step: Callable[[A], Awaitable[B]], input: A, **options: Unpack[SyncOptions]) -> Run[B]: ...
+@overload
+def run_sync(step: Callable[[A], B], input: A, **options: Unpack[SyncOptions]) -> Run[B]: ...
 def run_sync(
-    step: StepLike[A, B],
-    input: A,
+    step: StepLike[Any, Any],
+    input: Any,
     *,
     store: str | os.PathLike[str] = ":memory:",
-    id: str | None = None,
-    context: Any = None,
-    budget: Budget | None = None,
     deps: Any = None,
     models: Models | None = None,
-) -> Run[B]:
+    **options: Any,
+) -> Run[Any]:
     """`Runtime.run` for sync code. Give a `store` if the run may wait for a person."""
 
-    async def run() -> Run[B]:
+    async def run() -> Run[Any]:
         async with Runtime(store, deps=deps, models=models) as runtime:
-            return await runtime.run(step, input, id=id, context=context, budget=budget)
+            return await runtime.run(step, input, **options)
 
     return block(run())
 

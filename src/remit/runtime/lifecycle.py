@@ -77,8 +77,14 @@ def cancellation(run: RunRow, events: list[Event]) -> list[Event]:
             in_doubt[event["key"]] = event
         elif event["type"] == "settled":
             in_doubt.pop(event["key"], None)
+    writes = {event["id"]: event for event in events if "effect" in event and not event.get("reused")}
+    done = [
+        {"tool": call["name"], "arguments": call["arguments"], "result": event.get("value")}
+        for event in events
+        if event.get("status") == "ok" and (call := writes.get(event["call"]))
+    ]
     gaps = [f"The outcome of {call['name']} {call['arguments']} is unknown." for call in in_doubt.values()]
-    stop = _stop(Stopped(StopReason.CANCELLED, "The run was cancelled.", gaps=gaps))
+    stop = _stop(Stopped(StopReason.CANCELLED, "The run was cancelled.", partial=done, gaps=gaps))
     run.summary |= {"usage": usage.to_json(), "stop": stop}
     added.append({"type": "end", "at": time.time(), "status": "cancelled", "stop": stop})
     return [event | {"seq": seq} for seq, event in enumerate(added, len(events))]

@@ -5,11 +5,11 @@ import logging
 import os
 import secrets
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from random import Random
-from typing import Any, Self, TypeVar, get_args
+from typing import Any, Self, TypedDict, TypeVar, Unpack, get_args, overload
 
 from remit.controls.budget import Budget
 from remit.controls.requests import DEADLINE, Decision, Request
@@ -31,6 +31,13 @@ B = TypeVar("B")
 Models = Model | str | Mapping[str, Model | str]
 
 MAX_ID_LENGTH = 200
+
+
+class RunOptions(TypedDict, total=False):
+    id: str | None
+    context: Any
+    """JSON that is stored with the run, and reaches tools as `Context.data`."""
+    budget: Budget | None
 
 
 class _Owned:
@@ -68,7 +75,7 @@ class Runtime:
         self.deps, self._models = deps, models
         self._store = Store(location)
         self._steps: dict[tuple[str, str], Step[Any, Any]] = {}
-        self._exceptions: dict[str, Step[Any, Any]] = {}
+        self._own_steps: dict[str, Step[Any, Any]] = {}
         """The steps of unfinished runs that share their name with a different, registered step."""
         self._owned: dict[str, _Owned] = {}
         self._background: set[asyncio.Task[None]] = set()
@@ -81,35 +88,31 @@ class Runtime:
         """Where the runs are kept: an absolute path, or ":memory:"."""
         return str(self._store.db.path or ":memory:")
 
+    @overload
     async def run(
-        self,
-        step: StepLike[A, B],
-        input: A,
-        *,
-        id: str | None = None,
-        context: Any = None,
-        budget: Budget | None = None,
-    ) -> Run[B]:
+        self, step: Callable[[A], Awaitable[B]], input: A, **options: Unpack[RunOptions]
+    ) -> Run[B]: ...
+    @overload
+    async def run(self, step: Callable[[A], B], input: A, **options: Unpack[RunOptions]) -> Run[B]: ...
+    async def run(self, step: StepLike[Any, Any], input: Any, **options: Unpack[RunOptions]) -> Run[Any]:
         """Run a step until it ends or waits.
 
         The same `id` with the same workflow, input and context is the same run. With anything else it is a
         `Conflict`. Cancelling this call leaves the run ready to be resumed.
         """
-        id, own = await self._create(step, input, id, context, budget)
+        id, own = await self._create(step, input, **options)
         row = await self._advance(id)
         return view(row, own if own.version == row.version else self._step_of(row))
 
+    @overload
     async def start(
-        self,
-        step: StepLike[A, B],
-        input: A,
-        *,
-        id: str | None = None,
-        context: Any = None,
-        budget: Budget | None = None,
-    ) -> Run[B]:
+        self, step: Callable[[A], Awaitable[B]], input: A, **options: Unpack[RunOptions]
+    ) -> Run[B]: ...
+    @overload
+    async def start(self, step: Callable[[A], B], input: A, **options: Unpack[RunOptions]) -> Run[B]: ...
+    async def start(self, step: StepLike[Any, Any], input: Any, **options: Unpack[RunOptions]) -> Run[Any]:
         """Like `run`, but return once the run is stored, and work on it in the background."""
-        id, _ = await self._create(step, input, id, context, budget)
+        id, _ = await self._create(step, input, **options)
         run = await self.get(id)
         task = asyncio.create_task(self._advance_unwatched(id))
         self._background.add(task)
@@ -220,7 +223,12 @@ class Runtime:
         await self.close()
 
     async def _create(
-        self, given: StepLike[Any, Any], input: Any, id: str | None, context: Any, budget: Budget | None
+        self,
+        given: StepLike[Any, Any],
+        input: Any,
+        id: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
     ) -> tuple[str, Step[Any, Any]]:
         if CURRENT.get():
             raise UsageError("Workflow code cannot use a Runtime. Await the step, or move this into a tool.")
@@ -231,7 +239,7 @@ class Runtime:
             raise UsageError(f"A run's id is printable text of 1 to {MAX_ID_LENGTH} characters.")
         await self._store.create(id, *lifecycle.creation(step, input, context, budget))
         if self._steps.setdefault((step.name, step.version), step) is not step:
-            self._exceptions[id] = step
+            self._own_steps[id] = step
         return id, step
 
     async def _advance(self, id: str, *, retry: bool = False) -> RunRow:
@@ -262,7 +270,7 @@ class Runtime:
             if row.cancelling and row.status not in ENDED and not row.owner:
                 row = await self._claim_and_drive(id, owned, False)
             if row.status in ENDED - {"failed"}:
-                self._exceptions.pop(id, None)
+                self._own_steps.pop(id, None)
             return row
         finally:
             del self._owned[id]
@@ -308,7 +316,7 @@ class Runtime:
             owned.driver.nudge()
 
     def _step_of(self, row: RunRow) -> Step[Any, Any] | None:
-        own = self._exceptions.get(row.id)
+        own = self._own_steps.get(row.id)
         return own if own and own.version == row.version else self._steps.get((row.workflow, row.version))
 
     def _view(self, row: RunRow) -> Run[Any]:

@@ -1,0 +1,29 @@
+"""The one-writer rule: which agents in a run may write."""
+
+from remit.controls.scope import Scope
+from remit.errors import UsageError
+
+
+def admit_writer(scope: Scope, *, holds_tool: bool) -> None:
+    """Called as an agent that holds a write tool starts, and again for every write.
+
+    A write by a workflow that an agent called as a tool is that agent's. It makes no second writer of an
+    agent above or below the run's writer, since one of the two is only handing work to the other.
+    """
+    if not scope.agents:
+        return  # the workflow's own code
+    name = scope.agents[-1]
+    if scope.writers is not None:
+        below = scope.path[len(scope.path) - scope.path[::-1].index(name) :]
+        if scope.writers.isdisjoint([name, *below]):
+            raise UsageError(f"{name} can write, but is not named in `writers`.")
+        return
+    run = scope.run
+    line, held = run.writer or (scope.agents, holds_tool)
+    if line[-1] == name or (holds_tool and not held and line[-1] in scope.agents):
+        run.writer = scope.agents, holds_tool or held
+    elif holds_tool or not (name in line or line[-1] in scope.agents):
+        raise UsageError(
+            f"{name} can write, but {line[-1]} is already this run's one writer. "
+            f"To allow both, use @workflow(writers=[{line[-1]!r}, {name!r}])."
+        )
