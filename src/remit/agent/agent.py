@@ -7,8 +7,10 @@ from typing import Any, Unpack, overload
 
 from typing_extensions import TypedDict, TypeVar
 
+from remit.agent.conversation import as_text
 from remit.agent.delegate import Delegate
-from remit.agent.loop import ToolLoop, as_text
+from remit.agent.dispatch import PLAN_TOOL, plan_spec
+from remit.agent.loop import ToolLoop
 from remit.controls.budget import Budget
 from remit.controls.scope import ReadOnly, Scope, current
 from remit.controls.signature import Signature, Untitled
@@ -29,8 +31,12 @@ class Options(TypedDict, total=False):
     tools: Iterable[Tool[..., Any] | Step[Any, Any]]
     input: Any
     examples: Iterable[tuple[Any, Any]]
+    require: Iterable[str | Tool[..., Any] | Step[Any, Any]]
     check: Callable[..., Any] | None
+    planning: bool
+    compact_after: int | None
     max_turns: int
+    max_repeats: int | None
     max_output_tokens: int
     max_depth: int
     budget: Budget | None
@@ -46,8 +52,12 @@ class Agent(Step[Any, Out]):
     - `input` is the type that the agent takes. As a sub-agent without one, it takes a `Brief`.
     - `output` is `str`, or any type that pydantic validates.
     - `examples` are pairs of an input and the right output, shown before the real input.
+    - `require` names tools that must have succeeded before an answer is accepted.
     - `check` is given the answer. It returns None or True to accept it, and otherwise False or what is
-      wrong, which the model is told. It may be async, call read tools and take a `Context`.
+      wrong, which the model is told. It may be async, call tools, and take `ctx` and `observations`.
+    - `planning` offers the model a tool in which to keep its own plan.
+    - Past `compact_after` tokens, the conversation goes on from a summary.
+    - `max_repeats` is how many turns in a row may find nothing new. None allows polling.
     - `settings` go to the model's provider as they are.
     """
 
@@ -55,8 +65,12 @@ class Agent(Step[Any, Out]):
     instructions: str | Callable[..., str]
     tools: tuple[Tool[..., Any] | Step[Any, Any], ...]
     examples: tuple[tuple[Any, Any], ...]
+    require: tuple[str, ...]
     check: Callable[..., Any] | None
+    planning: bool
+    compact_after: int | None
     max_turns: int
+    max_repeats: int | None
     max_output_tokens: int
     max_depth: int
     settings: Mapping[str, Any]
@@ -83,8 +97,12 @@ class Agent(Step[Any, Out]):
         input: Any = None,
         output: Any = str,
         examples: Iterable[tuple[Any, Any]] = (),
+        require: Iterable[str | Tool[..., Any] | Step[Any, Any]] = (),
         check: Callable[..., Any] | None = None,
+        planning: bool = False,
+        compact_after: int | None = None,
         max_turns: int = 20,
+        max_repeats: int | None = 3,
         max_output_tokens: int = 4096,
         max_depth: int = 1,
         budget: Budget | None = None,
@@ -108,6 +126,11 @@ class Agent(Step[Any, Out]):
         by_name = {each.name: each if isinstance(each, Tool) else Delegate(each) for each in tools}
         if len(by_name) < len(tools):
             raise UsageError(f"Two tools of {name} share a name: {', '.join(each.name for each in tools)}.")
+        required = tuple(each if isinstance(each, str) else each.name for each in require)
+        if unknown := set(required) - by_name.keys():
+            raise UsageError(f"{name} requires a result from {min(unknown)}. Add that to its tools.")
+        if planning and PLAN_TOOL in by_name:
+            raise UsageError(f"With planning=True, the name {PLAN_TOOL} is taken. Rename that tool.")
         shared: dict[str, Any] = {
             "name": name,
             "description": description,
@@ -120,7 +143,11 @@ class Agent(Step[Any, Out]):
             "instructions": instructions,
             "tools": tools,
             "examples": tuple(examples),
+            "require": required,
             "check": check,
+            "planning": planning,
+            "compact_after": compact_after,
+            "max_repeats": max_repeats,
             "max_turns": max_turns,
             "max_output_tokens": max_output_tokens,
             "max_depth": max_depth,
@@ -171,12 +198,15 @@ class Agent(Step[Any, Out]):
     @cached_property
     def _fixed_setup(self) -> dict[str, Any]:
         typed = self.output is not str
-        specs = [each.spec for each in self._callable.values()]
+        specs = [each.spec for each in self._callable.values()] + ([plan_spec()] if self.planning else [])
         return {
             "tools": [[spec.name, spec.description, spec.parameters] for spec in specs],
             "schema": self._codecs[1].adapter.json_schema(schema_generator=Untitled) if typed else None,
             "examples": [[as_text(input), as_text(output, quoted=typed)] for input, output in self.examples],
+            "require": list(self.require),
+            "compact_after": self.compact_after,
             "max_turns": self.max_turns,
+            "max_repeats": self.max_repeats,
             "max_depth": self.max_depth,
         }
 

@@ -1,21 +1,18 @@
 """The tool loop: one conversation, from its input to a checked answer or a named stop."""
 
-import asyncio
 import inspect
 import json
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from remit.agent.delegate import Delegate
+from remit.agent.conversation import Transcript, as_text
+from remit.agent.dispatch import Dispatcher
 from remit.agent.model_call import call_model
-from remit.controls import gate
 from remit.controls.scope import Scope
 from remit.controls.signature import Signature
-from remit.controls.tools import Proposal
-from remit.engine.values import explain, plain
-from remit.errors import Stopped, StopReason, ToolError
-from remit.journal.events import dumps
-from remit.models import Message, ModelRequest, Reply, ToolCall, ToolResult, ToolSpec, UserMessage
+from remit.engine.values import explain
+from remit.errors import Stopped, StopReason, ToolError, UsageError
+from remit.models import Reply, ToolResult, UserMessage
 
 if TYPE_CHECKING:
     from remit.agent.agent import Agent
@@ -23,12 +20,9 @@ if TYPE_CHECKING:
 MAX_CORRECTIONS = 2
 """How many bad turns in a row a model is told about. The next one stops the agent."""
 
-
-def as_text(value: Any, *, quoted: bool = False) -> str:
-    """A value as a model reads it: text as it is, the parts that its `__prompt__` returns, or JSON."""
-    if hasattr(value, "__prompt__") and not quoted:
-        return "\n\n".join(as_text(part) for part in value.__prompt__())
-    return value if isinstance(value, str) and not quoted else dumps(plain(value))
+SUMMARISE = (
+    "Call no tool now. Summarise what you have found and done so far, with every fact that you still need."
+)
 
 
 class BadTurn(Exception):
@@ -41,94 +35,93 @@ class BadTurn(Exception):
 
 class ToolLoop:
     def __init__(self, agent: "Agent[Any]", scope: Scope) -> None:
-        self.agent, self.scope, setup = agent, scope, scope.setup
-        self.messages: list[Message] = [UserMessage(setup["input"])]
-        self.tools = tuple(ToolSpec(*spec) for spec in setup["tools"])
-        self.examples = tuple((input, output) for input, output in setup["examples"])
-        self.callable = {
-            spec.name: agent._callable[spec.name] for spec in self.tools if spec.name in agent._callable
-        }
-        self.call_ids: set[str] = set()
-        self.observations: list[dict[str, Any]] = []
-        """The calls that succeeded. They are the partial work of an agent that stops."""
-        scope.partial = self.observations
+        self.agent, self.scope, self.setup = agent, scope, scope.setup
+        self.model = scope.run.pick_model(agent.name, agent.model)
+        self.transcript = Transcript(agent, self.setup, self.setup["input"])
+        self.tools = Dispatcher(scope, agent._callable)
+        self.seen: set[tuple[str, str, str]] = set()
+        self.bad_turns = self.idle_turns = 0
+        scope.partial = self.tools.observations
 
     async def run(self) -> Any:
-        agent, scope = self.agent, self.scope
-        model = scope.run.pick_model(agent.name, agent.model)
-        bad_turns = 0
-        for turn in range(scope.setup["max_turns"]):
-            reply = self._with_unique_ids(
-                await call_model(scope, model, self._request(turn), str(turn)), turn
-            )
-            self.messages.append(reply)
+        for turn in range(self.setup["max_turns"]):
+            await self._compact_if_long(turn)
+            request = self.transcript.request(self._missing())
+            reply = self.transcript.add(await call_model(self.scope, self.model, request, str(turn)))
             try:
                 if reply.stop == "refused":
-                    raise Stopped(
-                        StopReason.REFUSED, f"The model of {agent.name} refused. {reply.text}".strip()
-                    )
+                    raise self._stop(StopReason.REFUSED, f"was refused by its model. {reply.text}".strip())
                 if reply.stop == "cut_off":
                     raise BadTurn(
                         StopReason.CUT_OFF, "Your reply was cut off at the output limit. Be briefer."
                     )
                 if reply.calls:
-                    self.messages += await self._call_all(reply.calls)
+                    await self._act(reply)
                 elif reply.stop == "end":
                     return await self._answer(reply.text, turn)
-                bad_turns = 0
+                self.bad_turns = 0
             except BadTurn as bad:
-                bad_turns += 1
-                if bad_turns > MAX_CORRECTIONS:
-                    raise Stopped(
-                        bad.reason, f"{agent.name} gave {bad_turns} bad replies in a row: {bad}"
-                    ) from None
-                scope.note(f"Sent back: {bad}")
-                unrun = [
-                    ToolResult(call.id, call.name, f"Not run. {bad}", is_error=True) for call in reply.calls
-                ]
-                self.messages += unrun or [UserMessage(str(bad))]
-        raise Stopped(StopReason.TURN_LIMIT, f"{agent.name} has no answer after {turn + 1} turns, its limit.")
-
-    def _request(self, turn: int) -> ModelRequest:
-        return ModelRequest(
-            tuple(self.messages),
-            self.scope.setup["instructions"],
-            self.examples,
-            self.tools,
-            self.scope.setup["schema"],
-            max_output_tokens=self.agent.max_output_tokens,
-            settings=self.agent.settings,
-            agent=self.agent.name,
-            turn=turn,
+                self._correct(reply, bad)
+        raise self._stop(
+            StopReason.TURN_LIMIT, f"has no answer at its limit of {self.setup['max_turns']} turns."
         )
 
-    def _with_unique_ids(self, reply: Reply, turn: int) -> Reply:
-        calls = list(reply.calls)
-        for index, call in enumerate(calls):
-            if not call.id or call.id in self.call_ids:
-                calls[index] = replace(call, id=f"call_{turn}_{index}")
-            self.call_ids.add(calls[index].id)
-        return reply if tuple(calls) == reply.calls else replace(reply, calls=tuple(calls))
+    def _stop(self, reason: StopReason, what: str) -> Stopped:
+        gaps = [f"a result from {name}" for name in self._missing()]
+        to_do = self.tools.plan.to_do if self.tools.plan else []
+        return Stopped(reason, f"{self.agent.name} {what}", gaps=[*gaps, *to_do])
+
+    def _missing(self) -> tuple[str, ...]:
+        return tuple(name for name in self.setup["require"] if name not in self.tools.succeeded)
+
+    def _correct(self, reply: Reply, bad: BadTurn) -> None:
+        self.bad_turns += 1
+        if self.bad_turns > MAX_CORRECTIONS:
+            raise self._stop(bad.reason, f"gave {self.bad_turns} bad replies in a row: {bad}") from None
+        self.scope.note(f"Sent back: {bad}")
+        unrun = [ToolResult(call.id, call.name, f"Not run. {bad}", is_error=True) for call in reply.calls]
+        self.transcript.messages += unrun or [UserMessage(str(bad))]
+
+    async def _act(self, reply: Reply) -> None:
+        results = await self.tools.call_all(reply.calls)
+        known = len(self.seen)
+        for call, result in zip(reply.calls, results, strict=True):
+            self.seen.add((call.name, json.dumps(call.arguments, sort_keys=True), result.text))
+        self.idle_turns = 0 if len(self.seen) > known else self.idle_turns + 1
+        if (most := self.setup["max_repeats"]) is not None and self.idle_turns:
+            if self.idle_turns > most:
+                raise self._stop(
+                    StopReason.NO_PROGRESS, f"repeated itself {self.idle_turns} times with nothing new."
+                )
+            if self.idle_turns == most:
+                warning = (
+                    "You have made this call before, with the same result. Do something else, or answer."
+                )
+                results[-1] = replace(results[-1], text=f"{results[-1].text}\n\n{warning}")
+        self.transcript.messages += results
 
     async def _answer(self, text: str, turn: int) -> Any:
         if not text.strip():
             raise BadTurn(StopReason.UNFINISHED, "Your reply was empty. Call a tool or give your answer.")
-        answer = text if self.scope.setup["schema"] is None else self._parse(text)
+        if missing := self._missing():
+            raise BadTurn(
+                StopReason.INVALID_REPLY, f"Before you answer, get a result from {', '.join(missing)}."
+            )
+        answer = text if self.setup["schema"] is None else self._parse(text)
         if self.agent.check:
-            fault = await self._check(answer)
-            if fault := self.scope.run.execution.recorded(f"{self.scope.id}/check#{turn}", lambda: fault):
+            found = await self._check(answer)
+            if fault := self.scope.run.execution.recorded(f"{self.scope.id}/check#{turn}", lambda: found):
                 raise BadTurn(StopReason.INVALID_REPLY, f"Your answer was not accepted: {fault}")
         return answer
 
     def _parse(self, text: str) -> Any:
-        adapter, text = self.agent._codecs[1].adapter, text.strip()
+        text = text.strip()
         if text.startswith("```") and text.endswith("```"):
             text = text[3:-3].removeprefix("json").strip()
+        if text.isidentifier() and text not in ("true", "false", "null"):
+            text = json.dumps(text)  # models leave the quotes off a one-word answer
         try:
-            # A bare word is taken as a string, since models leave the quotes off a one-word answer.
-            return adapter.validate_json(
-                json.dumps(text) if text.isidentifier() and text not in ("true", "false", "null") else text
-            )
+            return self.agent._codecs[1].adapter.validate_json(text)
         except ValueError as error:
             problem = f"Your answer must be JSON that matches the schema: {explain(error)}"
             raise BadTurn(StopReason.INVALID_REPLY, problem) from None
@@ -138,70 +131,34 @@ class ToolLoop:
         signature = Signature(self.agent.check)
         name, *others = signature.parameters
         signature.context += [other for other in others if other in ("ctx", "context")]
+        values = {name: answer} | (
+            {"observations": self.tools.observations} if "observations" in others else {}
+        )
         try:
-            verdict = signature.bound({name: answer}, self.scope.run.context)()
+            verdict = signature.bound(values, self.scope.run.context)()
             verdict = await verdict if inspect.isawaitable(verdict) else verdict
-        except Stopped:
+        except (Stopped, UsageError):
             raise
         except (ToolError, ValueError, AssertionError) as error:
-            return str(error) or "it failed a check"
+            verdict = str(error)
         return "" if verdict is None or verdict is True else str(verdict or "it failed a check")
 
-    async def _call_all(self, calls: tuple[ToolCall, ...]) -> list[ToolResult]:
-        if len(calls) == 1:
-            return [await self._call(calls[0])]
-        tasks = [asyncio.create_task(self._call_or_stop(call)) for call in calls]
-        try:
-            results = await asyncio.gather(*tasks)
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
-        for result in results:
-            if isinstance(result, Stopped):
-                raise result
-        return [result for result in results if isinstance(result, ToolResult)]
-
-    async def _call_or_stop(self, call: ToolCall) -> ToolResult | Stopped:
-        """A limit on one call leaves the others in its turn to finish."""
-        try:
-            return await self._call(call)
-        except Stopped as stop:
-            return stop
-
-    async def _call(self, call: ToolCall) -> ToolResult:
-        target = self.callable.get(call.name)
-        arguments = call.arguments if isinstance(call.arguments, str) else dumps(call.arguments)
-        try:
-            if target is None:
-                self.scope.note(f"Refused {call.name}: it is not one of this agent's tools.")
-                raise ToolError(
-                    f"You have no tool named {call.name}. Yours: {', '.join(self.callable) or 'none'}."
-                )
-            if isinstance(target, Delegate):
-                value, remark = await self._delegate(target, arguments), None
-            else:
-                result = await gate.call(
-                    self.scope, self._validated(Proposal, target, arguments), by_model=True
-                )
-                value, remark = result.get("value", gate.NO_RESULT), result.get("remark")
-        except ToolError as refusal:
-            return ToolResult(call.id, call.name, str(refusal), is_error=True)
-        self.observations.append({"tool": call.name, "arguments": call.arguments, "result": value})
-        text = value if isinstance(value, str) else dumps(value)
-        return ToolResult(call.id, call.name, f"{text}\n\n{remark}" if remark else text)
-
-    def _validated(self, read: Any, target: Any, arguments: str) -> Any:
-        try:
-            return read(target, arguments or "{}")
-        except ToolError as refusal:
-            self.scope.note(f"Refused: {refusal}")
-            raise
-
-    async def _delegate(self, delegate: Delegate, arguments: str) -> Any:
-        try:
-            return plain(await delegate.step(self._validated(Delegate.input_from, delegate, arguments)))
-        except Stopped as stop:
-            report = {"stopped": stop.reason, "why": stop.message, "partial": stop.partial, "gaps": stop.gaps}
-            self.observations.append({"tool": delegate.name, **plain(report)})
-            raise ToolError(f"{delegate.name} did not finish: {as_text(report)}") from None
+    async def _compact_if_long(self, turn: int) -> None:
+        """Go on in a new conversation, from a summary. The plan and the writes are carried over by code."""
+        old, limit = self.transcript, self.setup["compact_after"]
+        if limit is None or old.tokens <= limit or old.turns < 2:
+            return
+        old.messages.append(UserMessage(SUMMARISE))
+        request = replace(old.request(), output_schema=None)
+        reply = await call_model(self.scope, self.model, request, f"summary before {turn}")
+        usable = reply.stop in ("end", "cut_off") and reply.text.strip() and not reply.calls
+        parts = {
+            "Your summary of the work so far": reply.text if usable else None,
+            "Your latest results": None if usable else self.tools.observations[-3:],
+            "Your plan": self.tools.plan,
+            "These have already been done": self.tools.writes,
+        }
+        carried = [f"{title}: {as_text(part)}" for title, part in parts.items() if part]
+        self.transcript = Transcript(self.agent, self.setup, "\n\n".join([self.setup["input"], *carried]))
+        self.seen.clear()  # what the summary dropped may be looked up again
+        self.scope.note(f"Compacted a conversation of {old.tokens:,} tokens.")

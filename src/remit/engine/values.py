@@ -82,7 +82,10 @@ def plain(value: Any) -> Any:
 
 
 def digest(*values: Any) -> str:
-    """A hash that equal values share in every process: 740 and 740.00, or a set in any order."""
+    """A hash that equal values share in every process: 740 and 740.00, or a set in any order.
+
+    It leaves out dataclass fields marked `metadata={"wording": True}`, so that editing those is not drift.
+    """
     return blake2b(json.dumps(_canonical(values)).encode(), digest_size=12).hexdigest()
 
 
@@ -112,7 +115,8 @@ def _canonical(value: Any) -> Any:
     if isinstance(value, BaseModel):
         return _canonical(dict(value))
     if dataclasses.is_dataclass(value):
-        return _canonical({field.name: getattr(value, field.name) for field in dataclasses.fields(value)})
+        fields = [field.name for field in dataclasses.fields(value) if not field.metadata.get("wording")]
+        return _canonical({name: getattr(value, name) for name in fields})
     try:
         return to_jsonable_python(value, bytes_mode="base64")
     except ValueError:

@@ -1,0 +1,119 @@
+"""Running the calls of a model's turn. Each gets exactly one result, a refused one too."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from remit.agent.conversation import as_text
+from remit.agent.delegate import Delegate
+from remit.controls import gate
+from remit.controls.scope import Scope
+from remit.controls.signature import Untitled
+from remit.controls.tools import Proposal, Tool
+from remit.engine.values import explain, plain
+from remit.errors import Stopped, ToolError
+from remit.journal.events import dumps
+from remit.models import ToolCall, ToolResult, ToolSpec
+
+PLAN_TOOL = "update_plan"
+
+
+class OwnPlan(BaseModel, extra="forbid"):
+    done: list[str] = Field(max_length=100)
+    to_do: list[str] = Field(max_length=100)
+
+
+def plan_spec() -> ToolSpec:
+    description = "Write down your whole plan, and again whenever you finish a step or change your mind."
+    return ToolSpec(PLAN_TOOL, description, OwnPlan.model_json_schema(schema_generator=Untitled))
+
+
+class Dispatcher:
+    def __init__(self, scope: Scope, tools: dict[str, Tool[..., Any] | Delegate]) -> None:
+        self._scope = scope
+        offered = [name for name, *_ in scope.setup["tools"]]
+        self._tools = {name: tools[name] for name in offered if name in tools}
+        self._plans = PLAN_TOOL in offered and PLAN_TOOL not in tools
+        self.plan: OwnPlan | None = None
+        self.succeeded: set[str] = set()
+        self.writes: list[dict[str, Any]] = []
+        self.observations: list[dict[str, Any]] = []
+        """What the calls found. It is the partial work of an agent that stops."""
+
+    async def call_all(self, calls: tuple[ToolCall, ...]) -> list[ToolResult]:
+        if len(calls) == 1:
+            return [await self._call(calls[0])]
+        tasks = [asyncio.create_task(self._call_or_stop(call)) for call in calls]
+        try:
+            results = await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+        for result in results:
+            if isinstance(result, Stopped):
+                raise result
+        return [result for result in results if isinstance(result, ToolResult)]
+
+    async def _call_or_stop(self, call: ToolCall) -> ToolResult | Stopped:
+        """A limit on one call leaves the others in its turn to finish."""
+        try:
+            return await self._call(call)
+        except Stopped as stop:
+            return stop
+
+    async def _call(self, call: ToolCall) -> ToolResult:
+        target = self._tools.get(call.name)
+        arguments = (call.arguments or "{}") if isinstance(call.arguments, str) else dumps(call.arguments)
+        try:
+            if call.name == PLAN_TOOL and self._plans:
+                return ToolResult(call.id, call.name, self._keep_plan(arguments))
+            if target is None:
+                self._scope.note(f"Refused {call.name}: it is not one of this agent's tools.")
+                raise ToolError(
+                    f"You have no tool named {call.name}. Yours: {', '.join(self._tools) or 'none'}."
+                )
+            if isinstance(target, Delegate):
+                value, remark = (
+                    await self._delegate(target, self._valid(lambda: target.input_from(arguments))),
+                    None,
+                )
+            else:
+                result = await gate.call(
+                    self._scope, self._valid(lambda: Proposal(target, arguments)), by_model=True
+                )
+                value, remark = result.get("value", gate.NO_RESULT), result.get("remark")
+        except ToolError as refusal:
+            return ToolResult(call.id, call.name, str(refusal), is_error=True)
+        self.succeeded.add(call.name)
+        self.observations.append({"tool": call.name, "arguments": call.arguments, "result": value})
+        if isinstance(target, Tool) and target.writes:
+            self.writes.append(self.observations[-1])
+        text = value if isinstance(value, str) else dumps(value)
+        return ToolResult(call.id, call.name, f"{text}\n\n{remark}" if remark else text)
+
+    def _valid(self, read: Callable[[], Any]) -> Any:
+        try:
+            return read()
+        except ToolError as refusal:
+            self._scope.note(f"Refused: {refusal}")
+            raise
+
+    async def _delegate(self, delegate: Delegate, input: Any) -> Any:
+        try:
+            return plain(await delegate.step(input))
+        except Stopped as stop:
+            report = {"stopped": stop.reason, "why": stop.message, "partial": stop.partial, "gaps": stop.gaps}
+            self.observations.append({"tool": delegate.name, **plain(report)})
+            raise ToolError(f"{delegate.name} did not finish: {as_text(report)}") from None
+
+    def _keep_plan(self, arguments: str) -> str:
+        try:
+            plan = self.plan = OwnPlan.model_validate_json(arguments)
+        except ValueError as error:
+            raise ToolError(f"Invalid arguments for {PLAN_TOOL}: {explain(error)}") from None
+        steps = [*(f"{step} (done)" for step in plan.done), *plan.to_do]
+        self._scope.note(f"Plan: {'; '.join(steps)}", source=f"model {self._scope.name}")
+        return "Noted."
