@@ -72,6 +72,7 @@ class StopReason(StrEnum):
     TURN_LIMIT = "turn_limit"
     DEPTH_LIMIT = "depth_limit"
     ROUND_LIMIT = "round_limit"
+    TASK_LIMIT = "task_limit"
     INVALID_REPLY = "invalid_reply"
     CUT_OFF = "cut_off"
     REFUSED = "refused"
@@ -105,6 +106,12 @@ class Stopped(RemitError):
 
     def __str__(self) -> str:
         return self.message
+
+    @property
+    def from_outer_budget(self) -> bool:
+        """Whether the spent budget encloses the code that is asking, and not only a step that it called."""
+        encloses = vars(self).get("_encloses", bool)
+        return encloses() or (isinstance(self.__cause__, Stopped) and self.__cause__.from_outer_budget)
 
 
 class Rejected(ToolError, Stopped):

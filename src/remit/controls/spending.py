@@ -8,7 +8,7 @@ from typing import Protocol
 
 from remit.controls.budget import REASONS, TIME, Account, Amounts, amount, charge, show
 from remit.controls.requests import put
-from remit.controls.scope import Scope
+from remit.controls.scope import CURRENT, Scope
 from remit.errors import Stopped, UsageError
 from remit.models.usage import Usage
 
@@ -139,6 +139,7 @@ async def _spent(scope: Scope, account: Account, dimension: str, need: Amounts) 
         left = show(dimension, max(account.left(dimension, 0), 0))
         message += f" {left} remain, and the next call could take {show(dimension, need[dimension])}."
     stop = Stopped(REASONS[dimension], message)
+    vars(stop)["_encloses"] = lambda: account in getattr(CURRENT.get(), "accounts", ())
     run.report(stop, scope, repeat=dimension in account.reported)
     account.reported.add(dimension)
     async with account.raising:

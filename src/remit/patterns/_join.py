@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Generic, Literal, TypeVar
 
-from remit import Step, Stopped, StopReason, UsageError, escalate, keep, note, scope
-from remit.patterns._shared import says, together
+from remit import Step, Stopped, StopReason, escalate, keep, note, scope
+from remit.patterns._shared import cancel_all, outcome, says, stopped, together
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -62,25 +62,23 @@ class Branch:
 class _Problem:
     kind: str
     message: str
-    reason: StopReason = StopReason.JOIN_FAILED
+    spent: Stopped | None = None
+    """The stop, if it was a budget's."""
 
 
+@dataclass
 class Join:
-    def __init__(
-        self,
-        work: dict[Any, tuple[Branch, Any]],
-        policies: dict[str, list[Action]],
-        timeout: float,
-        conflict: Callable[[dict[Any, Any]], str | None] | None,
-        quorum: int,
-        max_concurrency: int,
-    ) -> None:
-        self.work, self.policies, self.timeout = work, policies, timeout
-        self.find_conflict, self.quorum, self.max_concurrency = conflict, quorum, max_concurrency
-        self.results: dict[Any, Any] = {}
-        self.problems: dict[Any, _Problem] = {}
-        """By branch. A conflict belongs to no one branch, and has the key None."""
-        self.used: dict[tuple[Any, str], int] = {}
+    work: dict[Any, tuple[Branch, Any]]
+    timeout: float
+    policies: dict[str, list[Action]] = field(default_factory=dict)
+    """Only for required branches."""
+    find_conflict: Callable[[dict[Any, Any]], str | None] | None = None
+    quorum: int = 0
+    max_concurrency: int = 16
+    results: dict[Any, Any] = field(default_factory=dict)
+    problems: dict[Any, _Problem] = field(default_factory=dict)
+    """By branch. A conflict belongs to no one branch, and has the key None."""
+    used: dict[tuple[Any, str], int] = field(default_factory=dict)
 
     async def run(self) -> Joined[Any, Any]:
         keep(Joined(self.results))
@@ -106,9 +104,7 @@ class Join:
         branch, input = self.work[key]
         self.results.pop(key, None)
         while True:
-            async with AsyncExitStack() as stack:
-                if again:
-                    await stack.enter_async_context(scope(f"{key}, again", reuse_writes=True))
+            async with scope(f"{key}, again", reuse_writes=True) if again else nullcontext():
                 answer = await self._try(
                     key, branch, input if branch.task is None else Task(input, branch.task)
                 )
@@ -123,25 +119,17 @@ class Join:
             again = True
 
     async def _try(self, key: Any, branch: Branch, input: Any) -> Any:
-        task, timeout = asyncio.create_task(branch.step(input)), branch.timeout or self.timeout
+        task, timeout = asyncio.create_task(outcome(branch.step, input)), branch.timeout or self.timeout
         try:
             while not (await asyncio.wait([task], timeout=timeout))[0]:
                 if branch.optional or not self._take(key, "timed out", "wait"):
                     return _Problem("timed out", f"timed out after {timeout:g} seconds")
                 note(f"{key} is late. Waiting another {timeout:g} seconds.")
             answer = task.result()
-        except UsageError:
-            raise
-        except Exception as error:
-            spent = (
-                error.reason
-                if isinstance(error, Stopped) and error.reason.is_budget
-                else StopReason.JOIN_FAILED
-            )
-            return _Problem("failed", f"failed: {str(error) or type(error).__name__}", spent)
         finally:
-            task.cancel()
-            await asyncio.gather(task, return_exceptions=True)
+            await cancel_all([task])
+        if isinstance(answer, Stopped):
+            return _Problem("failed", f"failed: {answer}", answer if answer.reason.is_budget else None)
         if isinstance(answer, Unknown) or says(answer, "unknown"):
             return _Problem("unknown", f"cannot tell: {getattr(answer, 'unknown', 'no reason given')}")
         return answer
@@ -176,13 +164,10 @@ class Join:
             )
             if decision.choice != "stop":
                 return decision.choice
-        reasons = {self.problems[key].reason for key in keys}
-        raise Stopped(
-            reasons.pop() if len(reasons) == 1 else StopReason.JOIN_FAILED,
-            f"The join failed. {summary}",
-            partial=self._joined(),
-            gaps=[str(key) for key in self.work if key in self.problems],
-        )
+        spent = next(filter(None, (self.problems[key].spent for key in keys)), None)
+        gaps = [str(key) for key in self.work if key in self.problems]
+        reason = spent.reason if spent else StopReason.JOIN_FAILED
+        raise stopped(reason, f"The join failed. {summary}", self._joined(), gaps, spent)
 
     def _joined(self) -> Joined[Any, Any]:
         results = {key: self.results[key] for key in self.work if key in self.results}

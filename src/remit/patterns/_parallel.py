@@ -87,7 +87,7 @@ def parallel(
             if named
             else {i: (fixed[0], x) for i, x in enumerate(input)}
         )
-        return await Join(work, policies, timeout, conflict, quorum or 0, max_concurrency).run()
+        return await Join(work, timeout, policies, conflict, quorum or 0, max_concurrency).run()
 
     parts = [each.step for each in fixed.values()]
     key, value = str if named else int, any_of(step.output for step in parts)

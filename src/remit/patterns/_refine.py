@@ -1,13 +1,13 @@
 """A draft is checked by code, then by a critic, and rewritten until it passes."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypeVar, Unpack, overload
 
 from pydantic import StrictBool
 
 from remit import Budget, Step, StepLike, Stopped, StopReason, UsageError, escalate, keep, note, scope
-from remit.patterns._shared import Check, Named, Writers, at_least, expects, fault, role, source
+from remit.patterns._shared import WORDING, Check, Named, Writers, at_least, expects, fault, role, source
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -45,7 +45,7 @@ class Review(Generic[A, B]):
     """What the critic is given: the facts, the rules, the earlier attempts and the draft to judge."""
 
     input: A
-    rules: str
+    rules: str = field(metadata=WORDING)
     attempts: tuple[Attempt, ...]
     draft: B
 

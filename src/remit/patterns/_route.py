@@ -3,10 +3,10 @@
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, Literal, TypeVar, Unpack, overload
+from typing import Any, Generic, TypeVar, Unpack, overload
 
 from remit import Agent, Budget, Step, StepLike, Stopped, StopReason, UsageError, escalate, keep, note
-from remit.patterns._shared import Named, any_of, at_least, declares, input_of, role, says, source
+from remit.patterns._shared import Named, any_of, at_least, declares, input_of, one_of, role, says, source
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -59,8 +59,7 @@ def rules(tests: Mapping[str, Iterable[str] | Callable[[Any], object]]) -> Step[
     def match(input: Any) -> list[str]:
         return [name for name, check in checks.items() if check(input)]
 
-    names: Any = tuple(tests)
-    return Step(match, name="rules", output=list[Literal[names]])  # type: ignore[valid-type]
+    return Step(match, name="rules", output=list[one_of(tests)])  # type: ignore[misc]
 
 
 class Options(Named, total=False):
@@ -108,8 +107,7 @@ def route(
             )
 
     def classifiers_for(names: Iterable[str]) -> list[Step[Any, Any]]:
-        options: Any = (*names, UNCLEAR)
-        return [role(step, "classifier", gives=Literal[options]) for step in given]
+        return [role(step, "classifier", gives=one_of([*names, UNCLEAR])) for step in given]
 
     first = classifiers_for(specialists)
 
@@ -139,7 +137,7 @@ async def _choose(classifiers: list[Step[Any, Any]], input: Any, names: list[str
         try:
             answer = await classifier(input)
         except Stopped as stop:
-            if stop.reason.is_budget:
+            if stop.from_outer_budget:
                 raise
             answer = Choice(None, reason=str(stop))
         listed = answer if isinstance(answer, list | tuple) else [answer]

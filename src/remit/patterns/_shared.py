@@ -2,14 +2,16 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Any, TypedDict, Union, get_origin
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, TypedDict, Union, get_origin
 
-from remit import Agent, Budget, Step, StepLike, Stopped, ToolError, UsageError
+from remit import Agent, Budget, Step, StepLike, Stopped, StopReason, ToolError, UsageError, note
 
 Check = Callable[..., Any]
 """Returns None or True to pass. To fail, it returns False or what is wrong, or raises `ValueError`."""
 
+Team = Mapping[str, StepLike[Any, Any]] | Iterable[StepLike[Any, Any]]
 Writers = Sequence[str | Step[Any, Any]] | None
 
 
@@ -18,6 +20,12 @@ class Named(TypedDict, total=False):
 
     name: str
     budget: Budget | None
+
+
+WORDING = {"wording": True}
+"""Marks a field that only words a prompt, so that it can be edited while runs wait."""
+
+MAX_CORRECTIONS = 2
 
 
 async def fault(check: Check, value: Any, input: Any = None) -> str | None:
@@ -47,15 +55,79 @@ def role(
     cast = Step.of(step)
     if takes:
         expects(cast, duty, takes)
-    if cast.writes and cast.name not in [
-        each if isinstance(each, str) else each.name for each in writers or ()
-    ]:
+    if cast.writes and cast.name not in names_of(writers):
         raise UsageError(
             f"The {duty} {cast.name} holds a write tool, but a {duty} is read-only. "
             f"Take the tool away, or pass writers=[{cast.name!r}] to the pattern."
         )
     typed = {"output": gives} if gives and isinstance(cast, Agent) and cast.output is str else {}
     return cast.replace(read_only=cast.read_only or "unless_named", **typed)
+
+
+def names_of(writers: Writers) -> list[str]:
+    return [each if isinstance(each, str) else each.name for each in writers or ()]
+
+
+def team(steps: Team, duty: str) -> dict[str, Step[Any, Any]]:
+    """Steps by name: a mapping's keys, or else their own."""
+    pairs = (
+        list(steps.items()) if isinstance(steps, Mapping) else [(Step.of(step).name, step) for step in steps]
+    )
+    if not pairs or len(dict(pairs)) < len(pairs):
+        raise UsageError(f"Give at least one {duty}, and each a name of its own. A dict can name them.")
+    return {name: Step.of(step) for name, step in pairs}
+
+
+def roster(descriptions: Mapping[str, str]) -> str:
+    return "\n".join(f"- {name}: {text}".removesuffix(": ") for name, text in descriptions.items())
+
+
+def one_of(names: Iterable[str]) -> Any:
+    """The type that holds a model to these names."""
+    return Literal[tuple(names)]
+
+
+def same_words(text: str) -> str:
+    return " ".join(text.casefold().split()).rstrip(".!?")
+
+
+async def outcome(step: Callable[[Any], Awaitable[Any]], input: Any) -> Any:
+    """What a step returns, or a `Stopped` that says why it did not. A mistake in composing is raised."""
+    try:
+        return await step(input)
+    except Stopped as stop:
+        return stop
+    except UsageError:
+        raise
+    except Exception as error:
+        failure = Stopped(StopReason.STEP_FAILED, str(error) or type(error).__name__)
+        failure.__cause__ = error
+        return failure
+
+
+async def corrected(step: Step[Any, Any], packet: Any, fault_in: Callable[[Any], str | None]) -> Any:
+    """Ask a step until its answer has no fault, telling it each in the packet's `problem`."""
+    for _ in range(MAX_CORRECTIONS + 1):
+        answer = await step(packet)
+        if not (problem := fault_in(answer)):
+            return answer
+        note(f"Sent back to {step.name}: {problem}")
+        packet = replace(packet, problem=problem)
+    raise Stopped(
+        StopReason.INVALID_REPLY, f"{step.name} gave {MAX_CORRECTIONS + 1} bad answers in a row: {problem}"
+    )
+
+
+def correction(problem: str | None) -> list[str]:
+    return [f"Your last answer was not accepted: {problem}"] if problem else []
+
+
+def stopped(
+    reason: StopReason, message: str, partial: Any, gaps: Iterable[str], cause: Stopped | None
+) -> Stopped:
+    stop = Stopped(reason, message, partial=partial, gaps=gaps)
+    stop.__cause__ = cause
+    return stop
 
 
 def expects(step: Step[Any, Any], duty: str, packet: type) -> None:
@@ -80,10 +152,20 @@ async def together(jobs: Sequence[Callable[[], Awaitable[Any]]], limit: int) -> 
     try:
         await asyncio.gather(*lanes)
     finally:
-        for task in lanes:
-            task.cancel()
-        await asyncio.gather(*lanes, return_exceptions=True)
+        await cancel_all(lanes)
     return results
+
+
+async def cancel_all(tasks: Collection[asyncio.Task[Any]]) -> None:
+    """Returns once they have ended, which is after any write that they began has settled."""
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def is_final(stop: Stopped) -> bool:
+    """Whether trying again is pointless, or would go against a model's refusal or a person's decision."""
+    return stop.from_outer_budget or stop.reason in (StopReason.REFUSED, StopReason.REJECTED)
 
 
 def source(step: Step[Any, Any]) -> str:

@@ -1,0 +1,211 @@
+"""A model plans, and code carries the plan out."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, TypeVar, Unpack, overload
+
+from remit import Budget, Step, StepLike, Stopped, StopReason, UsageError, ask, escalate, keep, note, scope
+from remit.patterns._plan_shape import Assignment, Plan, Planning, PlanStep, Results, plan_fault
+from remit.patterns._shared import (
+    Check,
+    Named,
+    Team,
+    Writers,
+    at_least,
+    cancel_all,
+    corrected,
+    expects,
+    fault,
+    is_final,
+    outcome,
+    role,
+    source,
+    stopped,
+    team,
+)
+
+B = TypeVar("B")
+
+
+class Options(Named, total=False):
+    gates: Mapping[str, Check] | None
+    approve: bool
+    max_steps: int
+    max_retries: int
+    max_replans: int
+    writers: Writers
+
+
+@overload
+def plan(
+    planner: StepLike[Planning, Any] | Plan, workers: Team, **options: Unpack[Options]
+) -> Step[Any, dict[str, Any]]: ...
+@overload
+def plan(
+    planner: StepLike[Planning, Any] | Plan,
+    workers: Team,
+    synthesise: Callable[[Results], Awaitable[B]],
+    **options: Unpack[Options],
+) -> Step[Any, B]: ...
+@overload
+def plan(
+    planner: StepLike[Planning, Any] | Plan,
+    workers: Team,
+    synthesise: Callable[[Results], B],
+    **options: Unpack[Options],
+) -> Step[Any, B]: ...
+def plan(
+    planner: StepLike[Planning, Any] | Plan,
+    workers: Team,
+    synthesise: StepLike[Results, Any] | None = None,
+    *,
+    gates: Mapping[str, Check] | None = None,
+    approve: bool = False,
+    max_steps: int = 10,
+    max_retries: int = 1,
+    max_replans: int = 2,
+    writers: Writers = None,
+    name: str = "plan",
+    budget: Budget | None = None,
+) -> Step[Any, Any]:
+    """Run a valid plan's steps, each as soon as those that it depends on are done.
+
+    `planner` returns a `Plan`, or is a fixed one in whose briefs `{input}` stands for the input. `gates` has
+    a check for each worker's artifacts. A step that fails is retried alone, and then the rest is replanned.
+    With `approve`, a person approves or edits every plan first. The output is what `synthesise` makes of the
+    `Results`, or else the results by step id, which are also the partial work.
+    """
+    crew = {
+        k: role(w, "worker", takes=Assignment, writers=writers) for k, w in team(workers, "worker").items()
+    }
+    at_least(1, max_steps=max_steps)
+    at_least(0, max_retries=max_retries, max_replans=max_replans)
+    if unknown := set(gates or ()) - crew.keys():
+        raise UsageError(f"There is a gate for {min(unknown)!r}, but the workers are: {', '.join(crew)}.")
+    if isinstance(planner, Plan) and (problem := plan_fault(planner, crew, max_steps, {})):
+        raise UsageError(problem)
+    author = planner if isinstance(planner, Plan) else role(planner, "planner", takes=Planning, gives=Plan)
+    last = Step.of(synthesise) if synthesise else None
+    if last:
+        expects(last, "synthesiser", Results)
+    descriptions = {key: worker.description for key, worker in crew.items()}
+
+    async def draw_up(input: Any, work: _Work) -> Plan:
+        check = partial(
+            plan_fault,
+            workers=crew,
+            max_steps=max_steps,
+            done=work.done,
+            may_be_empty=bool(work.done and not work.failures),
+        )
+        if isinstance(author, Plan):
+            made = Plan([replace(s, brief=s.brief.replace("{input}", str(input))) for s in author.steps])
+        else:
+            failures = {id: str(stop) for id, stop in work.failures.items()}
+            made = await corrected(
+                author, Planning(input, descriptions, max_steps, dict(work.results), failures), check
+            )
+        outline = "; ".join(f"{step.id} by {step.worker}" for step in made.steps) or "nothing more"
+        note(
+            f"Plan: {outline}.",
+            source="template" if isinstance(author, Plan) else source(author),
+            steps=made.steps,
+        )
+        return await _approved(made, check) if approve and made.steps else made
+
+    async def run(input: Any) -> Any:
+        work = _Work(crew, gates or {}, max_retries)
+        keep(work.results)
+        for replans_left in reversed(range(1 if isinstance(author, Plan) else max_replans + 1)):
+            try:
+                made = await draw_up(input, work)
+            except Stopped as stop:
+                raise work.stop(stop) from stop
+            await work.carry_out(made, may_replan=replans_left > 0)
+            if any(stop.from_outer_budget for stop in work.failures.values()) or not (
+                work.failures or work.paused
+            ):
+                break
+        if failures := sorted(work.failures.values(), key=lambda stop: not stop.from_outer_budget):
+            raise work.stop(failures[0])
+        try:
+            return await last(Results(input, work.results)) if last else work.results
+        except Stopped as stop:
+            raise work.stop(stop) from stop
+
+    parts = [step for step in (author, *crew.values(), last) if isinstance(step, Step)]
+    output = last.output if last else dict[str, Any]
+    return Step(run, name=name, kind="plan", output=output, budget=budget, writers=writers, parts=parts)
+
+
+async def _approved(made: Plan, check: Check) -> Plan:
+    facts: dict[str, Any] = {"plan": made}
+    while (
+        decision := await escalate("Carry out this plan?", ["approve", "edit", "reject"], facts=facts)
+    ).choice == "edit":
+        edited = await ask("What should the plan be?", Plan)
+        if not (problem := check(edited)):
+            note("The plan was edited.", source=decision.by, steps=edited.steps)
+            return edited
+        facts["refused"] = f"The edit was refused: {problem}"
+    if decision.choice == "reject":
+        raise Stopped(StopReason.REJECTED, f"{decision.by} rejected the plan. {decision.note}".strip())
+    return made
+
+
+@dataclass
+class _Work:
+    crew: dict[str, Step[Any, Any]]
+    gates: Mapping[str, Check]
+    max_retries: int
+    results: dict[str, Any] = field(default_factory=dict)
+    done: dict[str, PlanStep] = field(default_factory=dict)
+    failures: dict[str, Stopped] = field(default_factory=dict)
+    steps: list[PlanStep] = field(default_factory=list)
+    paused: bool = False
+    """A step marked for replanning is done, so no more start."""
+
+    async def carry_out(self, made: Plan, may_replan: bool) -> None:
+        again = bool(self.steps)
+        self.steps, self.failures, self.paused = made.steps, {}, False
+        waiting = [step for step in made.steps if step.id not in self.done]
+        running: set[asyncio.Task[None]] = set()
+        try:
+            while True:
+                for step in [s for s in waiting if not self.paused and self.done.keys() >= set(s.depends_on)]:
+                    waiting.remove(step)
+                    running.add(asyncio.create_task(self._run(step, may_replan, again)))
+                if not running:
+                    return
+                finished, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+                for task in finished:
+                    task.result()
+        finally:
+            await cancel_all(running)
+
+    async def _run(self, step: PlanStep, may_replan: bool, again: bool) -> None:
+        task = Assignment(step.brief, {id: self.results[id] for id in step.depends_on})
+        for tries in range(self.max_retries + 1):
+            async with scope(step.id, reuse_writes=again or tries > 0):
+                artifact = await outcome(partial(self._gated, step.worker), task)
+            if not isinstance(artifact, Stopped):
+                self.results[step.id], self.done[step.id] = artifact, step
+                self.paused |= step.replan_after and may_replan
+                return
+            note(f"{step.id} failed: {artifact}")
+            if is_final(artifact):
+                break
+            task = replace(task, problem=str(artifact))
+        self.failures[step.id] = artifact
+
+    async def _gated(self, worker: str, task: Assignment) -> Any:
+        artifact = await self.crew[worker](task)
+        if worker in self.gates and (problem := await fault(self.gates[worker], artifact, task)):
+            raise Stopped(StopReason.GATE_FAILED, problem)
+        return artifact
+
+    def stop(self, cause: Stopped) -> Stopped:
+        gaps = [step.id for step in self.steps if step.id not in self.done]
+        return stopped(cause.reason, f"The plan did not finish. {cause}", self.results, gaps, cause)
