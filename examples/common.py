@@ -1,0 +1,39 @@
+"""Runs an example: `python examples/NAME.py [MODEL]`."""
+
+import asyncio
+import sys
+
+from remit import Runtime
+
+MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+
+
+def print_trace(node, depth=0):
+    for child in node.children:
+        said = (
+            child.message if child.kind in ("note", "limit") else f"{child.kind} {child.name}: {child.status}"
+        )
+        if child.kind != "model":
+            print("  " * depth + ascii(said)[1:-1])  # a model's text must not reach the terminal as commands
+        print_trace(child, depth + 1)
+
+
+def outcome(run):
+    if run.status == "waiting":
+        return f"waiting: {run.requests[0].message!r}"
+    if run.stop:
+        return f"stopped ({run.stop.reason}): {run.stop.message!r}"
+    return f"{run.status}: {run.error or run.output!r}"
+
+
+async def run_once(flow, input, model):
+    async with Runtime(":memory:", models=model) as runtime:
+        run = await runtime.run(flow, input)
+        print_trace(await runtime.trace(run.id))
+    print(f"\n{outcome(run)}\n{run.usage.model_calls} model calls, {run.usage.tokens:,} tokens")
+    return run
+
+
+def main(flow, input):
+    run = asyncio.run(run_once(flow, input, sys.argv[1] if sys.argv[1:] else None))
+    sys.exit(run.status not in ("done", "waiting"))
