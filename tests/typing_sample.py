@@ -42,6 +42,10 @@ def total(invoice: Invoice) -> Decimal:
     return invoice.total
 
 
+def is_small(invoice: Invoice) -> bool:
+    return invoice.total < 500
+
+
 async def draft(revision: Revision[str]) -> Invoice:
     return Invoice(total=Decimal(1))
 
@@ -55,9 +59,9 @@ async def sample() -> None:
     await refund("A-1", "five")  # type: ignore[arg-type]
     assert_type(await writer("x"), str)
     assert_type(await chain(writer, reader, total)("x"), Decimal)
-    assert_type(await chain(reader, gate(lambda invoice: True), total)("x"), Decimal)
-    assert_type(await chain(count, gate(lambda number: True))("x"), int)
-    chain(count, total)  # type: ignore[misc]
+    assert_type(await chain(reader, gate(is_small), total)("x"), Decimal)
+    assert_type(await chain(reader, gate(is_small))("x"), Invoice)
+    chain(count, total)  # type: ignore[arg-type]
     assert_type(await route(writer, {"a": reader, "b": reader})("x"), Invoice)
     assert_type((await parallel(count)(["x"]))[0], int)
     assert_type(await refine(draft, writer)("x"), Invoice)

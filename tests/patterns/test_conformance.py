@@ -1,4 +1,4 @@
-"""One suite for all ten patterns: each nested in each, around an approval, under crashes and tight budgets."""
+"""One suite for all ten patterns: nested, around an approval, under crashes and under tight budgets."""
 
 import itertools
 
@@ -30,7 +30,7 @@ from remit.testing import Call, ScriptedModel
 
 
 class World:
-    """Builds the patterns. Each has model calls of its own, and runs `inner` once in the role that it offers."""
+    """Builds the patterns. Each has model calls of its own, and runs `inner` once in one of its roles."""
 
     def __init__(self):
         self.calls, self.effects = 0, []

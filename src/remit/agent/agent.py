@@ -44,7 +44,7 @@ class Options(TypedDict, total=False):
     settings: Mapping[str, Any] | None
 
 
-class Agent(Step[Any, Out]):
+class Agent(Step[object, Out]):
     """`await agent(input)` starts a fresh conversation and returns its `output`.
 
     - `instructions` is text, or a function that returns it and may take a `Context`.

@@ -77,7 +77,7 @@ def handoff(
     writers: Writers = None,
     name: str = "handoff",
     budget: Budget | None = None,
-) -> Step[Any, Thread]:
+) -> Step[object, Thread]:
     """Start with the first peer, and follow the handoffs until one says "done".
 
     `edges` lists whom each peer may hand to, with "done" for those that may finish; by default, anyone may do

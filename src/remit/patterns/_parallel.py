@@ -37,7 +37,7 @@ class Options(Named, total=False):
 @overload
 def parallel(
     branches: Mapping[str, StepLike[Any, Any] | Branch], **options: Unpack[Options]
-) -> Step[Any, Joined[str, Any]]: ...
+) -> Step[object, Joined[str, Any]]: ...
 @overload
 def parallel(
     branches: Callable[[A], Awaitable[B]], **options: Unpack[Options]

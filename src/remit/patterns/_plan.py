@@ -41,21 +41,21 @@ class Options(Named, total=False):
 @overload
 def plan(
     planner: StepLike[Planning, Any] | Plan, workers: Team, **options: Unpack[Options]
-) -> Step[Any, dict[str, Any]]: ...
+) -> Step[object, dict[str, Any]]: ...
 @overload
 def plan(
     planner: StepLike[Planning, Any] | Plan,
     workers: Team,
     synthesise: Callable[[Results], Awaitable[B]],
     **options: Unpack[Options],
-) -> Step[Any, B]: ...
+) -> Step[object, B]: ...
 @overload
 def plan(
     planner: StepLike[Planning, Any] | Plan,
     workers: Team,
     synthesise: Callable[[Results], B],
     **options: Unpack[Options],
-) -> Step[Any, B]: ...
+) -> Step[object, B]: ...
 def plan(
     planner: StepLike[Planning, Any] | Plan,
     workers: Team,

@@ -72,11 +72,11 @@ class Options(Named, total=False):
 @overload
 def refine(
     draft: Callable[[Any], Awaitable[B]], critic: StepLike[Any, Any] | None = None, **options: Unpack[Options]
-) -> Step[Any, B]: ...
+) -> Step[object, B]: ...
 @overload
 def refine(
     draft: Callable[[Any], B], critic: StepLike[Any, Any] | None = None, **options: Unpack[Options]
-) -> Step[Any, B]: ...
+) -> Step[object, B]: ...
 def refine(
     draft: StepLike[Revision[Any], Any],
     critic: StepLike[Review[Any, Any], Any] | None = None,

@@ -46,7 +46,7 @@ class Unsupported:
     """Why."""
 
 
-def rules(tests: Mapping[str, Iterable[str] | Callable[[Any], object]]) -> Step[Any, list[str]]:
+def rules(tests: Mapping[str, Iterable[str] | Callable[[Any], object]]) -> Step[object, list[str]]:
     """A classifier that gives every route whose test matches: a predicate, or whole words in any case."""
 
     def has_word(words: Iterable[str]) -> Callable[[Any], object]:
@@ -70,11 +70,11 @@ class Options(Named, total=False):
 @overload
 def route(
     classifier: Classifiers, routes: Mapping[str, Callable[[Any], Awaitable[B]]], **options: Unpack[Options]
-) -> Step[Any, B]: ...
+) -> Step[object, B]: ...
 @overload
 def route(
     classifier: Classifiers, routes: Mapping[str, Callable[[Any], B]], **options: Unpack[Options]
-) -> Step[Any, B]: ...
+) -> Step[object, B]: ...
 @overload
 def route(
     classifier: Classifiers, routes: Mapping[str, Any], **options: Unpack[Options]

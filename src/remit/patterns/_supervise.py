@@ -40,11 +40,11 @@ class Options(Named, total=False):
 @overload
 def supervise(
     supervisor: Callable[[Situation], Awaitable[B | Orders]], workers: Team, **options: Unpack[Options]
-) -> Step[Any, B]: ...
+) -> Step[object, B]: ...
 @overload
 def supervise(
     supervisor: Callable[[Situation], B | Orders], workers: Team, **options: Unpack[Options]
-) -> Step[Any, B]: ...
+) -> Step[object, B]: ...
 def supervise(
     supervisor: StepLike[Situation, Any],
     workers: Team,

@@ -55,7 +55,7 @@ class Board:
 
 def swarm(
     members: Team, *, max_tasks: int = 20, name: str = "swarm", budget: Budget | None = None
-) -> Step[Any, Board]:
+) -> Step[object, Board]:
     """Put the input, a task or a list of them, on a board, and work until none is open.
 
     An idle member claims the oldest open task that it has not tried. It returns a `Contribution` or just a

@@ -49,7 +49,7 @@ def vote(
     writers: Writers = None,
     name: str = "vote",
     budget: Budget | None = None,
-) -> Step[Any, Tally]:
+) -> Step[object, Tally]:
     """Give the input to every voter, none of which sees another's vote. `branch(agent, task=...)` is a lens.
 
     A voter returns an option or a `Vote`, and abstains if it does anything else. The one option with
