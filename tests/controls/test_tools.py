@@ -218,3 +218,17 @@ class Short(Exception):
 def test_odd_errors_come_back_from_the_journal_as_they_were(error, part):
     loaded = load_error(json.loads(json.dumps(dump_error(error))))
     assert (isinstance(loaded, type(error)), part(loaded)) == (True, part(error))
+
+
+async def test_a_write_that_is_never_awaited_fails_the_run(runtime):
+    pay, _ = payer()
+
+    async def flow(_):
+        pay(5)
+        return "paid"
+
+    assert "pay was called without `await`" in (await runtime.run(flow, None)).error
+
+
+async def test_a_bug_in_a_hook_is_in_the_runs_error(runtime):
+    assert "KeyError: 'limit'" in (await runtime.run(payer(guard=lambda: {}["limit"])[0], 1)).error

@@ -42,8 +42,8 @@ async def test_eight_workers_share_one_limit(world, runtime, budget):
 
 
 async def test_a_looping_grandchild_is_held_to_the_budget_of_the_root(world, runtime):
-    look = tool(lambda: "nothing yet", effect="read", name="look")
-    loop = world.model(lambda request: Call("look"))
+    look = tool(lambda page: "nothing yet", effect="read", name="look")
+    loop = world.model(lambda request: Call("look", page=request.turn))
     grandchild = Agent("grandchild", loop, tools=[look], max_turns=99, budget=Budget(model_calls=99))
     child = Agent("child", world.model(calling(brief("grandchild"))), tools=[grandchild])
     root = Agent("root", world.model(calling(brief("child"))), tools=[child], max_depth=2)

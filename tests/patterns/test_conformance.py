@@ -87,6 +87,7 @@ class World:
                     [text, other],
                     template=template,
                     max_rounds=2,
+                    max_depth=2,
                     **writers,
                 )
             case "handoff":
@@ -191,8 +192,9 @@ async def test_with_the_budget_running_out_at_each_call_it_keeps_within_it_and_s
         )
         assert (world.calls, run.limits[0].reason) == (limit, "model_call_budget")
         assert len(world.effects) <= 1
-        if run.status == "done":  # only a person's word can finish it
-            assert "escalation" in asked
-        else:
-            assert (run.status, run.stop.reason) == ("stopped", "model_call_budget"), limit
-            assert run.stop.partial is not None
+        assert (run.status, run.stop.reason, set(asked) - {"approval"}) == (
+            "stopped",
+            "model_call_budget",
+            set(),
+        )
+        assert run.stop.partial is not None

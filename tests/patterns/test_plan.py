@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from remit import Budget, UsageError
+from remit import Budget, Stopped, UsageError
 from remit.patterns import Plan, PlanStep, plan
 from remit.testing import Call
 from tests.helpers import answer, payer, scripted, seen
@@ -95,7 +95,9 @@ async def test_a_marked_step_pauses_the_plan_for_a_new_one():
         )
 
     assert list(await plan(planner, {"w": echo})("x")) == ["a", "z"]
-    assert list(await plan(planner, {"w": echo}, max_replans=0)("x")) == ["a", "b"]
+    with pytest.raises(Stopped) as stop:
+        await plan(planner, {"w": echo}, max_replans=0)("x")
+    assert (stop.value.reason, list(stop.value.partial)) == ("round_limit", ["a", "b"])
 
 
 async def test_a_person_approves_edits_or_rejects_the_plan(runtime):

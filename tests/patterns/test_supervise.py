@@ -61,7 +61,7 @@ async def test_a_spent_slice_becomes_a_report_with_gaps(runtime):
         supervise(chief, [digger], template=[task("a"), task("b")], slices=Budget(tool_calls=2)), "x"
     )
     assert (run.output, run.usage.tool_calls) == ("From 2 reports", 4)
-    assert "w did not find: facts on a" in await notes(runtime, run)
+    assert "w did not find: facts on a. It did not finish." in " ".join(await notes(runtime, run))
     assert "page 1" in seen(chief)
 
 

@@ -109,7 +109,7 @@ class Agent(Step[object, Out]):
         read_only: ReadOnly = False,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
-        tools = tuple(tools)
+        tools = (tools,) if isinstance(tools, Tool | Step) else tuple(tools)
         if not (isinstance(name, str) and name):
             raise UsageError('An agent\'s first argument is its name: Agent("billing", model=...).')
         if not isinstance(model, str | Model):
@@ -167,7 +167,6 @@ class Agent(Step[object, Out]):
         scope = self._scope(
             input,
             read_only=self.read_only or ("unless_named" if worker else False),
-            reuse_writes=True,
             identity=digest(input),
             setup=lambda: self._setup(caller, input),
         )

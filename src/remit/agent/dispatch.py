@@ -38,7 +38,6 @@ class Dispatcher:
         self._plans = PLAN_TOOL in offered and PLAN_TOOL not in tools
         self.plan: OwnPlan | None = None
         self.succeeded: set[str] = set()
-        self.writes: list[dict[str, Any]] = []
         self.observations: list[dict[str, Any]] = []
         """What the calls found. It is the partial work of an agent that stops."""
 
@@ -52,9 +51,9 @@ class Dispatcher:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-        for result in results:
-            if isinstance(result, Stopped):
-                raise result
+        if stops := [result for result in results if isinstance(result, Stopped)]:
+            stops[0].gaps = [gap for stop in stops for gap in stop.gaps]
+            raise stops[0]
         return [result for result in results if isinstance(result, ToolResult)]
 
     async def _call_or_stop(self, call: ToolCall) -> ToolResult | Stopped:
@@ -89,8 +88,6 @@ class Dispatcher:
             return ToolResult(call.id, call.name, str(refusal), is_error=True)
         self.succeeded.add(call.name)
         self.observations.append({"tool": call.name, "arguments": call.arguments, "result": value})
-        if isinstance(target, Tool) and target.writes:
-            self.writes.append(self.observations[-1])
         text = value if isinstance(value, str) else dumps(value)
         return ToolResult(call.id, call.name, f"{text}\n\n{remark}" if remark else text)
 
@@ -107,6 +104,9 @@ class Dispatcher:
         except Stopped as stop:
             report = {"stopped": stop.reason, "why": stop.message, "partial": stop.partial, "gaps": stop.gaps}
             self.observations.append({"tool": delegate.name, **plain(report)})
+            if stop.from_outer_budget:
+                stop.partial, stop.gaps = self.observations, [delegate.name]
+                raise
             raise ToolError(f"{delegate.name} did not finish: {as_text(report)}") from None
 
     def _keep_plan(self, arguments: str) -> str:

@@ -156,7 +156,7 @@ class ToolLoop:
             "Your summary of the work so far": reply.text if usable else None,
             "Your latest results": None if usable else self.tools.observations[-3:],
             "Your plan": self.tools.plan,
-            "These have already been done": self.tools.writes,
+            "These have already been done": [each.write for each in self.scope.finished],
         }
         carried = [f"{title}: {as_text(part)}" for title, part in parts.items() if part]
         self.transcript = Transcript(self.agent, self.setup, "\n\n".join([self.setup["input"], *carried]))

@@ -39,21 +39,22 @@ class Attempt:
                 earlier.append(Write(event["name"], arguments, result.get("value")))
         return self._run.context(self.key, *earlier)
 
-    async def check(self, approval: dict[str, Any] | None) -> Event:
+    async def check(self, approval: dict[str, Any] | None, must_ask: bool) -> Event:
         """Take the lock and ask the hooks. The verdict is "go", "ask" (a person) or "void" (ask again)."""
         hooks, verdict = self._tool.hooks, dict[str, Any](verdict="go")
         if "lock" in hooks:
             verdict["lock"] = await self._lock()
         if "guard" in hooks and (said := await self._ask("guard")) is not None and said is not True:
             why = "" if said is False else f" It returned {said!r:.200}, and only True or None allows a call."
+            why = f" {said:.2000}" if isinstance(said, str) else why
             raise ToolError(f"The guard of {self._tool.name} refused this call.{why}")
         if approval is not None:
             if "snapshot" in hooks and "record" in approval:
                 verdict |= await self._snapshot()
                 if verdict["record"] != approval["record"]:
                     verdict["verdict"] = "void"
-        elif self._tool.needs_approval:
-            said = await self._ask("needs_approval") if "needs_approval" in hooks else True
+        elif self._tool.needs_approval or must_ask:
+            said = await self._ask("needs_approval") if "needs_approval" in hooks and not must_ask else True
             if said or said is None:  # a predicate that forgot to return must not waive approval
                 verdict |= {"verdict": "ask", **await self._snapshot()}
         return {"status": "ok", "value": verdict, "eager": True}
@@ -111,7 +112,7 @@ class Attempt:
         except ToolError:
             raise
         except Exception as error:
-            refusal = ToolError(f"{self._tool.name} was refused because its {role} failed.")
+            refusal = ToolError(f"{self._tool.name} was refused because its {role} raised an error or hung.")
             vars(refusal)["cause"] = describe(error)[:2000]  # for the trace; a model sees only the message
             raise refusal from error
 

@@ -40,6 +40,8 @@ async def _call(scope: Scope, call: "Proposal", by_model: bool) -> Event:
         raise ToolError(f"{tool.name} changes things, and {scope.name} is read-only here.")
     if tool.writes:
         admit_writer(scope, holds_tool=False)
+    if call.key in scope.refused:
+        raise Rejected(StopReason.REJECTED, scope.refused[call.key])
     original = asked = attempt = Attempt(run, call)
     approval = run.grants[call.key].pop() if run.grants.get(call.key) else None
     # Guarded writes go one at a time from their last check to their result, and so do identical ones.
@@ -51,9 +53,13 @@ async def _call(scope: Scope, call: "Proposal", by_model: bool) -> Event:
         async with turn:
             if attempt is original and (earlier := _earlier(scope, call)):
                 return earlier
+            # Another try that words the same write differently must not make it twice unseen.
+            similar = [f.write for each in scope.owed for f in each if f.write.tool == tool.name]
+            if similar and not tool.repeatable:
+                details["done_by_an_earlier_try"] = similar
             hold, verdict = await reserve(scope, TOOL_CALL), {}
             try:
-                verdict = await _check(scope, attempt, approval)
+                verdict = await _check(scope, attempt, approval, bool(details))
                 if verdict["verdict"] == "go":
                     result = await (
                         _write(scope, attempt, hold, call)
@@ -108,12 +114,14 @@ def _remark(asked: "Proposal", ran: "Proposal") -> Event:
 def _earlier(scope: Scope, call: "Proposal") -> Event | None:
     """The result of an identical write that this call must not repeat."""
     done = scope.run.finished.get(call.key, [])
-    owed = next((f for f in done if f.undelivered or any(map(scope.is_another_try_of, f.failed_in))), None)
-    repeats = [f for f in done if f.key == call.key and scope.reuse_writes and not call.tool.repeatable]
-    if owed is None and not repeats:
+    owed = [f for f in done if f.undelivered or any(f in each for each in scope.owed)]
+    repeats = [f for f in done if f.key == call.key and scope.agents and not call.tool.repeatable]
+    if not (owed or repeats):
         return None
-    finished = owed or repeats[-1]
-    finished.undelivered, finished.failed_in = False, []
+    finished = owed[0] if owed else repeats[-1]
+    finished.undelivered = False
+    for each in scope.owed:
+        each[:] = [other for other in each if other is not finished]
     scope.finished[finished] = None
     scope.note(f"{call} has already happened, so its result was used again.")
     remark = f"This was already done earlier, and was not done again. {finished.result.get('remark', '')}"
@@ -125,16 +133,21 @@ async def _hooks(scope: Scope, kind: str, call: "Proposal", perform: Perform) ->
     while True:
         result = await execution.call(kind, call.tool.name, call.key, perform, scope=scope.id)
         if result["status"] == "error":
+            scope.note(f"Refused {call}.")
             raise execution.error_of(result)
         if result["status"] == "ok":
             return result
 
 
-async def _check(scope: Scope, attempt: Attempt, approval: dict[str, Any] | None) -> dict[str, Any]:
+async def _check(
+    scope: Scope, attempt: Attempt, approval: dict[str, Any] | None, must_ask: bool
+) -> dict[str, Any]:
     tool = attempt.call.tool
     if not (tool.writes or tool.hooks or tool.needs_approval):
         return {"verdict": "go"}
-    return dict((await _hooks(scope, "check", attempt.call, partial(attempt.check, approval)))["value"])
+    return dict(
+        (await _hooks(scope, "check", attempt.call, partial(attempt.check, approval, must_ask)))["value"]
+    )
 
 
 async def _approve(
@@ -162,7 +175,8 @@ async def _approve(
         )
         if decision.choice != "approve":
             why = f": {decision.note}" if decision.note else "."
-            raise Rejected(StopReason.REJECTED, f"{call.tool.name} was rejected by {decision.by}{why}")
+            scope.rejected[call.key] = f"{call.tool.name} was rejected by {decision.by}{why}"
+            raise Rejected(StopReason.REJECTED, scope.rejected[call.key])
         try:
             edited = call.edited(decision.arguments) if decision.arguments else call
         except ToolError as refusal:

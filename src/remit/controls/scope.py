@@ -37,8 +37,6 @@ class Finished:
     result: dict[str, Any]
     undelivered: bool = False
     """Its caller was cancelled or could not read it, so the next identical call gets this result."""
-    failed_in: list["Scope"] = field(default_factory=list)
-    """Steps that failed after it. When one is tried again, its identical call gets this result."""
 
 
 @dataclass(eq=False)
@@ -53,6 +51,11 @@ class RunState:
     take_lock: Callable[[str, str], Awaitable[bool]]
     writer: tuple[tuple[str, ...], bool] | None = None
     """The agents down to the run's writer, and whether that one holds a write tool itself."""
+    named_writers: set[str] = field(default_factory=set)
+    failed: list["Scope"] = field(default_factory=list)
+    """Steps that failed after a write. The next with the same name and input is another try of one."""
+    write_calls: dict[Any, str] = field(default_factory=dict)
+    """The coroutines of workflow code's writes that have not begun, with their tools' names."""
     refusals: int = 0
     accounts: dict[Account, None] = field(default_factory=dict)
     writes: list[Write] = field(default_factory=list)
@@ -94,7 +97,8 @@ class Scope:
         budget: Budget | None = None,
         hold_back: Budget | None = None,
         read_only: ReadOnly = False,
-        reuse_writes: bool = False,
+        retry_of: Sequence["Scope"] = (),
+        max_depth: int | None = None,
         writers: Sequence[str] | None = None,
         facts: Mapping[str, Any] | None = None,
         input: Any = None,
@@ -104,6 +108,8 @@ class Scope:
     ) -> None:
         self.parent = None if run else current()
         self.run: RunState = run or current().run
+        if not (isinstance(budget, Budget | None) and isinstance(hold_back, Budget | None)):
+            raise UsageError(f"The budgets of {name} must each be a Budget, such as Budget(tokens=5000).")
         self.name, self.kind, self.input = name, kind, input
         self.partial: Any = None
         self.finished: dict[Finished, None] = {}
@@ -112,8 +118,22 @@ class Scope:
         self.agents: tuple[str, ...] = (parent.agents if parent else ()) + (name,) * (kind == "agent")
         self.accounts: tuple[Account, ...] = parent.accounts if parent else ()
         self.facts: dict[str, Any] = {**(parent.facts if parent else {}), **(facts or {})}
-        self.reuse_writes: bool = reuse_writes or bool(parent and parent.reuse_writes)
-        self.depth_left: int | None = parent.depth_left if parent else None
+        self.rejected: dict[str, str] = {
+            key: why for earlier in retry_of for key, why in earlier.rejected.items()
+        }
+        """Why a person refused each call, by its key, in this scope or an earlier try of it."""
+        self.refused: dict[str, str] = (parent.refused if parent else {}) | self.rejected
+        """Those from earlier tries, which are not put to a person again."""
+        tries = retry_of or self._failed_before()
+        self._owed: list[Finished] = [
+            each for earlier in tries for each in (*earlier._owed, *earlier.finished)
+        ]
+        self.owed: tuple[list[Finished], ...] = (parent.owed if parent else ()) + (self._owed,) * bool(
+            self._owed
+        )
+        """For each enclosing retry, the earlier tries' writes that this try has not come to yet."""
+        depths = [depth for depth in (parent and parent.depth_left, max_depth) if isinstance(depth, int)]
+        self.depth_left: int | None = min(depths, default=None)
         """How many more levels of sub-agent may start. None outside any agent."""
 
         named = parent.writers if parent else None
@@ -195,9 +215,10 @@ class Scope:
         elif error:
             outcome = {"status": "failed", "message": describe(execution.blame(error))[:2000]}
         execution.emit("exit", id=self.id, **outcome)
-        for finished in self.finished if error else ():
-            finished.failed_in.append(self)
+        if error and (self.finished or self._owed) and self.kind != "scope":
+            self.run.failed.append(self)
         if self.parent:
+            self.parent.rejected |= self.rejected
             self.parent.finished |= self.finished
 
     def _expire(self) -> None:
@@ -212,14 +233,13 @@ class Scope:
                 account.spent[name] += sign * value
             account.wake()
 
-    def is_another_try_of(self, failed: "Scope") -> bool:
-        scope: Scope | None = self
-        while scope:
+    def _failed_before(self) -> list["Scope"]:
+        for failed in reversed(self.run.failed):
             with suppress(Exception):  # some inputs, such as arrays, have no plain equality
-                if scope.name == failed.name and (scope.input is failed.input or scope.input == failed.input):
-                    return True
-            scope = scope.parent
-        return False
+                if failed.name == self.name and (failed.input is self.input or failed.input == self.input):
+                    self.run.failed.remove(failed)
+                    return [failed]
+        return []
 
     def note(self, message: str, *, source: str = "code", **details: Any) -> None:
         extra = {"details": plain(details)} if details else {}
@@ -245,17 +265,25 @@ def scope(
     budget: Budget | None = None,
     hold_back: Budget | None = None,
     read_only: bool = False,
-    reuse_writes: bool = False,
+    retry_of: Sequence[Scope] = (),
+    max_depth: int | None = None,
     facts: Mapping[str, Any] | None = None,
 ) -> Scope:
     """Put limits around a block: `async with scope("research", budget=Budget(tokens=5000)):`.
 
     `hold_back` keeps that much of every enclosing budget for whatever follows the block. `read_only` refuses
-    every write inside it. With `reuse_writes`, a write identical to a finished one gets the earlier result,
-    as it does for a model. `facts` are shown with each approval and escalation that arises inside it.
+    every write inside it. `retry_of` lists scopes of which this is another try: their writes are not
+    repeated, and nor are their rejected calls. `max_depth` is how many levels of agent may start inside it.
+    `facts` are shown with each approval and escalation that arises inside it.
     """
     return Scope(
-        name, budget=budget, hold_back=hold_back, read_only=read_only, reuse_writes=reuse_writes, facts=facts
+        name,
+        budget=budget,
+        hold_back=hold_back,
+        read_only=read_only,
+        retry_of=retry_of,
+        max_depth=max_depth,
+        facts=facts,
     )
 
 

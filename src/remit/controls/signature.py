@@ -23,7 +23,7 @@ VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 class Signature:
     def __init__(self, fn: Callable[..., Any]) -> None:
         if not callable(fn):
-            raise UsageError(f"Expected a function, not {fn!r}.")
+            raise UsageError(f"Expected one step or function, not {fn!r:.200}.")
         self.fn = fn
         self.name: str = getattr(_inner(fn), "__name__", type(fn).__name__).strip("<>")
         self.doc = (inspect.getdoc(_inner(fn)) or "") if inspect.isroutine(_inner(fn)) else ""

@@ -137,7 +137,10 @@ async def _spent(scope: Scope, account: Account, dimension: str, need: Amounts) 
     message = f"{account.name} has spent its budget of {show(dimension, limit)}."
     if dimension in ("usd", "tokens"):
         left = show(dimension, max(account.left(dimension, 0), 0))
-        message += f" {left} remain, and the next call could take {show(dimension, need[dimension])}."
+        message = (
+            f"{account.name} has {left} left of its budget of {show(dimension, limit)}, "
+            f"and the next call could take {show(dimension, need[dimension])}."
+        )
     stop = Stopped(REASONS[dimension], message)
     vars(stop)["_encloses"] = lambda: account in getattr(CURRENT.get(), "accounts", ())
     run.report(stop, scope, repeat=dimension in account.reported)

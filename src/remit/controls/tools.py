@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from copy import deepcopy
 from datetime import timedelta
 from functools import cached_property
@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from remit.controls import gate
 from remit.controls.context import Context
 from remit.controls.hooks import Hook
-from remit.controls.scope import current, in_workflow
+from remit.controls.scope import CURRENT, current, in_workflow
 from remit.controls.signature import VARIADIC, Signature, Untitled
 from remit.controls.step import Step, Steppable
 from remit.engine.values import MAX_BYTES, Codec, classes_in, digest, explain
@@ -99,16 +99,23 @@ class Tool(Steppable, Generic[P, R]):
         if not self.writes and self.hooks.keys() & {"lock", "reconcile"}:
             raise UsageError(f"{self.name} is a read, and only a write has a `lock` or `reconcile`.")
 
-    async def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, R]:
         """Call the tool through the gate. Raises `ToolError` if the call is refused or rejected."""
-        if not in_workflow():
-            alone = Step[None, R](
-                lambda _: self(*args, **kwargs), name=self.name, output=self.result.annotation
-            )
-            return await alone(None)
-        result = await gate.call(current(), self.propose(*args, **kwargs))
-        value: R = gate.value_of(self, result)
-        return value
+
+        async def call() -> R:
+            if not in_workflow():
+                alone = Step[None, R](
+                    lambda _: self(*args, **kwargs), name=self.name, output=self.result.annotation
+                )
+                return await alone(None)
+            current().run.write_calls.pop(calling, None)
+            value: R = gate.value_of(self, await gate.call(current(), self.propose(*args, **kwargs)))
+            return value
+
+        calling = call()
+        if self.writes and (scope := CURRENT.get()):
+            scope.run.write_calls[calling] = self.name
+        return calling
 
     def propose(self, *args: P.args, **kwargs: P.kwargs) -> Proposal:
         """Describe a call without making it, for an option of `escalate`."""

@@ -12,18 +12,26 @@ def admit_writer(scope: Scope, *, holds_tool: bool) -> None:
     """
     if not scope.agents:
         return  # the workflow's own code
-    name = scope.agents[-1]
+    name, run = scope.agents[-1], scope.run
     if scope.writers is not None:
         below = scope.path[len(scope.path) - scope.path[::-1].index(name) :]
         if scope.writers.isdisjoint([name, *below]):
             raise UsageError(f"{name} can write, but is not named in `writers`.")
+        if run.writer and run.writer[1] and run.writer[0][-1] not in scope.writers:
+            raise _second(name, run.writer[0][-1])
+        run.named_writers.add(name)
         return
-    run = scope.run
+    if others := run.named_writers - {*scope.agents} if holds_tool else None:
+        raise _second(name, min(others))
     line, held = run.writer or (scope.agents, holds_tool)
     if line[-1] == name or (holds_tool and not held and line[-1] in scope.agents):
         run.writer = scope.agents, holds_tool or held
     elif holds_tool or not (name in line or line[-1] in scope.agents):
-        raise UsageError(
-            f"{name} can write, but {line[-1]} is already this run's one writer. "
-            f"To allow both, use @workflow(writers=[{line[-1]!r}, {name!r}])."
-        )
+        raise _second(name, line[-1])
+
+
+def _second(name: str, first: str) -> UsageError:
+    return UsageError(
+        f"{name} can write, but {first} is already this run's one writer. "
+        f"To allow both, use @workflow(writers=[{first!r}, {name!r}])."
+    )

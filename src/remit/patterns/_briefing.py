@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from remit.patterns._shared import WORDING, correction, roster
+from remit.patterns._shared import WORDING, correction, must_be_list, roster
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,9 @@ class Subtask:
     objective: str
     must_find: list[str]
     out_of_scope: str
+
+    def __post_init__(self) -> None:
+        must_be_list(must_find=self.must_find)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from remit import Agent, Budget, Step, Stopped, StopReason, UsageError, keep, no
 from remit.patterns._shared import (
     WORDING,
     Team,
+    Tries,
     Writers,
     at_least,
     corrected,
@@ -81,8 +82,8 @@ def handoff(
     """Start with the first peer, and follow the handoffs until one says "done".
 
     `edges` lists whom each peer may hand to, with "done" for those that may finish; by default, anyone may do
-    anything. A peer returns a `Handoff`, or plain text if it has one target. One that repeats an earlier turn
-    of its own has added nothing, and stops the step. The thread is the output, or the partial work.
+    anything. A peer returns a `Handoff`, or plain text if it has one target. A cycle that adds nothing
+    new stops the step. The thread is the output, or the partial work.
     """
     steps = team(peers, "peer")
     allowed = {key: [k for k in [*steps, DONE] if k != key] for key in steps} if edges is None else edges
@@ -99,7 +100,7 @@ def handoff(
     async def run(input: Any) -> Thread:
         thread, peer = Thread(input, []), next(iter(steps))
         keep(thread)
-        said: set[tuple[str, str, str]] = set()
+        visits = {key: Tries(key) for key in steps}
 
         def stop(reason: StopReason, why: str, cause: Stopped | None = None) -> Stopped:
             return stopped(
@@ -114,15 +115,16 @@ def handoff(
                 )
             view = Thread(input, list(thread.turns), targets[peer])
             try:
-                answer = await corrected(steps[peer], view, partial(_fault, list(targets[peer])))
+                answer = await visits[peer].run(
+                    partial(corrected, steps[peer], fault_in=partial(_fault, list(targets[peer]))), view
+                )
             except Stopped as cause:
                 raise stop(cause.reason, str(cause), cause) from cause
             answer = answer if isinstance(answer, Handoff) else Handoff(str(answer), *targets[peer])
             thread.turns.append(Turn(peer, answer.message, answer.to))
             note(f"{peer} to {answer.to}: {answer.message}", source=source(steps[peer]))
-            if (turn := (peer, same_words(answer.message), answer.to)) in said:
+            if _goes_round(thread.turns):
                 raise stop(StopReason.NO_PROGRESS, f"{peer} has added nothing new.")
-            said.add(turn)
             peer = answer.to
         return thread
 
@@ -134,6 +136,16 @@ def handoff(
         budget=budget,
         writers=writers,
         parts=list(steps.values()),
+    )
+
+
+def _goes_round(turns: list[Turn]) -> bool:
+    """Whether the last turn is a repeat, with nothing since but other repeats and peers' first turns."""
+    said = [(turn.peer, same_words(turn.message), turn.to) for turn in turns]
+    before = [index for index, each in enumerate(said[:-1]) if each == said[-1]]
+    return bool(before) and all(
+        said[index] in said[:index] or all(turn.peer != turns[index].peer for turn in turns[:index])
+        for index in range(before[-1] + 1, len(said))
     )
 
 

@@ -1,17 +1,19 @@
 """A model plans, and code carries the plan out."""
 
 import asyncio
+import json
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar, Unpack, overload
 
-from remit import Budget, Step, StepLike, Stopped, StopReason, UsageError, ask, escalate, keep, note, scope
+from remit import Budget, Step, StepLike, Stopped, StopReason, UsageError, ask, escalate, keep, note
 from remit.patterns._plan_shape import Assignment, Plan, Planning, PlanStep, Results, plan_fault
 from remit.patterns._shared import (
     Check,
     Named,
     Team,
+    Tries,
     Writers,
     at_least,
     cancel_all,
@@ -19,7 +21,6 @@ from remit.patterns._shared import (
     expects,
     fault,
     is_final,
-    outcome,
     role,
     source,
     stopped,
@@ -124,12 +125,12 @@ def plan(
             except Stopped as stop:
                 raise work.stop(stop) from stop
             await work.carry_out(made, may_replan=replans_left > 0)
-            if any(stop.from_outer_budget for stop in work.failures.values()) or not (
-                work.failures or work.paused
-            ):
+            if any(map(is_final, work.failures.values())) or not (work.failures or work.paused):
                 break
         if failures := sorted(work.failures.values(), key=lambda stop: not stop.from_outer_budget):
             raise work.stop(failures[0])
+        if work.wants_replan and not isinstance(author, Plan):
+            raise work.stop(Stopped(StopReason.ROUND_LIMIT, f"It needs more than {max_replans} replans."))
         try:
             return await last(Results(input, work.results)) if last else work.results
         except Stopped as stop:
@@ -145,7 +146,7 @@ async def _approved(made: Plan, check: Check) -> Plan:
     while (
         decision := await escalate("Carry out this plan?", ["approve", "edit", "reject"], facts=facts)
     ).choice == "edit":
-        edited = await ask("What should the plan be?", Plan)
+        edited = await ask(f"Give the whole plan as JSON. It is now: {json.dumps(asdict(made))}", Plan)
         if not (problem := check(edited)):
             note("The plan was edited.", source=decision.by, steps=edited.steps)
             return edited
@@ -164,19 +165,22 @@ class _Work:
     done: dict[str, PlanStep] = field(default_factory=dict)
     failures: dict[str, Stopped] = field(default_factory=dict)
     steps: list[PlanStep] = field(default_factory=list)
+    tries: dict[str, Tries] = field(default_factory=dict)
+    wants_replan: bool = False
     paused: bool = False
     """A step marked for replanning is done, so no more start."""
 
     async def carry_out(self, made: Plan, may_replan: bool) -> None:
-        again = bool(self.steps)
-        self.steps, self.failures, self.paused = made.steps, {}, False
+        failed = [self.tries[id] for id in self.failures]
+        self.tries = {step.id: Tries(step.id, after=failed) for step in made.steps}
+        self.steps, self.failures, self.paused, self.wants_replan = made.steps, {}, False, False
         waiting = [step for step in made.steps if step.id not in self.done]
         running: set[asyncio.Task[None]] = set()
         try:
             while True:
                 for step in [s for s in waiting if not self.paused and self.done.keys() >= set(s.depends_on)]:
                     waiting.remove(step)
-                    running.add(asyncio.create_task(self._run(step, may_replan, again)))
+                    running.add(asyncio.create_task(self._run(step, may_replan)))
                 if not running:
                     return
                 finished, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
@@ -185,14 +189,14 @@ class _Work:
         finally:
             await cancel_all(running)
 
-    async def _run(self, step: PlanStep, may_replan: bool, again: bool) -> None:
+    async def _run(self, step: PlanStep, may_replan: bool) -> None:
         task = Assignment(step.brief, {id: self.results[id] for id in step.depends_on})
-        for tries in range(self.max_retries + 1):
-            async with scope(step.id, reuse_writes=again or tries > 0):
-                artifact = await outcome(partial(self._gated, step.worker), task)
+        for _ in range(self.max_retries + 1):
+            artifact = await self.tries[step.id].outcome(partial(self._gated, step.worker), task)
             if not isinstance(artifact, Stopped):
                 self.results[step.id], self.done[step.id] = artifact, step
-                self.paused |= step.replan_after and may_replan
+                self.wants_replan |= step.replan_after
+                self.paused = self.wants_replan and may_replan
                 return
             note(f"{step.id} failed: {artifact}")
             if is_final(artifact):
@@ -203,9 +207,13 @@ class _Work:
     async def _gated(self, worker: str, task: Assignment) -> Any:
         artifact = await self.crew[worker](task)
         if worker in self.gates and (problem := await fault(self.gates[worker], artifact, task)):
-            raise Stopped(StopReason.GATE_FAILED, problem)
+            raise Stopped(StopReason.GATE_FAILED, problem, partial=artifact)
         return artifact
 
     def stop(self, cause: Stopped) -> Stopped:
         gaps = [step.id for step in self.steps if step.id not in self.done]
-        return stopped(cause.reason, f"The plan did not finish. {cause}", self.results, gaps, cause)
+        unfinished = {id: stop.partial for id, stop in self.failures.items() if stop.partial}
+        where = "".join(f"{id}: " for id, stop in self.failures.items() if stop is cause)
+        return stopped(
+            cause.reason, f"The plan did not finish. {where}{cause}", self.results | unfinished, gaps, cause
+        )

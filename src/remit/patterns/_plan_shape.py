@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from remit.patterns._shared import WORDING, correction, roster
+from remit.patterns._shared import WORDING, correction, must_be_list, roster
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,9 @@ class PlanStep:
     brief: str
     depends_on: list[str] = field(default_factory=list)
     replan_after: bool = False
+
+    def __post_init__(self) -> None:
+        must_be_list(depends_on=self.depends_on)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,18 @@ from typing import Any, Generic, Literal, TypeVar, Unpack, overload
 from pydantic import StrictBool
 
 from remit import Budget, Step, StepLike, Stopped, StopReason, UsageError, escalate, keep, note, scope
-from remit.patterns._shared import WORDING, Check, Named, Writers, at_least, expects, fault, role, source
+from remit.patterns._shared import (
+    WORDING,
+    Check,
+    Named,
+    Tries,
+    Writers,
+    at_least,
+    expects,
+    fault,
+    role,
+    source,
+)
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -118,10 +129,11 @@ def refine(
         return None if verdict.passed is True else verdict.feedback or "It did not pass.", source(judge)
 
     async def rounds(input: Any, attempts: list[Attempt]) -> Any:
+        tries = Tries(writer.name)
         for number in range(1, max_rounds + 1):
             earlier = tuple(attempts)
             try:
-                candidate = await writer(Revision(input, earlier))
+                candidate = await tries.run(writer, Revision(input, earlier))
             except Stopped as stop:
                 if stop.reason is not StopReason.GATE_FAILED:
                     raise
@@ -139,7 +151,7 @@ def refine(
         attempts: list[Attempt] = []
         keep(attempts)
         try:
-            async with scope(f"{name} rounds", budget=budget, reuse_writes=True):
+            async with scope(f"{name} rounds", budget=budget):
                 return await rounds(input, attempts)
         except Stopped as stop:
             stop.partial = attempts

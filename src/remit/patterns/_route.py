@@ -1,5 +1,6 @@
 """A classifier picks one specialist, and code dispatches to it."""
 
+import inspect
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -56,8 +57,9 @@ def rules(tests: Mapping[str, Iterable[str] | Callable[[Any], object]]) -> Step[
 
     checks = {name: test if callable(test) else has_word(test) for name, test in tests.items()}
 
-    def match(input: Any) -> list[str]:
-        return [name for name, check in checks.items() if check(input)]
+    async def match(input: Any) -> list[str]:
+        found = {name: check(input) for name, check in checks.items()}
+        return [name for name, said in found.items() if (await said if inspect.isawaitable(said) else said)]
 
     return Step(match, name="rules", output=list[one_of(tests)])  # type: ignore[misc]
 
@@ -90,7 +92,8 @@ def route(
 ) -> Step[Any, Any]:
     """Send the input to the one route that the classifier is sure of, or else to the one a person picks.
 
-    A classifier returns a route's name, a list of names, a `Choice` or None. An agent with no `output` of its
+    A classifier returns a route's name, a list of names, a `Choice`, a vote's `Tally` or None.
+    An agent with no `output` of its
     own is held to the routes' names and "unclear". Several classifiers are tried in order until one is sure.
     A route that fails ends the step; only an `Unsupported` answer leads to another route.
     """
@@ -115,7 +118,9 @@ def route(
         declined: dict[str, str] = {}
         keep(declined)
         while len(declined) <= max_reroutes and (left := [key for key in specialists if key not in declined]):
-            routed = await _choose(classifiers_for(left) if declined else first, input, left, min_confidence)
+            routed = await _choose(
+                classifiers_for(left) if declined else first, input, left, declined, min_confidence
+            )
             step = specialists[routed.route]
             wants_routing = declares(step, Routed) or (isinstance(step, Agent) and step.input is Any)
             answer = await step(routed if wants_routing else input)
@@ -131,7 +136,9 @@ def route(
     return Step(run, name=name, kind="route", input=input, output=output, budget=budget, parts=parts)
 
 
-async def _choose(classifiers: list[Step[Any, Any]], input: Any, names: list[str], bar: float) -> Routed[Any]:
+async def _choose(
+    classifiers: list[Step[Any, Any]], input: Any, names: list[str], declined: Iterable[str], bar: float
+) -> Routed[Any]:
     best, doubt = None, "There is no classifier."
     for classifier in classifiers:
         try:
@@ -141,11 +148,14 @@ async def _choose(classifiers: list[Step[Any, Any]], input: Any, names: list[str
                 raise
             answer = Choice(None, reason=str(stop))
         listed = answer if isinstance(answer, list | tuple) else [answer]
-        choices = [each if isinstance(each, Choice) else Choice(each) for each in listed]
+        choices = [
+            each if isinstance(each, Choice) else Choice(getattr(each, "choice", each)) for each in listed
+        ]
         matches = [
             replace(each, route=names[names.index(each.route)]) for each in choices if each.route in names
         ]
-        if len(matches) == 1 and matches[0].confidence >= bar:
+        single = len(matches) == 1 and all(each.route in (*names, *declined) for each in choices)
+        if single and matches[0].confidence >= bar:
             [sure] = matches
             note(
                 f"Routed to {sure.route}. {sure.reason}".strip(),
@@ -153,11 +163,11 @@ async def _choose(classifiers: list[Step[Any, Any]], input: Any, names: list[str
                 confidence=sure.confidence,
             )
             return Routed(input, str(sure.route), sure.confidence, sure.reason)
-        if len(matches) == 1:
+        if single:
             best, doubt = matches[0], "The classifier is not sure enough."
         else:
             doubt = (
-                f"Several routes match: {', '.join(str(m.route) for m in matches)}."
+                f"Several routes match: {', '.join(str(each.route) for each in choices)}."
                 if matches
                 else "No route matches."
             )

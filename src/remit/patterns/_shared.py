@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, 
 from dataclasses import replace
 from typing import Any, Literal, TypedDict, Union, get_origin
 
-from remit import Agent, Budget, Step, StepLike, Stopped, StopReason, ToolError, UsageError, note
+from remit import Agent, Budget, Step, StepLike, Stopped, StopReason, ToolError, UsageError, note, scope
 
 Check = Callable[..., Any]
 """Returns None or True to pass. To fail, it returns False or what is wrong, or raises `ValueError`."""
@@ -91,18 +91,34 @@ def same_words(text: str) -> str:
     return " ".join(text.casefold().split()).rstrip(".!?")
 
 
-async def outcome(step: Callable[[Any], Awaitable[Any]], input: Any) -> Any:
-    """What a step returns, or a `Stopped` that says why it did not. A mistake in composing is raised."""
-    try:
-        return await step(input)
-    except Stopped as stop:
-        return stop
-    except UsageError:
-        raise
-    except Exception as error:
-        failure = Stopped(StopReason.STEP_FAILED, str(error) or type(error).__name__)
-        failure.__cause__ = error
-        return failure
+class Tries:
+    """Tries of one piece of work, each in a scope of its own. None repeats an earlier one's writes."""
+
+    def __init__(self, name: str, after: Iterable["Tries"] = ()) -> None:
+        self._name = name
+        self._earlier: list[Any] = [earlier for each in after for earlier in each._earlier]
+
+    async def run(self, step: Callable[[Any], Awaitable[Any]], input: Any) -> Any:
+        async with scope(self._name, retry_of=self._earlier) as this:
+            self._earlier = [this]
+            return await step(input)
+
+    async def outcome(self, step: Callable[[Any], Awaitable[Any]], input: Any) -> Any:
+        """What the step returns, or a `Stopped` that says why it did not. A `UsageError` is raised."""
+
+        async def guarded(input: Any) -> Any:
+            try:
+                return await step(input)
+            except (Stopped, UsageError):
+                raise
+            except Exception as error:  # raised as a stop, so that it is among the run's limits
+                kind = "" if isinstance(error, ToolError) else f"{type(error).__name__}: "
+                raise Stopped(StopReason.STEP_FAILED, f"{kind}{error}".removesuffix(": ")) from error
+
+        try:
+            return await self.run(guarded, input)
+        except Stopped as stop:
+            return stop
 
 
 async def corrected(step: Step[Any, Any], packet: Any, fault_in: Callable[[Any], str | None]) -> Any:
@@ -132,7 +148,7 @@ def stopped(
 
 def expects(step: Step[Any, Any], duty: str, packet: type) -> None:
     if step.input is not Any and not declares(step, packet):
-        raise UsageError(f"The {duty} {step.name} is given a {packet.__name__}. Make that its input type.")
+        raise UsageError(f"The {duty} {step.name} must take {packet.__name__} as its input type.")
 
 
 def declares(step: Step[Any, Any], packet: type) -> bool:
@@ -185,6 +201,12 @@ def any_of(types: Iterable[Any]) -> Any:
 def input_of(steps: Iterable[Step[Any, Any]]) -> Any:
     """The input type of steps that are all given the same input."""
     return next((step.input for step in steps if step.input is not Any), Any)
+
+
+def must_be_list(**values: Any) -> None:
+    for name, value in values.items():
+        if isinstance(value, str):
+            raise UsageError(f"{name} is a list: [{value!r}].")
 
 
 def at_least(minimum: float, **bounds: float) -> None:

@@ -1,22 +1,23 @@
 """A supervisor briefs workers, reads their reports and answers."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, make_dataclass
 from functools import partial
 from typing import Any, TypeVar, Unpack, overload
 
 from remit import Agent, Budget, Step, StepLike, Stopped, StopReason, UsageError, keep, note, scope
 from remit.patterns._briefing import Briefing, Finding, Orders, Progress, Report, Reported, Situation, Subtask
+from remit.patterns._join import Unknown
 from remit.patterns._shared import (
     Named,
     Team,
+    Tries,
     Writers,
     at_least,
     corrected,
     is_final,
-    outcome,
     role,
+    says,
     source,
     stopped,
     team,
@@ -73,17 +74,26 @@ def supervise(
     boss = role(supervisor, "supervisor", takes=Situation, writers=writers)
     crew = {}
     for key, each in team(workers, "worker").items():
-        each = role(each, "worker", takes=Briefing, gives=Report, writers=writers)
-        crew[key] = each.replace(max_depth=max_depth - 1) if isinstance(each, Agent) else each
+        each = crew[key] = role(each, "worker", takes=Briefing, gives=Report, writers=writers)
         if shared := [tool.name for tool in getattr(boss, "tools", ()) if tool in each.parts]:
             raise UsageError(f"{shared[0]} belongs to the worker {key}. Take it away from the supervisor.")
     shares = slices if isinstance(slices, Mapping) else dict.fromkeys(crew, slices)
     if unknown := shares.keys() - crew.keys():
         raise UsageError(f"There is a slice for {min(unknown)!r}, but the workers are: {', '.join(crew)}.")
+    if not all(isinstance(each, Budget | None) for each in (hold_back, *shares.values())):
+        raise UsageError("Each slice, and hold_back, is a Budget, such as Budget(tokens=5000).")
     if template and (problem := _orders_fault(crew, max_subtasks, Orders(list(template)))):
         raise UsageError(problem)
     office = _Office(
-        _Supervisor(boss, crew), crew, shares, hold_back, template, rounds, max_subtasks, max_retries
+        _Supervisor(boss, crew),
+        crew,
+        shares,
+        hold_back,
+        template,
+        rounds,
+        max_subtasks,
+        max_retries,
+        max_depth,
     )
     parts = [boss, *crew.values()]
     return Step(
@@ -133,6 +143,7 @@ class _Office:
     max_rounds: int
     max_subtasks: int
     max_retries: int
+    max_depth: int
 
     async def run(self, input: Any) -> Any:
         reports: list[Reported] = []
@@ -155,7 +166,9 @@ class _Office:
 
     async def _ask(self, input: Any, reports: list[Reported], may_order: bool) -> Any:
         try:
-            return await self.boss.ask(input, reports, self.max_subtasks - len(reports) if may_order else 0)
+            return await self.boss.ask(
+                input, reports, max(self.max_subtasks - len(reports), 1) if may_order else 0
+            )
         except Stopped as stop:
             raise stopped(stop.reason, str(stop), Progress(reports), ["the answer"], stop) from stop
 
@@ -163,7 +176,7 @@ class _Office:
         start, reported = len(reports), dict[int, Reported]()
 
         async def work(index: int) -> Stopped | None:
-            said = await outcome(self._within_slice, Briefing(input, subtasks[index]))
+            said = await self._within_slice(Briefing(input, subtasks[index]))
             if isinstance(said, Stopped) and said.from_outer_budget:
                 return said
             reported[index] = self._reported(subtasks[index], said)
@@ -181,16 +194,23 @@ class _Office:
 
     async def _within_slice(self, briefing: Briefing) -> Any:
         key = briefing.brief.worker
-        async with scope(key, budget=self.slices.get(key)):
-            for tries in range(self.max_retries + 1):
-                async with scope("again", reuse_writes=True) if tries else nullcontext():
-                    said = await outcome(self.crew[key], briefing)
-                if not isinstance(said, Stopped) or said.reason.is_budget or is_final(said):
-                    break
-            return said
+        tries = Tries(self.crew[key].name)
+        try:
+            async with scope(key, budget=self.slices.get(key), max_depth=self.max_depth):
+                for _ in range(self.max_retries + 1):
+                    said = await tries.outcome(self.crew[key], briefing)
+                    if not isinstance(said, Stopped) or said.reason.is_budget or is_final(said):
+                        break
+                return said
+        except Stopped as out_of_time:
+            return out_of_time
 
     def _reported(self, subtask: Subtask, said: Any) -> Reported:
-        if isinstance(said, Stopped):
+        if said is None or isinstance(said, Unknown) or says(said, "unknown") or says(said, ""):
+            said = Report(
+                [], f"It found nothing. {getattr(said, 'unknown', '')}".strip(), list(subtask.must_find)
+            )
+        elif isinstance(said, Stopped):
             seen = f" What it had so far: {said.partial!r:.4000}" if said.partial else ""
             said = Report([], f"It did not finish. {said}{seen}", list(subtask.must_find))
         elif not isinstance(said, Report):
@@ -199,13 +219,19 @@ class _Office:
         for found in said.findings:
             note(f"{found.fact} (from {found.source})", source=by, confidence=found.confidence)
         if said.gaps:
-            note(f"{subtask.worker} did not find: {'; '.join(said.gaps)}", source=by)
+            note(
+                f"{subtask.worker} did not find: {'; '.join(said.gaps)}. {said.notes:.300}".strip(), source=by
+            )
         return Reported(subtask, said)
 
     async def _wrap_up(
         self, input: Any, reports: list[Reported], missing: list[Subtask], stop: Stopped
     ) -> Stopped:
-        answer = await outcome(partial(self.boss.ask, reports=reports, left=0), input) if reports else None
+        answer = (
+            await Tries("wrap-up").outcome(partial(self.boss.ask, reports=reports, left=0), input)
+            if reports
+            else None
+        )
         progress = Progress(reports, None if isinstance(answer, Stopped | Orders) else answer)
         return stopped(stop.reason, str(stop), progress, [each.objective for each in missing], stop)
 

@@ -8,9 +8,9 @@ from remit import Budget, Step, Stopped, StopReason, UsageError, keep, note
 from remit.patterns._route import Unsupported
 from remit.patterns._shared import (
     Team,
+    Tries,
     at_least,
     cancel_all,
-    outcome,
     role,
     same_words,
     says,
@@ -49,8 +49,7 @@ class Board:
             f"- {card.task}" + (f" ({card.member}: {card.result})" if card.result else "")
             for card in self.cards
         ]
-        yours = f'Your task: {self.claimed}\nIf it is not for you, give "unsupported" as the result.'
-        return ["The board:\n" + "\n".join(cards), *([yours] if self.claimed else [])]
+        return ["The board:\n" + "\n".join(cards), *([f"Your task: {self.claimed}"] if self.claimed else [])]
 
 
 def swarm(
@@ -138,7 +137,7 @@ class _Hive:
 
     async def _do(self, member: str, index: int) -> None:
         task, by = self.cards[index].task, source(self.members[member])
-        answer = await outcome(self.members[member], Board(list(self.cards), task))
+        answer = await Tries(member).outcome(self.members[member], Board(list(self.cards), task))
         given = (
             answer
             if isinstance(answer, Contribution)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from remit import Budget, Step, StepLike, UsageError, escalate, keep, note
 from remit.patterns._join import Branch, Join
-from remit.patterns._shared import Writers, at_least, input_of, one_of, role, source
+from remit.patterns._shared import Writers, at_least, input_of, one_of, role, source, team
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,9 @@ class Tally:
     abstained: dict[str, str]
     """Who did not vote, and why."""
 
+    def __str__(self) -> str:
+        return f"{self.choice} ({', '.join(f'{count} {option}' for option, count in self.counts.items())})"
+
 
 @dataclass(frozen=True)
 class Split:
@@ -39,7 +42,7 @@ class Split:
 
 
 def vote(
-    voters: Mapping[str, StepLike[Any, Any] | Branch],
+    voters: Mapping[str, StepLike[Any, Any] | Branch] | Sequence[StepLike[Any, Any]],
     options: Sequence[str] = ("yes", "no"),
     *,
     threshold: int | None = None,
@@ -56,6 +59,7 @@ def vote(
     `threshold` votes wins; the default is a majority of all the voters. `veto` maps a voter to an option that
     its vote alone decides. Anything else is a split, and so is a win that an absent veto might have stopped.
     """
+    voters = voters if isinstance(voters, Mapping) else team(voters, "voter")
     vetoes, needed = dict(veto or {}), len(voters) // 2 + 1 if threshold is None else threshold
     _validate(list(voters), options, needed, vetoes)
     at_least(0.001, timeout=timeout)
@@ -81,7 +85,11 @@ def vote(
     async def run(input: Any) -> Tally:
         joined = await Join({key: (each, input) for key, each in panel.items()}, timeout).run()
         votes = {key: cast for key, answer in joined.results.items() if (cast := read(answer))}
-        abstained = {key: joined.gaps.get(key, "it chose no option") for key in panel if key not in votes}
+        abstained = {
+            key: joined.gaps.get(key) or f"{joined[key]!r:.200} is no option"
+            for key in panel
+            if key not in votes
+        }
         for key, cast in votes.items():
             note(f"{key} voted {cast.choice}. {cast.reason}".strip(), source=source(panel[key].step))
         counts = {option: sum(cast.choice == option for cast in votes.values()) for option in options}
@@ -90,8 +98,16 @@ def vote(
         if tally.choice is None and arbiter and (cast := read(await arbiter(Split(input, tally)))):
             tally = replace(tally, choice=cast.choice, decided_by=arbiter.name)
         if tally.choice is None:
-            facts = {"input": input, "counts": counts, "votes": votes, "abstained": abstained}
-            decision = await escalate("The vote is split.", options, facts=facts)
+            facts = {
+                "input": input,
+                "needed": needed,
+                "counts": counts,
+                "votes": votes,
+                "abstained": abstained,
+            }
+            decision = await escalate(
+                "The vote is split." if votes else "Nobody voted.", options, facts=facts
+            )
             tally = replace(tally, choice=decision.choice, decided_by=decision.by)
         summary = ", ".join(
             f"{count} {what}" for what, count in [*counts.items(), ("abstained", len(abstained))]

@@ -1,5 +1,6 @@
 """How a run begins and ends, as events."""
 
+import inspect
 import logging
 import secrets
 import time
@@ -14,7 +15,7 @@ from remit.engine.execution import Execution
 from remit.engine.faults import describe
 from remit.engine.history import unfinished
 from remit.engine.values import ANY, digest, plain
-from remit.errors import Stopped, StopReason, UsageError
+from remit.errors import Stopped, StopReason, ToolError, UsageError
 from remit.journal.events import Event
 from remit.journal.store import RunRow
 from remit.models.usage import Usage
@@ -47,6 +48,11 @@ async def main(state: RunState, step: Step[Any, Any], created: Event) -> Any:
         for budget in given:
             await stack.enter_async_context(Scope("The run", kind="run", budget=budget))
         output = await step(step._codecs[0].load(created["input"]))
+    scheduled = {task.get_coro() for task in state.execution.loop.tasks}
+    for call, name in state.write_calls.items():
+        if inspect.getcoroutinestate(call) == inspect.CORO_CREATED and call not in scheduled:
+            call.close()
+            raise UsageError(f"{name} was called without `await`, so it never ran.")
     return step._codecs[1].dump(output, f"The output of {step.name}")
 
 
@@ -58,7 +64,10 @@ def ending(execution: Execution) -> Event:
     if isinstance(errors[0], Stopped) and all(isinstance(each, Stopped) for each in errors):
         return {"status": "stopped", "stop": _stop(errors[0])}
     logging.getLogger("remit").info("Run %s failed", execution.run_id, exc_info=error)
-    return {"status": "failed", "error": describe(error)[:10_000], "retry": execution.retry_point()}
+    message = " ".join(
+        filter(None, [describe(error), vars(error).get("cause") if isinstance(error, ToolError) else None])
+    )
+    return {"status": "failed", "error": message[:10_000], "retry": execution.retry_point()}
 
 
 def cancellation(run: RunRow, events: list[Event]) -> list[Event]:

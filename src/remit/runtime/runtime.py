@@ -152,7 +152,8 @@ class Runtime:
         if value is not None and request.kind == "approval":
             raise UsageError("An approval takes no `value`. To edit the call, pass `arguments`.")
         if unknown := set(arguments or ()) - set(request.arguments or ()):
-            raise UsageError(f"{request.tool} has no argument {min(unknown)!r}.")
+            known = ", ".join(request.arguments or ())
+            raise UsageError(f"{request.tool} has no argument {min(unknown)!r}. It has: {known}.")
         decision = {
             "choice": choice,
             "by": by,

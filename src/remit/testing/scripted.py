@@ -46,7 +46,7 @@ class ScriptedModel(Model):
 
     async def respond(self, request: ModelRequest) -> Reply:
         self.requests.append(request)
-        said = self.script(request) if callable(self.script) else self._line(self.script, request.turn)
+        said = self.script(request) if callable(self.script) else self._line(self.script, request)
         said = await said if inspect.isawaitable(said) else said
         if isinstance(said, BaseException):
             raise said
@@ -69,12 +69,12 @@ class ScriptedModel(Model):
                 return message.usage.input_tokens + added
         return added + sum(len(text) // 4 for text in preamble(request))
 
-    def _line(self, script: Sequence[Any], turn: int) -> Any:
-        if turn < len(script):
-            return script[turn]
+    def _line(self, script: Sequence[Any], request: ModelRequest) -> Any:
+        if request.turn < len(script):
+            return script[request.turn]
         if script and not _calls(script[-1]):
             return script[-1]
-        raise ModelError(f"The script of {self.name} has {len(script)} replies, and needs another.")
+        raise ModelError(f"The script for {request.agent} ends before turn {request.turn}.")
 
 
 def _calls(said: Any) -> list[Call]:

@@ -1,5 +1,6 @@
 """The commands that only read: `runs`, `inbox` and `show`."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from rich.cells import cell_len
@@ -46,6 +47,10 @@ def inbox(json: Json = False, store: Store = None, app: App = None) -> None:
             request.draw_all(connection, requests)
         else:
             out.say("Nothing is waiting for a decision.")
+        if not json:
+            for run in connection.wait(connection.runtime.runs(status="waiting", limit=1000)):
+                if run.wake_at and run.wake_at <= datetime.now(UTC):
+                    out.advise(outcome.way_on(connection, run))
 
 
 def show(id: RunId, json: Json = False, store: Store = None, app: App = None) -> None:
