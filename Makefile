@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-model lint
+.PHONY: demo test test-model test-live lint
 
 demo: .venv/.installed
 	$(BIN)/remit demo
@@ -12,6 +12,10 @@ test: .venv/.installed
 # Downloads 3.7 GB of models on first use.
 test-model: .venv/.installed
 	$(BIN)/pytest -q -m real_model --timeout 1800
+
+# Costs money. For example: make test-live MODELS="anthropic:claude-sonnet-5-5 openai:gpt-5"
+test-live: .venv/.installed
+	REMIT_LIVE_MODELS="$(MODELS)" $(BIN)/pytest -q -m live
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -6,7 +6,8 @@ import remit
 
 def test_the_front_door_is_exactly_these_names():
     assert sorted(remit.__all__) == sorted(
-        """Agent Brief Budget Conflict Context Decision Drift ModelError Node NotFound RemitError Request Run
+        """Agent Brief Budget Conflict Context Conversation Decision Drift File
+        ModelError Node NotFound RemitError Request Run
         Runtime Step StepLike StopReason Stopped StoreError Tool ToolError Usage UsageError ask block escalate
         keep note now random remaining run_sync scope tool workflow""".split()  # noqa: SIM905
     )
@@ -15,4 +16,15 @@ def test_the_front_door_is_exactly_these_names():
 def test_importing_remit_loads_no_extra():
     code = "import sys, remit, remit.patterns, remit.testing; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not set(loaded.split()) & {"mistralrs", "huggingface_hub", "typer", "rich", "filelock"}
+    assert not set(loaded.split()) & {
+        "mistralrs",
+        "huggingface_hub",
+        "typer",
+        "rich",
+        "filelock",
+        "anthropic",
+        "openai",
+        "mcp",
+        "genai_prices",
+        "opentelemetry",
+    }

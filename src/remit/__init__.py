@@ -1,6 +1,7 @@
 """LLM agents whose budgets, tool access and approvals hold under nesting, parallel work and crashes."""
 
 from remit.agent.agent import Agent
+from remit.agent.conversation import Conversation
 from remit.agent.delegate import Brief
 from remit.controls.budget import Budget
 from remit.controls.context import Context
@@ -21,6 +22,7 @@ from remit.errors import (
     ToolError,
     UsageError,
 )
+from remit.models.files import File
 from remit.models.usage import Usage
 from remit.runtime.blocking import block, run_sync
 from remit.runtime.run import Run
@@ -33,8 +35,10 @@ __all__ = [
     "Budget",
     "Conflict",
     "Context",
+    "Conversation",
     "Decision",
     "Drift",
+    "File",
     "ModelError",
     "Node",
     "NotFound",

@@ -42,7 +42,7 @@ class ModelError(RemitError):
 
     `status` is the provider's HTTP status. `retryable` defaults to true for 408, 409, 429 and 5xx.
     `billed` says that the provider may have done the work, so the reservation is kept as the cost.
-    `retry_after` is in seconds.
+    `usage` is what it did bill, if it said. `retry_after` is in seconds.
     """
 
     def __init__(
@@ -53,12 +53,14 @@ class ModelError(RemitError):
         retryable: bool | None = None,
         retry_after: float | None = None,
         billed: bool = False,
+        usage: Any = None,
     ) -> None:
         super().__init__(message)
         self.status = status
         self.retryable = status in (408, 409, 429) or (status or 0) >= 500 if retryable is None else retryable
         self.retry_after = retry_after
         self.billed = billed
+        self.usage = usage
 
 
 class StopReason(StrEnum):

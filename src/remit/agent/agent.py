@@ -1,13 +1,16 @@
 """An agent: a model, its instructions, its tools and its limits."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Unpack, overload
 
 from typing_extensions import TypedDict, TypeVar
 
-from remit.agent.conversation import as_text
+from remit.agent.content import as_parts, as_text, user_message
+from remit.agent.conversation import Conversation
 from remit.agent.delegate import Delegate
 from remit.agent.dispatch import PLAN_TOOL, plan_spec
 from remit.agent.loop import ToolLoop
@@ -19,7 +22,7 @@ from remit.controls.tools import Tool
 from remit.controls.writers import admit_writer
 from remit.engine.values import digest
 from remit.errors import Stopped, StopReason, UsageError
-from remit.models import Model
+from remit.models import Model, Reply, UserMessage
 
 Out = TypeVar("Out", covariant=True, default=str)
 T = TypeVar("T")
@@ -41,6 +44,8 @@ class Options(TypedDict, total=False):
     max_depth: int
     budget: Budget | None
     read_only: ReadOnly
+    effort: str | None
+    stream: bool
     settings: Mapping[str, Any] | None
 
 
@@ -58,6 +63,8 @@ class Agent(Step[object, Out]):
     - `planning` offers the model a tool in which to keep its own plan.
     - Past `compact_after` tokens, the conversation goes on from a summary.
     - `max_repeats` is how many turns in a row may find nothing new. None allows polling.
+    - `effort` is how hard a reasoning model thinks, such as "low" or "high".
+    - With `stream`, its text reaches readers of `Runtime.stream` as it is written, before any check.
     - `settings` go to the model's provider as they are.
     """
 
@@ -73,6 +80,8 @@ class Agent(Step[object, Out]):
     max_repeats: int | None
     max_output_tokens: int
     max_depth: int
+    effort: str | None
+    stream: bool
     settings: Mapping[str, Any]
     _callable: dict[str, Tool[..., Any] | Delegate]
 
@@ -107,6 +116,8 @@ class Agent(Step[object, Out]):
         max_depth: int = 1,
         budget: Budget | None = None,
         read_only: ReadOnly = False,
+        effort: str | None = None,
+        stream: bool = False,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
         tools = (tools,) if isinstance(tools, Tool | Step) else tuple(tools)
@@ -151,14 +162,45 @@ class Agent(Step[object, Out]):
             "max_turns": max_turns,
             "max_output_tokens": max_output_tokens,
             "max_depth": max_depth,
+            "effort": effort,
+            "stream": stream,
             "settings": MappingProxyType(dict(settings or {})),
         }
         vars(self).update(own, writes=any(map(_is_write_tool, tools)))
         vars(self).update(_callable=by_name, _given={"input": input, "output": output, **shared, **own})
 
+    @cached_property
+    def chat(self) -> Step[Conversation, Conversation]:
+        """A step that answers a conversation's last message, and returns it with the new turns."""
+
+        async def chat(conversation: Conversation) -> Conversation:
+            if not (conversation.messages and isinstance(conversation.messages[-1], UserMessage)):
+                raise UsageError("There is nothing to answer. Use `conversation.add(message)` first.")
+            async with self._entered(conversation, conversation.messages[-1].text) as scope:
+                setup = digest(
+                    *(scope.setup[part] for part in ("instructions", "tools", "examples", "schema"))
+                )
+                messages = conversation.messages
+                if (
+                    setup != conversation.setup
+                ):  # signed thinking and token counts hold only for the old prefix
+                    messages = tuple(
+                        replace(m, raw=None, usage=None) if isinstance(m, Reply) else m for m in messages
+                    )
+                loop = ToolLoop(self, scope, messages)
+                await loop.run()
+                return Conversation(messages=tuple(loop.transcript.messages), setup=setup)
+
+        return Step(chat, name=f"{self.name}_chat", kind="conversation", parts=[self])
+
     async def _run(self, input: Any) -> Any:
         if self._given["input"]:
             input = self._codecs[0].adapter.validate_python(input)
+        async with self._entered(input, input) as scope:
+            return await ToolLoop(self, scope, [user_message(scope.setup["input"])]).run()
+
+    @asynccontextmanager
+    async def _entered(self, input: Any, said: Any) -> AsyncIterator[Scope]:
         caller = current()
         # A sub-agent with tools of its own that only read is a worker, and so is whatever it delegates to.
         worker = (
@@ -168,11 +210,11 @@ class Agent(Step[object, Out]):
             input,
             read_only=self.read_only or ("unless_named" if worker else False),
             identity=digest(input),
-            setup=lambda: self._setup(caller, input),
+            setup=lambda: self._setup(caller, said),
         )
         async with scope:
             self._admit(scope)
-            return await ToolLoop(self, scope).run()
+            yield scope
 
     def _admit(self, scope: Scope) -> None:
         if scope.depth_left == 0:
@@ -192,7 +234,7 @@ class Agent(Step[object, Out]):
             signature = Signature(instructions)
             signature.context += signature.parameters
             instructions = signature.bound({}, caller.run.context)()
-        return {"input": as_text(input), "instructions": str(instructions), **self._fixed_setup}
+        return {"input": as_parts(input), "instructions": str(instructions), **self._fixed_setup}
 
     @cached_property
     def _fixed_setup(self) -> dict[str, Any]:

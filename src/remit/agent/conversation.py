@@ -1,57 +1,29 @@
-"""What an agent's model is sent. It only ever grows, because providers reject an edited past."""
+"""A history that outlives a run."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any, Literal
 
-from remit.engine.values import plain
-from remit.journal.events import dumps
-from remit.models import Message, ModelRequest, Reply, ToolSpec, UserMessage
+from pydantic import BaseModel, Field
 
-if TYPE_CHECKING:
-    from remit.agent.agent import Agent
+from remit.agent.content import as_parts, user_message
+from remit.models import Message, Reply
 
 
-def as_text(value: Any, *, quoted: bool = False) -> str:
-    """A value as a model reads it: text as it is, the parts that its `__prompt__` returns, or JSON."""
-    if hasattr(value, "__prompt__") and not quoted:
-        return "\n\n".join(as_text(part) for part in value.__prompt__())
-    return value if isinstance(value, str) and not quoted else dumps(plain(value))
+class Conversation(BaseModel, frozen=True):
+    """What an agent and a user have said so far. It is a pydantic model, so it stores as JSON.
 
+    Keep it on your side: whoever can edit it can put words in the model's or a tool's mouth.
+    """
 
-class Transcript:
-    def __init__(self, agent: "Agent[Any]", setup: dict[str, Any], opening: str) -> None:
-        self.messages: list[Message] = [UserMessage(opening)]
-        self.turns = 0
-        self.tokens = 0
-        """Its size at the last reply, as the provider reported it."""
-        self._agent, self._setup = agent, setup
-        self._tools = tuple(ToolSpec(*spec) for spec in setup["tools"])
-        self._examples = tuple((input, output) for input, output in setup["examples"])
-        self._call_ids: set[str] = set()
+    format: Literal[1] = 1
+    messages: tuple[Annotated[Message, Field(discriminator="role")], ...] = ()
+    setup: str = ""
+    """A hash of the instructions and tools that the replies were made with."""
 
-    def request(self, must_call: tuple[str, ...] = ()) -> ModelRequest:
-        return ModelRequest(
-            tuple(self.messages),
-            self._setup["instructions"],
-            self._examples,
-            self._tools,
-            self._setup["schema"],
-            must_call,
-            self._agent.max_output_tokens,
-            self._agent.settings,
-            self._agent.name,
-            self.turns,
-        )
+    def add(self, message: Any) -> "Conversation":
+        """A copy with a user's message at the end: text, a `File`, a list of those, or any JSON value."""
+        return self.model_copy(update={"messages": (*self.messages, user_message(as_parts(message)))})
 
-    def add(self, reply: Reply) -> Reply:
-        """Add a reply, giving a new id to each call whose own is empty or taken."""
-        calls = list(reply.calls)
-        for index, call in enumerate(calls):
-            if not call.id or call.id in self._call_ids:
-                calls[index] = replace(call, id=f"call_{self.turns}_{index}")
-            self._call_ids.add(calls[index].id)
-        reply = reply if tuple(calls) == reply.calls else replace(reply, calls=tuple(calls))
-        self.messages.append(reply)
-        self.turns += 1
-        self.tokens = reply.usage.tokens if reply.usage else sum(len(m.text) for m in self.messages) // 4
-        return reply
+    @property
+    def answer(self) -> str:
+        """The agent's latest reply."""
+        return next((each.text for each in reversed(self.messages) if isinstance(each, Reply)), "")

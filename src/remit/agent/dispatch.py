@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from remit.agent.conversation import as_text
+from remit.agent.content import as_text, split_files
 from remit.agent.delegate import Delegate
 from remit.controls import gate
 from remit.controls.scope import Scope
@@ -36,10 +36,15 @@ class Dispatcher:
         offered = [name for name, *_ in scope.setup["tools"]]
         self._tools = {name: tools[name] for name in offered if name in tools}
         self._plans = PLAN_TOOL in offered and PLAN_TOOL not in tools
+        self._files: list[Any] = []
         self.plan: OwnPlan | None = None
         self.succeeded: set[str] = set()
         self.observations: list[dict[str, Any]] = []
         """What the calls found. It is the partial work of an agent that stops."""
+
+    def take_files(self) -> list[Any]:
+        files, self._files = self._files, []
+        return files
 
     async def call_all(self, calls: tuple[ToolCall, ...]) -> list[ToolResult]:
         if len(calls) == 1:
@@ -87,6 +92,9 @@ class Dispatcher:
         except ToolError as refusal:
             return ToolResult(call.id, call.name, str(refusal), is_error=True)
         self.succeeded.add(call.name)
+        if not isinstance(value, str):
+            value, files = split_files(value)
+            self._files += files
         self.observations.append({"tool": call.name, "arguments": call.arguments, "result": value})
         text = value if isinstance(value, str) else dumps(value)
         return ToolResult(call.id, call.name, f"{text}\n\n{remark}" if remark else text)

@@ -2,17 +2,19 @@
 
 import inspect
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from remit.agent.conversation import Transcript, as_text
+from remit.agent.content import as_text, user_message
 from remit.agent.dispatch import Dispatcher
 from remit.agent.model_call import call_model
+from remit.agent.transcript import Transcript
 from remit.controls.scope import Scope
 from remit.controls.signature import Signature
-from remit.engine.values import explain
+from remit.engine.values import explain, plain
 from remit.errors import Stopped, StopReason, ToolError, UsageError
-from remit.models import Reply, ToolResult, UserMessage
+from remit.models import Message, Reply, ToolResult, UserMessage
 
 if TYPE_CHECKING:
     from remit.agent.agent import Agent
@@ -34,10 +36,11 @@ class BadTurn(Exception):
 
 
 class ToolLoop:
-    def __init__(self, agent: "Agent[Any]", scope: Scope) -> None:
+    def __init__(self, agent: "Agent[Any]", scope: Scope, messages: Iterable[Message]) -> None:
         self.agent, self.scope, self.setup = agent, scope, scope.setup
         self.model = scope.run.pick_model(agent.name, agent.model)
-        self.transcript = Transcript(agent, self.setup, self.setup["input"])
+        self.transcript = Transcript(agent, scope, messages)
+        self.opening = self.transcript.messages[-1]
         self.tools = Dispatcher(scope, agent._callable)
         self.seen: set[tuple[str, str, str]] = set()
         self.bad_turns = self.idle_turns = 0
@@ -99,6 +102,8 @@ class ToolLoop:
                 )
                 results[-1] = replace(results[-1], text=f"{results[-1].text}\n\n{warning}")
         self.transcript.messages += results
+        if files := self.tools.take_files():  # few providers take a file inside a tool's result
+            self.transcript.messages.append(user_message(["The files from those results:", *files]))
 
     async def _answer(self, text: str, turn: int) -> Any:
         if not text.strip():
@@ -149,7 +154,7 @@ class ToolLoop:
         if limit is None or old.tokens <= limit or old.turns < 2:
             return
         old.messages.append(UserMessage(SUMMARISE))
-        request = replace(old.request(), output_schema=None)
+        request = replace(old.request(), output_schema=None, on_text=None)
         reply = await call_model(self.scope, self.model, request, f"summary before {turn}")
         usable = reply.stop in ("end", "cut_off") and reply.text.strip() and not reply.calls
         parts = {
@@ -158,7 +163,8 @@ class ToolLoop:
             "Your plan": self.tools.plan,
             "These have already been done": [each.write for each in self.scope.finished],
         }
+        opening = plain(self.opening.content) if isinstance(self.opening, UserMessage) else []
         carried = [f"{title}: {as_text(part)}" for title, part in parts.items() if part]
-        self.transcript = Transcript(self.agent, self.setup, "\n\n".join([self.setup["input"], *carried]))
+        self.transcript = Transcript(self.agent, self.scope, [user_message([*opening, *carried])])
         self.seen.clear()  # what the summary dropped may be looked up again
         self.scope.note(f"Compacted a conversation of {old.tokens:,} tokens.")

@@ -2,11 +2,13 @@
 
 import asyncio
 import random
+from collections.abc import Callable
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from typing import Any
 
+from remit.controls.budget import TIME
 from remit.controls.scope import IN_TOOL, Scope
 from remit.controls.spending import ModelQuote, reserve
 from remit.engine.faults import dump_error
@@ -14,20 +16,23 @@ from remit.engine.values import digest, plain
 from remit.errors import ModelError, UsageError
 from remit.journal.events import Event
 from remit.models import Model, ModelRequest, Reply, ToolCall
+from remit.models.names import model_named
 from remit.models.usage import FREE, ZERO, Usage
 
-MAX_ATTEMPTS = 3
 BACKOFF_SECONDS = 0.5
+MAX_BACKOFF_SECONDS = 30
 
 
-async def call_model(scope: Scope, model: Model, request: ModelRequest, turn: str) -> Reply:
+async def call_model(scope: Scope, first: Model, request: ModelRequest, turn: str) -> Reply:
     """`turn` identifies the call. The prompt does not, so that editing one is not drift."""
-    execution, identity, failures = scope.run.execution, digest(scope.id, turn), 0
+    execution, identity = scope.run.execution, digest(scope.id, turn)
+    model, failures, given_up = first, 0, list[Model]()
     while True:
         hold = await reserve(scope, _quote(scope, model, request, identity))
         used = replace(hold.usage, estimated_calls=1, unpriced_calls=int(model.price is None))
         try:
-            perform = partial(_attempt, model, request, used)
+            then = partial(_after_failure, scope, model, failures + 1, given_up)
+            perform = partial(_attempt, model, request, used, then)
             result = await execution.call(
                 "model",
                 scope.name,
@@ -43,15 +48,37 @@ async def call_model(scope: Scope, model: Model, request: ModelRequest, turn: st
             hold.settle(used)
         if result["status"] == "ok":
             return _reply(result)
-        if result["status"] != "error":
-            failures = 0 if result["status"] == "again" else failures
-            continue
-        error, failures = execution.error_of(result), failures + 1
-        if not (isinstance(error, ModelError) and error.retryable) or failures >= MAX_ATTEMPTS:
-            raise error
-        await execution.call(
-            "backoff", scope.name, identity, partial(_pause, failures, error), scope=scope.id
-        )
+        if result["status"] == "again":
+            model, failures, given_up = first, 0, []
+        elif "pause" in result:
+            failures += 1
+            await execution.call(
+                "backoff", scope.name, identity, partial(_pause, result["pause"]), scope=scope.id
+            )
+        elif "fall_back" in result:
+            given_up.append(model)
+            model, failures = _fallback(model) or model, 0
+            scope.note(f"Falling back to {model.name}.")
+        elif result["status"] == "error":
+            raise execution.error_of(result)
+
+
+def _fallback(model: Model) -> Model | None:
+    return model_named(model.fallback) if isinstance(model.fallback, str) else model.fallback
+
+
+def _after_failure(
+    scope: Scope, model: Model, failures: int, given_up: list[Model], error: Exception
+) -> Event:
+    """What to do next. It is stored with the failure, so a replay does not depend on today's settings."""
+    if not (isinstance(error, ModelError) and error.retryable):
+        return {}
+    backoff = min(BACKOFF_SECONDS * 2 ** min(failures - 1, 20), MAX_BACKOFF_SECONDS) * random.uniform(0.5, 1)
+    pause = max(backoff, error.retry_after or 0)
+    time_left = min(account.left(TIME, scope.run.execution.loop.active) for account in scope.accounts)
+    if failures < model.max_attempts and pause < time_left:
+        return {"pause": pause}
+    return {} if _fallback(model) in (None, model, *given_up) else {"fall_back": True}
 
 
 def _quote(scope: Scope, model: Model, request: ModelRequest, identity: str) -> ModelQuote:
@@ -73,14 +100,16 @@ def _quote(scope: Scope, model: Model, request: ModelRequest, identity: str) -> 
     return ModelQuote(bound, cap, Decimal(rates[0]), Decimal(rates[1]))
 
 
-async def _attempt(model: Model, request: ModelRequest, reserved: Usage) -> Event:
+async def _attempt(
+    model: Model, request: ModelRequest, reserved: Usage, then: Callable[[Exception], Event]
+) -> Event:
     """Runs on the user's loop."""
     IN_TOOL.set(True)
     if request.max_output_tokens != reserved.output_tokens:
         request = replace(request, max_output_tokens=reserved.output_tokens)
     try:
         try:
-            async with asyncio.timeout(model.timeout):
+            async with model._pacer.turn(), asyncio.timeout(model.timeout):
                 reply = await model.respond(request)
         except TimeoutError:
             raise ModelError(f"{model.name} timed out.", retryable=True, billed=True) from None
@@ -96,7 +125,9 @@ async def _attempt(model: Model, request: ModelRequest, reserved: Usage) -> Even
     except Exception as error:
         refused = isinstance(error, ModelError) and not error.billed
         usage = Usage(model_calls=1) if refused else reserved
-        return {"status": "error", "error": dump_error(error), "usage": usage.to_json()}
+        if isinstance(error, ModelError) and error.usage:
+            usage = _settled(model, error.usage, reserved)
+        return {"status": "error", "error": dump_error(error), "usage": usage.to_json(), **then(error)}
     return {"status": "ok", "value": value, "usage": used.to_json(), "eager": bool(reply.calls)}
 
 
@@ -119,6 +150,6 @@ def _reply(result: Event) -> Reply:
     return Reply(value.get("text", ""), calls, value["stop"], reported, value.get("raw"), value["model"])
 
 
-async def _pause(failures: int, error: ModelError) -> Event:
-    await asyncio.sleep(error.retry_after or BACKOFF_SECONDS * 2 ** (failures - 1) * random.uniform(0.5, 1))
+async def _pause(seconds: float) -> Event:
+    await asyncio.sleep(seconds)
     return {"status": "ok", "eager": True}

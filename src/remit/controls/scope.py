@@ -49,6 +49,7 @@ class RunState:
     random: Random
     pick_model: Callable[[str, "str | Model"], Model]
     take_lock: Callable[[str, str], Awaitable[bool]]
+    on_text: Callable[[tuple[str, ...], str], None]
     writer: tuple[tuple[str, ...], bool] | None = None
     """The agents down to the run's writer, and whether that one holds a write tool itself."""
     named_writers: set[str] = field(default_factory=set)

@@ -77,7 +77,7 @@ class Tool(Steppable, Generic[P, R]):
         repeatable: bool,
         approval_deadline: timedelta | float | None,
     ) -> None:
-        self.fn, self.signature = fn, Signature(fn)
+        self.fn, self.signature = fn, fn if isinstance(fn, Signature) else Signature(fn)
         self.name = tool_name(name or self.signature.name)
         self.__doc__ = self.description = self.signature.doc
         if effect not in ("read", "idempotent", "write"):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal
@@ -16,6 +17,9 @@ from remit.errors import UsageError
 
 MAX_BYTES = 4_000_000
 """The largest input, tool result or output, as JSON."""
+
+MAX_FILE_BYTES = 32_000_000
+_FILE_DATA = re.compile(rb'"remit\.file","media_type":"[^"]*","data":"[^"]*')
 
 WHOLE = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
 
@@ -48,9 +52,12 @@ class Codec:
                 raise ValueError("a secret would be stored as asterisks. Pass secrets in `deps`.")
         except ValueError as error:
             raise UsageError(f"{what} is not valid: {explain(error)}") from None
-        if len(text) > MAX_BYTES:
+        if len(text) > MAX_BYTES and (
+            len(text) > MAX_FILE_BYTES or len(_FILE_DATA.sub(b"", text)) > MAX_BYTES
+        ):
             raise UsageError(
-                f"{what} is too large: {len(text):,} bytes, and the limit is {MAX_BYTES:,}. "
+                f"{what} is too large: {len(text):,} bytes, and the limit is {MAX_BYTES:,}, "
+                f"or {MAX_FILE_BYTES:,} with images and PDFs. "
                 "Keep it elsewhere and pass a reference."
             )
         return json.loads(text)

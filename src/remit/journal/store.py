@@ -1,7 +1,9 @@
 """What Remit keeps: runs, their events, requests to people, and locks. Each method is one transaction."""
 
 import json
+import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +42,8 @@ class Store:
     def __init__(self, location: str) -> None:
         self.db = SQLite(location)
         self.owners = Owners(self.db.path)
+        self.watchers: list[Callable[[str, list[Event], str], None]] = []
+        """Given a run's id, its stored events, and "claimed" (its past), "appended" or "released"."""
         self._signalled: tuple[float, set[int]] = (0, set())
 
     async def close(self) -> None:
@@ -119,7 +123,10 @@ class Store:
             db.execute("DELETE FROM locks WHERE run = ? AND NOT started", (run.num,))
             return run, events
 
-        return await self.db.run(work)
+        run, events = await self.db.run(work)
+        if events:
+            self._tell(run, events, "claimed")
+        return run, events
 
     async def append(self, run: RunRow, events: list[Event]) -> bool:
         """Add events as the owner. True if a decision or cancellation is waiting to be read."""
@@ -137,6 +144,7 @@ class Store:
 
         signalled = await self.db.run(work)
         run.status = "running"
+        self._tell(run, events, "appended")
         return signalled
 
     async def release(
@@ -167,7 +175,16 @@ class Store:
                 _withdraw(db, run.num)
             return _run(db, run.id)
 
-        return await self.db.run(work)
+        if released := await self.db.run(work):
+            self._tell(run, events, "released")
+        return released
+
+    def _tell(self, run: RunRow, events: list[Event], what: str) -> None:
+        for watcher in self.watchers:
+            try:
+                watcher(run.id, events, what)
+            except Exception:
+                logging.getLogger("remit").exception("A watcher of run %s failed", run.id)
 
     def _fence(self, db: Connection, run: RunRow) -> bool:
         row = db.execute("SELECT owner, wake_at FROM runs WHERE num = ?", (run.num,)).fetchone()

@@ -2,16 +2,25 @@
 
 from remit.errors import ModelError
 from remit.models.base import Model
+from remit.models.files import File
+from remit.models.hosted.anthropic import AnthropicModel
+from remit.models.hosted.chat import OllamaModel, OpenAIChatModel
+from remit.models.hosted.responses import OpenAIModel
 from remit.models.local import LocalModel
 from remit.models.messages import Message, ModelRequest, Reply, ToolCall, ToolResult, ToolSpec, UserMessage
 from remit.models.usage import Price
 
 __all__ = [
+    "AnthropicModel",
+    "File",
     "LocalModel",
     "Message",
     "Model",
     "ModelError",
     "ModelRequest",
+    "OllamaModel",
+    "OpenAIChatModel",
+    "OpenAIModel",
     "Price",
     "Reply",
     "ToolCall",

@@ -2,23 +2,51 @@
 
 import json
 from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import TypedDict, Unpack
 
-from remit.models.messages import Message, ModelRequest, Reply
+from remit.errors import UsageError
+from remit.models.files import File
+from remit.models.messages import Message, ModelRequest, Reply, UserMessage
+from remit.models.pacing import Pacer
 from remit.models.usage import Price
 
 FRAMING_TOKENS = 24
 """Allowed for the role markers and ids that a provider puts around each message, call and tool."""
 
 
-class Model(ABC):
-    """Subclass this and write `respond` to connect a model.
+class ModelOptions(TypedDict, total=False):
+    timeout: float
+    """The most seconds that one attempt may take."""
+    max_attempts: int
+    fallback: "str | Model | None"
+    """Called when the attempts are used up on errors that could pass, such as an overload."""
+    max_concurrency: int | None
+    requests_per_minute: int | None
 
-    `price` is None when it is unknown. `timeout` is the most seconds that one attempt may take.
-    """
+
+class Model(ABC):
+    """Subclass this and write `respond` to connect a model. `price` is None when it is unknown."""
 
     name: str = "model"
     price: Price | None = None
     timeout: float = 600
+    max_attempts: int = 3
+    fallback: "str | Model | None" = None
+    max_concurrency: int | None = None
+    requests_per_minute: int | None = None
+
+    def __init__(self, **options: Unpack[ModelOptions]) -> None:
+        for name, value in options.items():
+            if name not in ModelOptions.__annotations__:
+                raise TypeError(f"{type(self).__name__} has no option {name!r}.")
+            if isinstance(value, int | float) and not value > 0:
+                raise UsageError(f"{name} must be more than zero, not {value}.")
+            setattr(self, name, value)
+
+    @cached_property
+    def _pacer(self) -> Pacer:
+        return Pacer(self.max_concurrency, self.requests_per_minute)
 
     @abstractmethod
     async def respond(self, request: ModelRequest) -> Reply:
@@ -36,7 +64,13 @@ class Model(ABC):
                 resent = max(message.usage.output_tokens, _bound(message))
                 return message.usage.input_tokens + resent + added
             added += _bound(message)
-        return added + sum(_size(text) + FRAMING_TOKENS for text in preamble(request))
+            if isinstance(message, Reply) and message.raw:  # thinking that goes back, with no count of it
+                added += len(json.dumps(message.raw))
+        return added + self.hidden_tokens(request) + sum(_size(t) + FRAMING_TOKENS for t in preamble(request))
+
+    def hidden_tokens(self, request: ModelRequest) -> int:
+        """The most that the provider adds to the start of a prompt, as when it explains the tools."""
+        return 0
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
@@ -52,7 +86,9 @@ def preamble(request: ModelRequest) -> list[str]:
 def _bound(message: Message) -> int:
     calls = message.calls if isinstance(message, Reply) else ()
     texts = [message.text, *(call.id + call.name + json.dumps(call.arguments) for call in calls)]
-    return sum(_size(text) + FRAMING_TOKENS for text in texts)
+    parts = message.parts if isinstance(message, UserMessage) else ()
+    others = sum(FRAMING_TOKENS + (part.tokens if isinstance(part, File) else 0) for part in parts)
+    return others + sum(_size(text) + FRAMING_TOKENS for text in texts)
 
 
 def _size(text: str) -> int:

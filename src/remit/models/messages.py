@@ -1,9 +1,10 @@
 """What is sent to a model and what comes back, in a form that belongs to no provider."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from remit.models.files import File
 from remit.models.usage import Usage
 
 
@@ -27,8 +28,15 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class UserMessage:
+    """`parts` is set when it has files or several texts, and `text` is then those texts together."""
+
     text: str
+    parts: tuple[str | File, ...] = ()
     role: Literal["user"] = "user"
+
+    @property
+    def content(self) -> tuple[str | File, ...]:
+        return self.parts or (self.text,)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +78,7 @@ class ModelRequest:
     `output_schema` is the JSON Schema of the final answer, or None for free text.
     `must_call` names tools that have yet to succeed before an answer will be accepted.
     `turn` is the number of the model's own replies in `messages`.
+    `on_text`, if set, may be called with each piece of the reply's text as it arrives.
     """
 
     messages: tuple[Message, ...]
@@ -82,3 +91,5 @@ class ModelRequest:
     settings: Mapping[str, Any] = field(default_factory=dict)
     agent: str = ""
     turn: int = 0
+    effort: str | None = None
+    on_text: Callable[[str], object] | None = field(default=None, repr=False, compare=False)

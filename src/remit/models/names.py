@@ -5,9 +5,18 @@ from functools import cache
 
 from remit.errors import UsageError
 from remit.models.base import Model
+from remit.models.hosted.anthropic import AnthropicModel
+from remit.models.hosted.chat import OllamaModel, OpenAIChatModel
+from remit.models.hosted.responses import OpenAIModel
 from remit.models.local import LocalModel
 
-_PROVIDERS: dict[str, Callable[[str], Model]] = {"local": LocalModel}
+_PROVIDERS: dict[str, Callable[[str], Model]] = {
+    "anthropic": AnthropicModel,
+    "openai": OpenAIModel,
+    "openai-chat": OpenAIChatModel,
+    "ollama": OllamaModel,
+    "local": LocalModel,
+}
 
 
 @cache

@@ -1,5 +1,6 @@
 """What calls used, and what tokens cost."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from operator import add, attrgetter, sub
@@ -68,12 +69,16 @@ _values = attrgetter(*_FIELDS)
 
 @dataclass(frozen=True, init=False)
 class Price:
-    """US dollars for a million tokens. The two cache rates default to the input rate."""
+    """US dollars for a million tokens. The two cache rates default to the input rate.
+
+    `tiers` maps a number of input tokens to the price of a whole call whose prompt is longer than that.
+    """
 
     input: Decimal
     output: Decimal
     cache_read: Decimal
     cache_write: Decimal
+    tiers: tuple[tuple[int, "Price"], ...]
 
     def __init__(
         self,
@@ -82,12 +87,17 @@ class Price:
         *,
         cache_read: Money | None = None,
         cache_write: Money | None = None,
+        tiers: Mapping[int, "Price"] | None = None,
     ) -> None:
+        object.__setattr__(self, "tiers", tuple(sorted((tiers or {}).items(), reverse=True)))
         rates = {"input": input, "output": output, "cache_read": cache_read, "cache_write": cache_write}
         for name, rate in rates.items():
             object.__setattr__(self, name, money(input if rate is None else rate, f"The {name} price"))
 
     def cost(self, usage: Usage) -> Decimal:
+        for start, price in self.tiers:
+            if usage.input_tokens > start:
+                return price.cost(usage)
         fresh = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
         return (
             fresh * self.input
@@ -98,7 +108,9 @@ class Price:
 
     def worst_rates(self, input_tokens: int) -> tuple[Decimal, Decimal]:
         """The most that one input token and one output token can cost in a prompt of up to this size."""
-        return max(self.input, self.cache_read, self.cache_write) / MILLION, self.output / MILLION
+        prices = [self, *(price for start, price in self.tiers if input_tokens > start)]
+        dearest = max(max(price.input, price.cache_read, price.cache_write) for price in prices)
+        return dearest / MILLION, max(price.output for price in prices) / MILLION
 
 
 FREE = Price(0, 0)

@@ -5,7 +5,7 @@ import logging
 import os
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from random import Random
@@ -24,6 +24,7 @@ from remit.models import Model
 from remit.models.names import model_named
 from remit.runtime import lifecycle
 from remit.runtime.run import Run, Status, view
+from remit.runtime.stream import Event, Finished, Reader
 from remit.runtime.trace import Node, build_trace
 
 A = TypeVar("A")
@@ -78,7 +79,9 @@ class Runtime:
         self._own_steps: dict[str, Step[Any, Any]] = {}
         """The steps of unfinished runs that share their name with a different, registered step."""
         self._owned: dict[str, _Owned] = {}
-        self._background: set[asyncio.Task[None]] = set()
+        self._background: set[asyncio.Task[RunRow]] = set()
+        self._readers: dict[str, list[Reader]] = {}
+        self._store.watchers.append(partial(_tell_readers, self._readers))
         for step in map(Step.of, workflows):
             if self._steps.setdefault((step.name, step.version), step) is not step:
                 raise UsageError(f"Two workflows are named {step.name}. Give one another name or version.")
@@ -114,10 +117,44 @@ class Runtime:
         """Like `run`, but return once the run is stored, and work on it in the background."""
         id, _ = await self._create(step, input, **options)
         run = await self.get(id)
-        task = asyncio.create_task(self._advance_unwatched(id))
-        self._background.add(task)
-        task.add_done_callback(self._background.discard)
+        self._in_background(id).add_done_callback(partial(_log_failure, id))
         return run
+
+    @overload
+    def stream(self, run_id: str, /, *, after: int = -1, resume: bool = True) -> AsyncIterator[Event]: ...
+    @overload
+    def stream(
+        self, step: StepLike[A, Any], input: A, /, *, after: int = -1, **options: Unpack[RunOptions]
+    ) -> AsyncIterator[Event]: ...
+    async def stream(
+        self, what: Any, /, *input: Any, after: int = -1, resume: bool = True, **options: Any
+    ) -> AsyncIterator[Event]:
+        """Start a run, or resume the one with this id, and yield its events until it ends or waits.
+
+        `after` is an earlier event's cursor. With `resume=False` this only watches. The run goes on in the
+        background, so a reader that leaves does not stop it.
+        """
+        id = what if isinstance(what, str) else (await self._create(what, *input, **options))[0]
+        reader = Reader(id, after)
+        self._readers.setdefault(id, []).append(reader)
+        try:
+            if task := self._in_background(id) if resume else None:
+                task.add_done_callback(reader.wake)
+            while True:
+                idle = task is None or task.done()
+                run = await self.get(id)
+                for event in reader.read(await self._store.events(id, reader.read_to)):
+                    yield event
+                if task and task.done() and not task.cancelled():
+                    task.result()
+                if idle and (run.status != "running" or (task and task.cancelled())):
+                    yield Finished(id, reader.read_to, (), run)
+                    return
+                await reader.wait()
+        finally:
+            self._readers[id].remove(reader)
+            if not self._readers[id]:
+                del self._readers[id]
 
     async def resume(self, id: str) -> Run[Any]:
         """Take a run on until it ends or waits. One that has ended, or has a live owner, is left alone."""
@@ -259,11 +296,11 @@ class Runtime:
                 await mine.task
             raise
 
-    async def _advance_unwatched(self, id: str) -> None:
-        try:
-            await self._advance(id)
-        except Exception:
-            logging.getLogger("remit").exception("Run %s could not go on", id)
+    def _in_background(self, id: str) -> "asyncio.Task[RunRow]":
+        task = asyncio.create_task(self._advance(id))
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
+        return task
 
     async def _own(self, id: str, owned: _Owned, retry: bool) -> RunRow:
         try:
@@ -301,6 +338,7 @@ class Runtime:
             Random(created["seed"]),
             self._pick_model,
             partial(store.lock, id),
+            partial(self._on_text, id),
         )
         return await driver.drive(lifecycle.main(state, step, created), lifecycle.ending)
 
@@ -312,6 +350,10 @@ class Runtime:
             model = self._models
         return model_named(model) if isinstance(model, str) else model
 
+    def _on_text(self, id: str, path: tuple[str, ...], text: str) -> None:
+        for reader in self._readers.get(id, ()):
+            reader.heard(path, text)
+
     def _nudge(self, id: str) -> None:
         if (owned := self._owned.get(id)) and owned.driver:
             owned.driver.nudge()
@@ -322,6 +364,16 @@ class Runtime:
 
     def _view(self, row: RunRow) -> Run[Any]:
         return view(row, self._step_of(row))
+
+
+def _tell_readers(readers: dict[str, list[Reader]], id: str, events: list[Any], what: str) -> None:
+    for reader in readers.get(id, ()) if events else ():
+        reader.stored(events[-1]["seq"])
+
+
+def _log_failure(id: str, task: "asyncio.Task[RunRow]") -> None:
+    if not task.cancelled() and task.exception():
+        logging.getLogger("remit").error("Run %s could not go on", id, exc_info=task.exception())
 
 
 def _limit(limit: int | None) -> int:

@@ -10,6 +10,9 @@ from remit.runtime.run import Run
 
 _STATUS = {"ok": "done", "error": "failed", "lost": "lost", "again": "not run"}
 
+HIDDEN = ("check", "snapshot", "backoff")
+"""Remit's own calls, which are shown only when they refuse something."""
+
 
 @dataclass
 class Node:
@@ -18,7 +21,8 @@ class Node:
     `kind` is a step's own (`workflow`, `agent`, `chain`, ...), a request's, or `model`, `tool`, `check`,
     `reconcile`, `note`, `limit` or `retry`. `status` is `running`, `waiting`, `done`, `stopped`, `failed`,
     `cancelled`, `lost` or `not run`. `message` gives the reason or outcome, and `source` says who decided.
-    `usage` includes the children's. `seconds` is wall time, and None until the node ends.
+    `usage` includes the children's. `seconds` is wall time, and None until the node ends. `path` is
+    the names of the steps around it, with its own if it is a step.
     """
 
     id: str
@@ -31,7 +35,9 @@ class Node:
     usage: Usage = field(default_factory=Usage)
     started_at: float = 0
     seconds: float | None = None
+    path: tuple[str, ...] = ()
     children: list["Node"] = field(default_factory=list)
+    parent: "Node | None" = field(default=None, repr=False, compare=False)
 
     def walk(self) -> Iterator["Node"]:
         """This node and all below it, parents first."""
@@ -40,24 +46,30 @@ class Node:
             yield from child.walk()
 
 
-def build_trace(run: Run[Any], events: list[Event]) -> Node:
-    created = events[0]
-    root = Node(run.id, "run", run.workflow, run.status, started_at=created["at"])
-    root.details = {"input": created["input"], "context": created["context"]}
-    nodes: dict[str, Node] = {}
-    times: dict[int, float] = {}
-    for event in events:
-        type = event["type"]
-        now = times[event["seq"]] = event.get("at") or times[event["after"]]
-        parent = nodes.get(event.get("scope", ""), root)
-        if type == "enter" and event["kind"] == "run":
-            continue
-        if type in ("enter", "call"):
-            nodes[event["id"]] = _opened(event, now)
-            parent.children.append(nodes[event["id"]])
+class Tracer:
+    """Builds the tree one event at a time."""
+
+    def __init__(self, run_id: str) -> None:
+        self.root = Node(run_id, "run", "")
+        self._nodes: dict[str, Node] = {}
+        self._times: dict[int, float] = {}
+
+    def feed(self, event: Event) -> Node | None:
+        """Returns the node that the event opened or closed."""
+        type, root = event["type"], self.root
+        now = self._times[event["seq"]] = event.get("at") or self._times[event["after"]]
+        if type == "created":
+            root.name, root.started_at = event["workflow"], now
+            root.details = {"input": event["input"], "context": event["context"]}
+        elif type == "end":
+            root.status, root.seconds = event["status"], now - root.started_at
+            root.message = event.get("error") or event.get("stop", {}).get("message", "")
+            return root
         elif type in ("exit", "result", "drop"):
-            if node := nodes.get(event.get("call") or event["id"]):
-                _close(node, event, now)
+            return self._closed(self._nodes.get(event.get("call") or event["id"]), event, now)
+        elif type in ("enter", "call") and event["kind"] != "run":
+            self._nodes[event["id"]] = _opened(event, now)
+            return self._attached(self._nodes[event["id"]], event)
         elif type in ("note", "limit", "retry"):
             said = event.get("limit", event)
             message = said.get("message", "The failed run was retried.")
@@ -65,12 +77,41 @@ def build_trace(run: Run[Any], events: list[Event]) -> Node:
                 str(event["seq"]), type, said.get("reason", ""), "done", message, event.get("source", "code")
             )
             node.details, node.started_at = event.get("details", {}), now
-            parent.children.append(node)
-        elif type == "end":
-            root.seconds = now - root.started_at
-    root.message = run.error or (run.stop.message if run.stop else "")
-    _total(root, run.status)
-    return root
+            if type == "retry":
+                root.seconds, root.message = None, ""
+            return self._attached(node, event)
+        return None
+
+    def _attached(self, node: Node, event: Event) -> Node:
+        parent = node.parent = self._nodes.get(event.get("scope", ""), self.root)
+        node.path = (*parent.path, node.name) if event["type"] == "enter" else parent.path
+        parent.children.append(node)
+        return node
+
+    def _closed(self, node: Node | None, event: Event, now: float) -> Node | None:
+        if node and "usage" in event and not event.get("reused"):
+            usage = Usage.from_json(event["usage"])
+            above: Node | None = node
+            while above:
+                above.usage, above = above.usage + usage, above.parent
+        if node is None or (event["type"] == "drop" and node.seconds is not None):
+            return None
+        _close(node, event, now)
+        return node
+
+
+def build_trace(run: Run[Any], events: list[Event]) -> Node:
+    tracer = Tracer(run.id)
+    for event in events:
+        tracer.feed(event)
+    tracer.root.status = run.status
+    for node in tracer.root.walk():
+        node.children = [
+            child for child in node.children if child.kind not in HIDDEN or child.status == "failed"
+        ]
+        if node.status == "running" and run.status != "running":
+            node.status = "waiting" if run.status == "waiting" else "cancelled"
+    return tracer.root
 
 
 def _opened(event: Event, now: float) -> Node:
@@ -85,10 +126,6 @@ def _opened(event: Event, now: float) -> Node:
 
 
 def _close(node: Node, event: Event, now: float) -> None:
-    if not event.get("reused"):
-        node.usage += Usage.from_json(event.get("usage", {}))
-    if event["type"] == "drop" and node.seconds is not None:
-        return
     node.seconds = now - node.started_at
     if event["type"] != "result":
         node.status = event.get("status", "done" if event["type"] == "exit" else "cancelled")
@@ -97,6 +134,7 @@ def _close(node: Node, event: Event, now: float) -> None:
     node.status = _STATUS[event["status"]]
     if error := event.get("error"):
         node.message = " ".join(filter(None, [error["message"], error["state"].get("cause")]))
+        node.details["error"] = next(iter(error["types"]), "Exception").rpartition(":")[2]
     elif "request" in node.details and node.status == "done":
         node.details["decision"], node.source = event["value"], event["value"]["by"]
     elif node.kind == "reconcile" and node.status == "done":
@@ -107,15 +145,3 @@ def _close(node: Node, event: Event, now: float) -> None:
         node.message = event.get("why") or event.get("problem") or node.message
         if "value" in event:
             node.details["result"] = event["value"]
-
-
-def _total(node: Node, status: str) -> None:
-    # The gate's own steps are shown only when they refuse a call.
-    node.children = [
-        c for c in node.children if c.kind not in ("check", "snapshot", "backoff") or c.status == "failed"
-    ]
-    for child in node.children:
-        _total(child, status)
-        node.usage += child.usage
-    if node.status == "running" and status != "running":
-        node.status = "waiting" if status == "waiting" else "cancelled"

@@ -2,15 +2,16 @@
 
 import inspect
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 from pydantic_core import to_json, to_jsonable_python
 
 from remit.errors import ModelError
 from remit.models import Message, Model, ModelRequest, Price, Reply, ToolCall
-from remit.models.base import preamble
+from remit.models.base import ModelOptions, preamble
 from remit.models.usage import FREE, Usage
 
 
@@ -39,7 +40,9 @@ class ScriptedModel(Model):
         *,
         price: Price | None = FREE,
         name: str = "scripted",
+        **options: Unpack[ModelOptions],
     ) -> None:
+        super().__init__(**options)
         self.script = [script] if isinstance(script, str) else script
         self.price, self.name = price, name
         self.requests: list[ModelRequest] = []
@@ -59,6 +62,8 @@ class ScriptedModel(Model):
                 replace(call, arguments=json.dumps(call.arguments)[: cap * 2]) for call in reply.calls
             )
             reply = Reply(reply.text[: cap * 4], calls, "cut_off")
+        for piece in re.findall(r"\s*\S+|\s+", reply.text) if request.on_text else ():
+            request.on_text(piece)  # type: ignore[misc]
         return replace(reply, usage=Usage(self.input_bound(request), min(output, cap)))
 
     def input_bound(self, request: ModelRequest) -> int:

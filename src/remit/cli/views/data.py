@@ -5,7 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from remit import Run, Stopped, Usage
+from remit import Node, Run, Stopped, Usage
 from remit.engine.values import plain
 
 
@@ -22,6 +22,8 @@ def as_json(value: Any) -> Any:
             return {name: plain(getattr(value, name)) for name in ("reason", "message", "partial", "gaps")}
         case Run():
             return _fields(value, "exception", "output") | {"output": plain(value.output)}
+        case Node():
+            return _fields(value, "parent")
         case Usage():
             return {"tokens": value.tokens, **_fields(value)}
     return _fields(value) if is_dataclass(value) else value

@@ -9,6 +9,7 @@ from typing import Any
 
 from remit.errors import ModelError
 from remit.models.base import Model
+from remit.models.files import File
 from remit.models.local.process import worker_for
 from remit.models.local.prompt import Turn, grammar, read_call, turns
 from remit.models.local.tokens import TEMPLATE_TOKENS, most_tokens
@@ -51,6 +52,8 @@ class LocalModel(Model):
         worker_for(self.source).load()
 
     async def respond(self, request: ModelRequest) -> Reply:
+        if any(isinstance(part, File) for each in request.messages for part in getattr(each, "parts", ())):
+            raise ModelError(f"{self.name} reads only text. Use a hosted model for images and PDFs.")
         prompt = turns(request, request.messages)
         result = await self._run(
             {

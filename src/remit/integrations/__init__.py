@@ -1,0 +1,1 @@
+"""Remit with other systems. Each module needs its own extra."""

@@ -1,0 +1,68 @@
+"""Images and PDFs as part of a model's input."""
+
+import base64
+import io
+import mimetypes
+import os
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field
+
+from remit.errors import UsageError
+
+PDF = "application/pdf"
+IMAGE_TOKENS = 6_000
+PAGE_TOKENS = 10_000
+
+
+class File(BaseModel, frozen=True):
+    """An image or PDF. `data` is its content in base64.
+
+    `tokens` is what a budget reserves for it. The default is 6,000 for an image and 10,000 for a page.
+    """
+
+    kind: Literal["remit.file"] = "remit.file"
+    media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"]
+    data: str = Field(repr=False)
+    name: str = "file"
+    tokens: int
+
+    @classmethod
+    def from_bytes(
+        cls, content: bytes, media_type: str, *, name: str = "file", tokens: int | None = None
+    ) -> Self:
+        if tokens is None:
+            tokens = _pages(content, name) * PAGE_TOKENS if media_type == PDF else IMAGE_TOKENS
+        fields = {
+            "media_type": media_type,
+            "data": base64.b64encode(content).decode(),
+            "name": name,
+            "tokens": tokens,
+        }
+        try:
+            return cls.model_validate(fields)
+        except ValueError:
+            raise UsageError(f"{name} is {media_type}. A model reads PNG, JPEG, GIF, WebP and PDF.") from None
+
+    @classmethod
+    def from_path(cls, path: str | os.PathLike[str], *, tokens: int | None = None) -> Self:
+        """Call this before a run or in a tool, since it reads the disk."""
+        path = Path(path)
+        known = "image/webp" if path.suffix.lower() == ".webp" else mimetypes.guess_type(path)[0]
+        return cls.from_bytes(path.read_bytes(), known or "of an unknown type", name=path.name, tokens=tokens)
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.data}"
+
+
+def _pages(content: bytes, name: str) -> int:
+    try:
+        from pypdf import PdfReader
+    except ImportError:
+        raise UsageError("To count a PDF's pages, run `pip install pypdf`. Or pass `tokens`.") from None
+    try:
+        return len(PdfReader(io.BytesIO(content)).pages)
+    except Exception as error:
+        raise UsageError(f"{name} is not a readable PDF: {error}") from None

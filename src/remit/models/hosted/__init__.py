@@ -1,0 +1,1 @@
+"""Adapters on the providers' own SDKs. An SDK is imported when its model is first called."""

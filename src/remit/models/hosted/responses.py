@@ -1,0 +1,141 @@
+"""OpenAI's Responses API."""
+
+import json
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+from remit.models.files import PDF, File
+from remit.models.hosted import failures, schemas
+from remit.models.hosted.base import HostedModel, Json, arguments_of, conversation, tool_call, usage
+from remit.models.messages import Message, ModelRequest, Reply, ToolResult
+
+
+class OpenAIModel(HostedModel):
+    """`openai:NAME`. Nothing is stored with the provider, so each request holds the whole conversation."""
+
+    prefix = sdk = "openai"
+    default_url = "https://api.openai.com/v1"
+
+    def hidden_tokens(self, request: ModelRequest) -> int:
+        return 300 if request.tools or request.output_schema else 100
+
+    def _new_client(self, sdk: Any, key: str | None) -> Any:
+        if not key and self._url == OpenAIModel.default_url:
+            raise self._missing_key()
+        return sdk.AsyncOpenAI(api_key=key or "none", base_url=self._url)
+
+    def _create(self, client: Any) -> Any:
+        return client.responses.create
+
+    def _body(self, request: ModelRequest) -> Json:
+        tools = [
+            {
+                "type": "function",
+                "name": t.name,
+                "description": t.description,
+                "parameters": t.parameters,
+                "strict": False,
+            }
+            for t in request.tools
+        ]
+        optional = {
+            "instructions": request.instructions,
+            "tools": tools,
+            "text": request.output_schema is not None
+            and {"format": {"type": "json_schema", **output_format(request)}},
+            "reasoning": request.effort and {"effort": request.effort},
+        }
+        return {
+            "model": self.model,
+            "input": [item for message in conversation(request) for item in self._items(message)],
+            "max_output_tokens": request.max_output_tokens,
+            "store": False,
+            "include": ["reasoning.encrypted_content"],
+            **{key: value for key, value in optional.items() if value},
+        }
+
+    def _items(self, message: Message) -> list[Json]:
+        if isinstance(message, ToolResult):
+            return [{"type": "function_call_output", "call_id": message.call_id, "output": message.text}]
+        if not isinstance(message, Reply):
+            return [{"role": "user", "content": [_part(part) for part in message.content]}]
+        calls = [
+            {
+                "type": "function_call",
+                "call_id": c.id,
+                "name": c.name,
+                "arguments": json.dumps(arguments_of(c)),
+            }
+            for c in message.calls
+        ]
+        if (raw := self._own_raw(message)) is None:
+            return ([{"role": "assistant", "content": message.text}] if message.text else []) + calls
+        ours = iter(calls)
+        items = [
+            _as_sent(item, next(ours), message) if item["type"] == "function_call" else item for item in raw
+        ]
+        while items and items[-1]["type"] == "reasoning":  # the API rejects reasoning that leads to nothing
+            items.pop()
+        return items
+
+    async def _gathered(self, events: AsyncIterator[Json], on_text: Callable[[str], object]) -> Json | None:
+        response = None
+        async for event in events:
+            if event["type"] == "response.output_text.delta":
+                on_text(event["delta"])
+            elif event["type"] == "error":
+                raise failures.reported(self.name, event)
+            elif event["type"] in ("response.completed", "response.incomplete", "response.failed"):
+                response = event["response"]
+        return response
+
+    def _reply(self, body: Json, request: ModelRequest) -> Reply:
+        counts = body.get("usage") or {}
+        cache = counts.get("input_tokens_details") or {}
+        used = usage(
+            counts.get("input_tokens"),
+            counts.get("output_tokens"),
+            cache.get("cached_tokens"),
+            cache.get("cache_write_tokens"),
+        )
+        if error := body.get("error"):
+            failure = failures.reported(self.name, error)
+            failure.usage, failure.retryable = (
+                used,
+                error.get("code") in ("server_error", "rate_limit_exceeded"),
+            )
+            raise failure
+        status, items = body.get("status"), body.get("output") or []
+        if status not in ("completed", "complete", "incomplete"):
+            raise self._unknown_stop(status, used)
+        parts = [part for item in items if item["type"] == "message" for part in item["content"]]
+        text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+        calls = [
+            tool_call(i.get("call_id"), i["name"], i.get("arguments"))
+            for i in items
+            if i["type"] == "function_call"
+        ]
+        filtered = (body.get("incomplete_details") or {}).get("reason") == "content_filter"
+        if filtered or any(part["type"] == "refusal" for part in parts):
+            return Reply(text, tuple(calls), "refused", used)
+        return Reply(
+            text, tuple(calls), "cut_off" if status == "incomplete" else "end", used, self._raw(items)
+        )
+
+
+def output_format(request: ModelRequest) -> Json:
+    schema = schemas.wrapped(request.output_schema or {})
+    enforced = schemas.strict(schema)
+    return {"name": "answer", "schema": enforced or schema, "strict": enforced is not None}
+
+
+def _as_sent(item: Json, ours: Json, reply: Reply) -> Json:
+    return item | (ours if reply.stop == "cut_off" else {"call_id": ours["call_id"]})
+
+
+def _part(part: str | File) -> Json:
+    if isinstance(part, str):
+        return {"type": "input_text", "text": part}
+    if part.media_type == PDF:
+        return {"type": "input_file", "filename": part.name, "file_data": part.url}
+    return {"type": "input_image", "image_url": part.url, "detail": "auto"}

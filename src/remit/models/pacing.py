@@ -1,0 +1,36 @@
+"""Limits on how fast a model is called. They hold for one model object, in one process."""
+
+import asyncio
+import threading
+import time
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
+from weakref import WeakKeyDictionary
+
+WINDOW_SECONDS = 60
+
+
+class Pacer:
+    def __init__(self, max_concurrency: int | None, requests_per_minute: int | None) -> None:
+        self._most = max_concurrency
+        self._slots: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
+        self._starts: deque[float] = deque(maxlen=requests_per_minute or 0)
+        self._mutex = threading.Lock()
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        loop = asyncio.get_running_loop()
+        async with (
+            self._slots.setdefault(loop, asyncio.Semaphore(self._most)) if self._most else nullcontext()
+        ):
+            if self._starts.maxlen:
+                await asyncio.sleep(self._book() - time.monotonic())
+            yield
+
+    def _book(self) -> float:
+        """The earliest start that leaves no window with too many."""
+        with self._mutex:
+            full = len(self._starts) == self._starts.maxlen
+            self._starts.append(max(time.monotonic(), self._starts[0] + WINDOW_SECONDS if full else 0))
+            return self._starts[-1]

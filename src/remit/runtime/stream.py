@@ -1,0 +1,124 @@
+"""A run's journal as a stream of typed events. Model text is in them only if its agent opts in."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from remit.controls.requests import Request
+from remit.journal import events as journal
+from remit.journal.store import POLL_SECONDS
+from remit.models.usage import Usage
+from remit.runtime.run import Run
+from remit.runtime.trace import HIDDEN, Node, Tracer
+
+
+@dataclass(frozen=True)
+class Event:
+    """`path` is the names of the steps around it. Pass `cursor` as `after` to go on from here."""
+
+    run_id: str
+    cursor: int
+    path: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Started(Event):
+    """A step, model call or tool call began. `id` pairs it with its `Ended`."""
+
+    id: str
+    kind: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Ended(Event):
+    """A step, call or request ended. `status` is as for a `Node`."""
+
+    id: str
+    kind: str
+    name: str
+    status: str
+    usage: Usage
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Asked(Event):
+    request: Request
+
+
+@dataclass(frozen=True)
+class Noted(Event):
+    """A decision, or a limit that was hit."""
+
+    kind: str
+    message: str
+    source: str
+
+
+@dataclass(frozen=True)
+class TextDelta(Event):
+    """Unchecked text from an agent with `stream=True`. It is not stored, so only a live reader gets it."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Finished(Event):
+    """The last event: the run has ended or is waiting."""
+
+    run: Run[Any]
+
+
+class Reader:
+    """One reader's place in a run. The run's owner may tell it of news from any thread."""
+
+    def __init__(self, run_id: str, after: int) -> None:
+        self.run_id, self._after = run_id, after
+        self.read_to = self._stored = -1
+        self._tracer = Tracer(run_id)
+        self._deltas: list[TextDelta] = []
+        self._news, self._loop = asyncio.Event(), asyncio.get_running_loop()
+
+    def stored(self, seq: int) -> None:
+        self._stored = seq
+        self.wake()
+
+    def heard(self, path: tuple[str, ...], text: str) -> None:
+        self._deltas.append(TextDelta(self.run_id, self._stored, path, text))
+        self.wake()
+
+    def wake(self, *_: object) -> None:
+        with suppress(RuntimeError):  # the reader's loop has closed
+            self._loop.call_soon_threadsafe(self._news.set)
+
+    async def wait(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._news.wait(), POLL_SECONDS)
+        self._news.clear()
+
+    def read(self, events: list[journal.Event]) -> Iterator[Event]:
+        for event in events:
+            yield from self._due()
+            self.read_to = event["seq"]
+            node = self._tracer.feed(event)
+            if node and self.read_to > self._after and node.kind not in HIDDEN and node.kind != "run":
+                yield self._event(node, event["type"])
+        yield from self._due()
+
+    def _due(self) -> Iterator[TextDelta]:
+        while self._deltas and self._deltas[0].cursor <= self.read_to:
+            delta = self._deltas.pop(0)
+            yield TextDelta(self.run_id, max(self.read_to, self._after), delta.path, delta.text)
+
+    def _event(self, node: Node, type: str) -> Event:
+        where = (self.run_id, self.read_to, node.path)
+        if type in ("note", "limit", "retry"):
+            return Noted(*where, node.kind, node.message, node.source)
+        if node.seconds is not None:
+            return Ended(*where, node.id, node.kind, node.name, node.status, node.usage, node.seconds)
+        if "request" in node.details:
+            return Asked(*where, Request.from_json(node.details["request"]))
+        return Started(*where, node.id, node.kind, node.name)
