@@ -48,7 +48,7 @@ def _tidied(node: Node, name_models: bool) -> Node:
         [only] = node.children
         if node.kind == "run":
             node = replace(node, kind=only.kind, children=only.children)
-        elif (node.kind, node.name, node.status) == ("step", only.name, only.status):
+        elif node.kind in ("step", "scope") and (node.name, node.status) == (only.name, only.status):
             return _tidied(only, name_models)
         elif (node.kind, only.kind, only.status) == ("agent", "model", "done") and not name_models:
             node = replace(node, children=[])
