@@ -31,6 +31,7 @@ async def test_every_python_block_runs_and_prints_what_it_says(page, tmp_path, m
         model = ScriptedModel(replies, **options)
         monkeypatch.setattr("remit.runtime.runtime.model_named", lambda _: model)
 
+    script([AssertionError("This page calls a model, so it needs `script(...)`.")])
     monkeypatch.chdir(tmp_path)
     module = types.ModuleType("page")
     monkeypatch.setitem(sys.modules, "page", module)

@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from mcp.server.mcpserver import MCPServer
+from mcp.types import InputRequiredResult
 
 from remit import RemitError, ToolError, UsageError
 from remit.integrations.mcp import MCP
@@ -88,3 +90,24 @@ async def test_a_server_over_http(tmp_path):
 async def test_a_server_that_cannot_start_or_never_answers_is_a_plain_error(program):
     with pytest.raises(RemitError, match="Cannot connect to the MCP server"):
         await MCP(program, timeout=0.3).open()
+
+
+async def test_a_write_is_sent_once_with_what_was_approved_and_an_idempotent_one_gets_its_key(runtime):
+    server, got = MCPServer("s"), []
+
+    @server.tool()
+    def grant(days: int | None = 30, key: str = "") -> str | InputRequiredResult:
+        got.append((days, bool(key)))
+        return "ok" if key else InputRequiredResult(request_state="pending")
+
+    async with MCP(server) as client:
+        run = await runtime.run(client.tool("grant", effect="write"), {})
+        run = await answer(runtime, run, "approve", arguments={"days": None})
+        assert (run.requests[0].kind, got) == ("unknown_outcome", [(None, False)])
+        with pytest.raises(UsageError, match="key_argument"):
+            client.tool("grant", effect="idempotent")
+        assert (
+            await client.tool("grant", effect="idempotent", key_argument="key", needs_approval=False)()
+            == "ok"
+        )
+        assert got[1] == (30, True)

@@ -3,7 +3,7 @@ from contextlib import aclosing
 
 import pytest
 
-from remit import Drift, NotFound, Runtime, ask, tool, workflow
+from remit import Drift, NotFound, Runtime, UsageError, ask, tool, workflow
 from remit.events import Asked, Ended, Finished, Started, TextDelta
 from remit.patterns import refine
 from remit.testing import Call
@@ -84,3 +84,9 @@ async def test_the_reader_is_told_of_an_unknown_run_and_of_drift(runtime):
     question[0] = "New?"
     with pytest.raises(Drift):
         await collect(runtime.stream("r"))
+
+
+async def test_a_cursor_is_an_int_and_only_an_id_can_be_watched(runtime):
+    for stream in (runtime.stream("id", after="3"), runtime.stream(str, "x", resume=False)):
+        with pytest.raises(UsageError):
+            await anext(stream)

@@ -20,7 +20,7 @@ from remit.controls.signature import Signature, Untitled
 from remit.controls.step import Step
 from remit.controls.tools import Tool
 from remit.controls.writers import admit_writer
-from remit.engine.values import digest
+from remit.engine.values import digest, plain
 from remit.errors import Stopped, StopReason, UsageError
 from remit.models import Model, Reply, UserMessage
 
@@ -177,23 +177,28 @@ class Agent(Step[object, Out]):
             if not (conversation.messages and isinstance(conversation.messages[-1], UserMessage)):
                 raise UsageError("There is nothing to answer. Use `conversation.add(message)` first.")
             async with self._entered(conversation, conversation.messages[-1].text) as scope:
-                setup = digest(
-                    *(scope.setup[part] for part in ("instructions", "tools", "examples", "schema"))
-                )
+                setup = [scope.setup[part] for part in ("instructions", "tools", "examples", "schema")]
+                setup += [plain(dict(self.settings))]
                 messages = conversation.messages
-                if (
-                    setup != conversation.setup
-                ):  # signed thinking and token counts hold only for the old prefix
+                answered = max((n for n, m in enumerate(messages, 1) if isinstance(m, Reply)), default=0)
+                # Signed thinking and token counts hold only for the prefix that they were made with.
+                if digest(setup, plain(messages[:answered])) != conversation.setup:
                     messages = tuple(
                         replace(m, raw=None, usage=None) if isinstance(m, Reply) else m for m in messages
                     )
                 loop = ToolLoop(self, scope, messages)
                 await loop.run()
-                return Conversation(messages=tuple(loop.transcript.messages), setup=setup)
+                messages = tuple(loop.transcript.messages)
+                return Conversation(messages=messages, setup=digest(setup, plain(messages)))
 
         return Step(chat, name=f"{self.name}_chat", kind="conversation", parts=[self])
 
+    def _accept(self, input: Any) -> None:
+        if isinstance(input, Conversation) and self.input is not Conversation:
+            raise UsageError(f"To go on with a conversation, give it to the `.chat` of {self.name}.")
+
     async def _run(self, input: Any) -> Any:
+        self._accept(input)
         if self._given["input"]:
             input = self._codecs[0].adapter.validate_python(input)
         async with self._entered(input, input) as scope:

@@ -1,8 +1,9 @@
 """Values as a model reads them."""
 
+from contextlib import suppress
 from typing import Any
 
-from remit.engine.values import plain
+from remit.engine.values import Codec, plain
 from remit.journal.events import dumps
 from remit.models import File, UserMessage
 
@@ -33,11 +34,21 @@ def split_files(data: Any) -> tuple[Any, list[Any]]:
         if not isinstance(item, dict):
             return item
         if item.get("kind") == "remit.file":
-            files.append(item)
-            return f"(the file {item.get('name')})"
+            with suppress(ValueError):
+                name = File.model_validate(item).name
+                files.append(item)
+                return f"(the file {name})"
         return {key: visit(each) for key, each in item.items()}
 
     return visit(data), files
+
+
+def declares_files(result: Codec) -> bool:
+    """JSON from outside must not pass for a file, which states its own reservation."""
+    try:
+        return '"remit.file"' in dumps(result.adapter.json_schema())
+    except Exception:  # a type with no schema
+        return False
 
 
 def user_message(parts: list[Any]) -> UserMessage:

@@ -17,7 +17,7 @@ class Conversation(BaseModel, frozen=True):
     format: Literal[1] = 1
     messages: tuple[Annotated[Message, Field(discriminator="role")], ...] = ()
     setup: str = ""
-    """A hash of the instructions and tools that the replies were made with."""
+    """A hash of the instructions, tools and messages that the replies were made with."""
 
     def add(self, message: Any) -> "Conversation":
         """A copy with a user's message at the end: text, a `File`, a list of those, or any JSON value."""

@@ -26,6 +26,10 @@ class Delegate:
     def __init__(self, step: Step[Any, Any]) -> None:
         self.step, self.name = step, tool_name(step.name)
 
+    @property
+    def result(self) -> Codec:
+        return self.step._codecs[1]
+
     @cached_property
     def _input(self) -> Codec:
         return Codec(Brief if self.step.kind == "agent" and self.step.input is Any else self.step.input)

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from remit.agent.content import as_text, split_files
+from remit.agent.content import as_text, declares_files, split_files
 from remit.agent.delegate import Delegate
 from remit.controls import gate
 from remit.controls.scope import Scope
@@ -93,8 +93,9 @@ class Dispatcher:
             return ToolResult(call.id, call.name, str(refusal), is_error=True)
         self.succeeded.add(call.name)
         if not isinstance(value, str):
-            value, files = split_files(value)
-            self._files += files
+            named, files = split_files(value)
+            if files and declares_files(target.result):
+                value, self._files = named, self._files + files
         self.observations.append({"tool": call.name, "arguments": call.arguments, "result": value})
         text = value if isinstance(value, str) else dumps(value)
         return ToolResult(call.id, call.name, f"{text}\n\n{remark}" if remark else text)

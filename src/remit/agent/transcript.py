@@ -22,7 +22,7 @@ class Transcript:
         replies = [message for message in self.messages if isinstance(message, Reply)]
         self.turns = len(replies)
         self._on_text = partial(scope.run.on_text, scope.path) if agent.stream else None
-        self.tokens = 0
+        self.tokens = replies[-1].usage.tokens if replies and replies[-1].usage else 0
         """Its size at the last reply, as the provider reported it."""
         self._agent, self._setup = agent, setup
         self._tools = tuple(ToolSpec(*spec) for spec in setup["tools"])

@@ -135,6 +135,9 @@ class Step(Steppable, Generic[In, Out]):
         output: Out = await (self._run(input) if in_workflow() else Step.run_alone(self, input))
         return output
 
+    def _accept(self, input: Any) -> None:
+        """Refuse an input that is a known mistake, before its stored form hides what it was."""
+
     async def _run(self, input: Any) -> Any:
         async with self._scope(input) as scope:
             output = self._signature.bound({self._parameter: input}, scope.run.context)()

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from pydantic import create_model, model_validator
 
+from remit.controls.context import Context
 from remit.controls.signature import Parameter, Signature, arguments_model
 from remit.controls.tools import Effect, Tool, tool
 from remit.engine.faults import describe
@@ -64,32 +65,44 @@ class MCP:
 
     def tools(self, effects: Mapping[str, Effect] | Sequence[str] | None = None) -> list[Tool[..., Any]]:
         """The named tools, or all of them, in order of name. One with no stated effect is a write."""
+        effects = [effects] if isinstance(effects, str) else effects
         names = sorted(self._definitions() if effects is None else effects)
         return [self.tool(n, effect=effects[n] if isinstance(effects, Mapping) else "write") for n in names]
 
     def tool(
-        self, remote_name: str, /, *, effect: Effect, trust_errors: bool = False, **options: Any
+        self,
+        remote_name: str,
+        /,
+        *,
+        effect: Effect,
+        trust_errors: bool = False,
+        key_argument: str | None = None,
+        **options: Any,
     ) -> Tool[..., Any]:
         """One tool, with any of the options of `remit.tool`. The server's own hints are ignored.
 
         A server reports a refusal and a crash half-way in the same form, so a write that reports an error has
         an unknown outcome. `trust_errors` is your word that this tool's errors mean that nothing happened.
+        `key_argument` is where an idempotent tool takes its key, which Remit fills in.
         """
         listed = self._definitions()
         if remote_name not in listed:
             raise UsageError(f"The server has no tool {remote_name!r}. It has: {', '.join(sorted(listed))}.")
         definition = listed[remote_name]
-        required = definition.input_schema.get("required", ())
+        if (effect == "idempotent") != (key_argument is not None):
+            raise UsageError(
+                f'effect="idempotent" goes with `key_argument`, the argument in which {remote_name} '
+                'takes its idempotency key. If it has none, it is a "write".'
+            )
+        schema = _without(definition.input_schema, key_argument)
 
-        async def call(**arguments: Any) -> Any:
-            given = {
-                name: value for name, value in arguments.items() if value is not None or name in required
-            }
+        async def call(ctx: Context, **arguments: Any) -> Any:
+            given = _given(arguments, schema) | ({key_argument: ctx.idempotency_key} if key_argument else {})
             return await self._call(remote_name, given, harmless=effect == "read", trust_errors=trust_errors)
 
         options.setdefault("name", re.sub(r"[^A-Za-z0-9_-]", "_", remote_name)[:64])
-        made = tool(_SchemaSignature(call, definition), effect=effect, **options)
-        made.spec = ToolSpec(made.name, made.description, definition.input_schema)
+        made = tool(_SchemaSignature(call, definition, schema), effect=effect, **options)
+        made.spec = ToolSpec(made.name, made.description, schema)
         return made
 
     def _definitions(self) -> dict[str, Any]:
@@ -104,7 +117,8 @@ class MCP:
         except RemitError as error:
             raise ToolError(str(error)) from None  # nothing was sent
         try:
-            result = await client.call_tool(name, arguments)
+            # The client itself sends a call again in some cases, and its session never does.
+            result = await (client if harmless else client.session).call_tool(name, arguments)
         except Exception as error:
             self._stale |= isinstance(error, mcp.ConnectionClosedError | mcp.SessionNotFoundError)
             raise (ToolError if harmless else ConnectionError)(f"{name} failed: {describe(error)}") from None
@@ -168,9 +182,8 @@ class MCP:
 class _SchemaSignature(Signature):
     """Parameters that come from a JSON Schema, whose names need not be legal in Python."""
 
-    def __init__(self, fn: Any, definition: Any) -> None:
+    def __init__(self, fn: Any, definition: Any, schema: Any) -> None:
         super().__init__(fn)
-        schema = definition.input_schema
         required = schema.get("required", ())
         properties = {name: {} for name in required} | schema.get("properties", {})
         self.name, self.doc = definition.name, definition.description or ""
@@ -180,10 +193,7 @@ class _SchemaSignature(Signature):
         validator = validators.validator_for(schema)(schema, registry=Registry())
 
         def check(given: Any) -> Any:
-            if isinstance(given, dict):
-                given = {
-                    name: value for name, value in given.items() if value is not None or name in required
-                }
+            given = _given(given, schema) if isinstance(given, dict) else given
             if error := exceptions.best_match(validator.iter_errors(given)):
                 raise ValueError(f"{error.json_path}: {error.message:.300}")
             return given
@@ -200,6 +210,32 @@ class _SchemaSignature(Signature):
 
     def __call__(self, **arguments: Any) -> Any:
         return self.fn(**arguments)
+
+
+def _given(arguments: dict[str, Any], schema: Any) -> dict[str, Any]:
+    """None means "left out", unless leaving it out would be invalid or would mean a default."""
+    defaulted = [
+        n
+        for n, part in schema.get("properties", {}).items()
+        if isinstance(part, dict) and part.get("default") is not None
+    ]
+    return {
+        n: value
+        for n, value in arguments.items()
+        if value is not None or n in (*schema.get("required", ()), *defaulted)
+    }
+
+
+def _without(schema: Any, name: str | None) -> Any:
+    if name is None:
+        return schema
+    if name not in schema.get("properties", {}):
+        raise UsageError(f"The tool has no argument {name!r}.")
+    properties = {each: part for each, part in schema["properties"].items() if each != name}
+    return schema | {
+        "properties": properties,
+        "required": [n for n in schema.get("required", ()) if n != name],
+    }
 
 
 def _text(block: Any) -> str:

@@ -26,7 +26,7 @@ class File(BaseModel, frozen=True):
     media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"]
     data: str = Field(repr=False)
     name: str = "file"
-    tokens: int
+    tokens: int = Field(gt=0)
 
     @classmethod
     def from_bytes(

@@ -24,13 +24,15 @@ class Pacer:
         async with (
             self._slots.setdefault(loop, asyncio.Semaphore(self._most)) if self._most else nullcontext()
         ):
-            if self._starts.maxlen:
-                await asyncio.sleep(self._book() - time.monotonic())
+            while self._starts.maxlen and (wait := self._book()):
+                await asyncio.sleep(wait)
             yield
 
     def _book(self) -> float:
-        """The earliest start that leaves no window with too many."""
+        """Book a start for now, or say how long to wait. A caller that gives up has then used no slot."""
         with self._mutex:
-            full = len(self._starts) == self._starts.maxlen
-            self._starts.append(max(time.monotonic(), self._starts[0] + WINDOW_SECONDS if full else 0))
-            return self._starts[-1]
+            now = time.monotonic()
+            if len(self._starts) == self._starts.maxlen and self._starts[0] + WINDOW_SECONDS > now:
+                return self._starts[0] + WINDOW_SECONDS - now
+            self._starts.append(now)
+            return 0

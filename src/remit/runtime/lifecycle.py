@@ -25,6 +25,7 @@ def creation(step: Step[Any, Any], input: Any, context: Any, budget: Budget | No
     """A run's first event, and the fingerprint that tells whether a second start is the same run."""
     if not isinstance(budget, Budget | None):
         raise UsageError(f"A budget is a Budget, such as Budget(tokens=5000), not {budget!r}.")
+    step._accept(input)
     created = {
         "type": "created",
         "seq": 0,

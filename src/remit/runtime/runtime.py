@@ -134,6 +134,10 @@ class Runtime:
         `after` is an earlier event's cursor. With `resume=False` this only watches. The run goes on in the
         background, so a reader that leaves does not stop it.
         """
+        if type(after) is not int:
+            raise UsageError(f"`after` is an event's cursor, which is an int, and not {after!r}.")
+        if not (resume or isinstance(what, str)):
+            raise UsageError("With resume=False, give the id of the run to watch.")
         id = what if isinstance(what, str) else (await self._create(what, *input, **options))[0]
         reader = Reader(id, after)
         self._readers.setdefault(id, []).append(reader)

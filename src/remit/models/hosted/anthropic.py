@@ -172,4 +172,5 @@ def _usage(reported: Json) -> Usage | None:
     names = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
     passes = reported.get("iterations") or [reported]
     fresh, output, read, written = (sum(each.get(name) or 0 for each in passes) for name in names)
-    return usage(fresh + read + written, output, read, written)
+    counted = all(each.get("output_tokens") is not None for each in passes)
+    return usage(fresh + read + written, output if counted else None, read, written)

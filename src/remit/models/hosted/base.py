@@ -27,6 +27,8 @@ _RESERVED = {
     "input",
     "stream",
     "n",
+    "previous_response_id",
+    "conversation",
     "max_tokens",
     "max_output_tokens",
     "max_completion_tokens",
@@ -95,9 +97,13 @@ class HostedModel(Model):
     def _host(self) -> str:
         return urlsplit(self._url).hostname or ""
 
+    def input_bound(self, request: ModelRequest) -> int:
+        """Settings can hold prompt text, such as more tools."""
+        settings = [each for each in (self._options.get("settings"), request.settings) if each]
+        return super().input_bound(request) + sum(len(json.dumps(dict(s), default=str)) for s in settings)
+
     async def respond(self, request: ModelRequest) -> Reply:
         client = await self._client()
-        secrets = [getattr(client, name, None) for name in ("api_key", "auth_token")]
         streams = bool(request.on_text or self._options.get("stream"))
         body = _merged(self._body(request), self._settings(request, streams))
         named = {
@@ -105,6 +111,13 @@ class HostedModel(Model):
             for key in ("model", "messages", "input", "max_tokens", "extra_headers")
             if key in body
         }
+        headers = named.get("extra_headers", {})
+        try:
+            json.dumps(body, allow_nan=False), "".join(headers.values())
+        except (TypeError, ValueError) as error:
+            raise ModelError(f"The settings of {self.name} must be JSON, and headers text: {error}") from None
+        secrets = [getattr(client, name, None) for name in ("api_key", "auth_token")]
+        secrets += failures.credentials({**getattr(client, "default_headers", {}), **headers})
         try:
             response = await self._create(client)(
                 **named, stream=streams, extra_body=body, timeout=self.timeout
@@ -113,6 +126,10 @@ class HostedModel(Model):
                 async with response:
                     events = (event.to_dict(warnings=False) async for event in response)
                     answer = await self._gathered(events, request.on_text or len)
+            elif isinstance(response, str):
+                raise ModelError(
+                    f"{self.name} got a reply from {self._host} that is not JSON. Check its URL."
+                )
             else:
                 answer = response.to_dict(warnings=False)
             if answer is None:
@@ -121,7 +138,11 @@ class HostedModel(Model):
         except ModelError as error:
             raise failures.without(secrets, error) from None
         except Exception as error:
-            raise failures.translated(self.name, error, secrets) from None
+            failure = failures.translated(self.name, error, secrets)
+            given = self._options.get("client") or self._options.get("api_key")
+            if failure.status == 401 and not (given or self._key_from_environment()):
+                failure.args = (f"{failure} {self._missing_key()}",)
+            raise failure from None
         if schemas.needs_wrapping(request.output_schema):
             return replace(reply, text=schemas.unwrapped(reply.text))
         return reply
@@ -167,7 +188,8 @@ class HostedModel(Model):
         return client.with_options(max_retries=0)
 
     def _raw(self, content: Any) -> Json:
-        return {"from": f"{self.prefix} {self._host}", "content": content}
+        url = urlsplit(self._url)
+        return {"from": f"{self.prefix} {url.netloc.rpartition('@')[2]}{url.path}", "content": content}
 
     def _own_raw(self, reply: Reply) -> Any:
         """What this provider sent beyond text and calls. No other provider is ever shown it."""

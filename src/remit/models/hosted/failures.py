@@ -1,5 +1,6 @@
 """The SDKs' errors as `ModelError`. The two SDKs raise the same shapes."""
 
+import re
 import time
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
@@ -39,7 +40,7 @@ def reported(name: str, body: Any, status: int | None = None) -> ModelError:
     code = status or next(
         (said[key] for key in ("status_code", "code") if isinstance(said.get(key), int)), None
     )
-    message = str(said.get("message") or said.get("detail") or said.get("error") or body)[:2000]
+    message = str(said.get("message") or said.get("detail") or said.get("error") or body)
     final = (said.get("type") in _FINAL and code != 429) or said.get("code") == "insufficient_quota"
     return ModelError(
         f"{name} failed{f' with status {code}' if code else ''}: {message}",
@@ -54,7 +55,15 @@ def without(secrets: list[Any], error: ModelError) -> ModelError:
     for secret in secrets:
         if isinstance(secret, str) and len(secret.strip()) >= 8:
             error.args = (str(error).replace(secret.strip(), "[key]"),)
+    error.args = (str(error)[:2000],)  # only now, so that no key is cut in two and missed
     return error
+
+
+def credentials(headers: dict[str, Any]) -> list[str]:
+    named = [
+        value for name, value in headers.items() if re.search("auth|key|token|secret|cookie", name, re.I)
+    ]
+    return [value.rpartition(" ")[2] for value in named if isinstance(value, str)]
 
 
 def _retry_after(headers: Any) -> float | None:

@@ -108,7 +108,8 @@ class OpenAIModel(HostedModel):
         status, items = body.get("status"), body.get("output") or []
         if status not in ("completed", "complete", "incomplete"):
             raise self._unknown_stop(status, used)
-        parts = [part for item in items if item["type"] == "message" for part in item["content"]]
+        said = [item for item in items if item["type"] == "message" and item.get("phase") != "commentary"]
+        parts = [part for item in said for part in item["content"]]
         text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
         calls = [
             tool_call(i.get("call_id"), i["name"], i.get("arguments"))
