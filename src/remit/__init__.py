@@ -5,6 +5,8 @@ from remit.agent.conversation import Conversation
 from remit.agent.delegate import Brief
 from remit.controls.budget import Budget
 from remit.controls.context import Context
+from remit.controls.contract import Contract
+from remit.controls.mode import Mode
 from remit.controls.people import ask, escalate
 from remit.controls.requests import Decision, Request
 from remit.controls.scope import keep, note, now, random, remaining, scope
@@ -35,10 +37,12 @@ __all__ = [
     "Budget",
     "Conflict",
     "Context",
+    "Contract",
     "Conversation",
     "Decision",
     "Drift",
     "File",
+    "Mode",
     "ModelError",
     "Node",
     "NotFound",

@@ -35,7 +35,7 @@ class Options(TypedDict, total=False):
     input: Any
     examples: Iterable[tuple[Any, Any]]
     require: Iterable[str | Tool[..., Any] | Step[Any, Any]]
-    check: Callable[..., Any] | None
+    check: Callable[..., Any] | Iterable[Callable[..., Any]] | None
     planning: bool
     compact_after: int | None
     max_turns: int
@@ -58,8 +58,9 @@ class Agent(Step[object, Out]):
     - `output` is `str`, or any type that pydantic validates.
     - `examples` are pairs of an input and the right output, shown before the real input.
     - `require` names tools that must have succeeded before an answer is accepted.
-    - `check` is given the answer. It returns None or True to accept it, and otherwise False or what is
-      wrong, which the model is told. It may be async, call tools, and take `ctx` and `observations`.
+    - `check`, or each of a list, is given the answer. It returns None or True to accept it, and otherwise
+      False or what is wrong, which the model is told. It may be async, call tools, and take `ctx` and
+      `observations`.
     - `planning` offers the model a tool in which to keep its own plan.
     - Past `compact_after` tokens, the conversation goes on from a summary.
     - `max_repeats` is how many turns in a row may find nothing new. None allows polling.
@@ -73,7 +74,7 @@ class Agent(Step[object, Out]):
     tools: tuple[Tool[..., Any] | Step[Any, Any], ...]
     examples: tuple[tuple[Any, Any], ...]
     require: tuple[str, ...]
-    check: Callable[..., Any] | None
+    check: tuple[Callable[..., Any], ...]
     planning: bool
     compact_after: int | None
     max_turns: int
@@ -107,7 +108,7 @@ class Agent(Step[object, Out]):
         output: Any = str,
         examples: Iterable[tuple[Any, Any]] = (),
         require: Iterable[str | Tool[..., Any] | Step[Any, Any]] = (),
-        check: Callable[..., Any] | None = None,
+        check: Callable[..., Any] | Iterable[Callable[..., Any]] | None = None,
         planning: bool = False,
         compact_after: int | None = None,
         max_turns: int = 20,
@@ -155,7 +156,7 @@ class Agent(Step[object, Out]):
             "tools": tools,
             "examples": tuple(examples),
             "require": required,
-            "check": check,
+            "check": (check,) if callable(check) else tuple(check or ()),
             "planning": planning,
             "compact_after": compact_after,
             "max_repeats": max_repeats,
@@ -178,7 +179,7 @@ class Agent(Step[object, Out]):
                 raise UsageError("There is nothing to answer. Use `conversation.add(message)` first.")
             async with self._entered(conversation, conversation.messages[-1].text) as scope:
                 setup = [scope.setup[part] for part in ("instructions", "tools", "examples", "schema")]
-                setup += [plain(dict(self.settings))]
+                setup += [scope.contracts, plain(dict(self.settings))]
                 messages = conversation.messages
                 answered = max((n for n, m in enumerate(messages, 1) if isinstance(m, Reply)), default=0)
                 # Signed thinking and token counts hold only for the prefix that they were made with.

@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +38,7 @@ class BadTurn(Exception):
 class ToolLoop:
     def __init__(self, agent: "Agent[Any]", scope: Scope, messages: Iterable[Message]) -> None:
         self.agent, self.scope, self.setup = agent, scope, scope.setup
-        self.model = scope.run.pick_model(agent.name, agent.model)
+        self.model = scope.run.pick_model(agent.name, (scope.mode and scope.mode.model) or agent.model)
         self.transcript = Transcript(agent, scope, messages)
         self.opening = self.transcript.messages[-1]
         self.tools = Dispatcher(scope, agent._callable)
@@ -114,7 +114,7 @@ class ToolLoop:
             )
         answer = text if self.setup["schema"] is None else self._parse(text)
         if self.agent.check:
-            found = await self._check(answer)
+            found = " ".join(filter(None, [await self._check(check, answer) for check in self.agent.check]))
             if fault := self.scope.run.execution.recorded(f"{self.scope.id}/check#{turn}", lambda: found):
                 raise BadTurn(StopReason.INVALID_REPLY, f"Your answer was not accepted: {fault}")
         return answer
@@ -131,9 +131,8 @@ class ToolLoop:
             problem = f"Your answer must be JSON that matches the schema: {explain(error)}"
             raise BadTurn(StopReason.INVALID_REPLY, problem) from None
 
-    async def _check(self, answer: Any) -> str:
-        assert self.agent.check
-        signature = Signature(self.agent.check)
+    async def _check(self, check: Callable[..., Any], answer: Any) -> str:
+        signature = Signature(check)
         name, *others = signature.parameters
         signature.context += [other for other in others if other in ("ctx", "context")]
         values = {name: answer} | (

@@ -25,6 +25,8 @@ class Transcript:
         self.tokens = replies[-1].usage.tokens if replies and replies[-1].usage else 0
         """Its size at the last reply, as the provider reported it."""
         self._agent, self._setup = agent, setup
+        self._instructions = "\n\n".join(filter(None, [*scope.contracts, setup["instructions"]]))
+        self._effort = (scope.mode and scope.mode.effort) or agent.effort
         self._tools = tuple(ToolSpec(*spec) for spec in setup["tools"])
         self._examples = tuple((input, output) for input, output in setup["examples"])
         self._call_ids = {call.id for reply in replies for call in reply.calls}
@@ -32,7 +34,7 @@ class Transcript:
     def request(self, must_call: tuple[str, ...] = ()) -> ModelRequest:
         return ModelRequest(
             tuple(self.messages),
-            self._setup["instructions"],
+            self._instructions,
             self._examples,
             self._tools,
             self._setup["schema"],
@@ -41,7 +43,7 @@ class Transcript:
             self._agent.settings,
             self._agent.name,
             self.turns,
-            self._agent.effort,
+            self._effort,
             self._on_text,
         )
 

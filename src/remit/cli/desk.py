@@ -1,9 +1,11 @@
 """The built-in TechNova desk, as the demo sets it up and as later commands find it again."""
 
+import hashlib
 import re
 import secrets
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
 from remit import Run, Runtime
 from remit.cli.connection import Connection
@@ -11,6 +13,9 @@ from remit.cli.failure import Failure
 from remit.cli.output import err
 from remit.models.local import LocalModel
 from remit.models.names import model_named
+
+if TYPE_CHECKING:
+    from remit.technova import Shop
 
 _KEY = "remit_demo"
 _SHOP = re.compile(r"technova-shop(-[0-9a-f]{8})?\.db")
@@ -24,8 +29,10 @@ class Desk:
     model: str
 
     @classmethod
-    def new(cls, model: str, *, fresh_shop: bool) -> Self:
+    def new(cls, model: str, *, fresh_shop: bool, data: Path | None = None) -> Self:
         model_named(model)
+        if data:  # one shop for each folder, so that its payouts last
+            return cls(f"technova-shop-{hashlib.sha256(bytes(data.resolve())).hexdigest()[:8]}.db", model)
         return cls(f"technova-shop-{secrets.token_hex(4)}.db" if fresh_shop else "technova-shop.db", model)
 
     @classmethod
@@ -41,18 +48,19 @@ class Desk:
     def context(self, customer: str) -> dict[str, Any]:
         return {"customer": customer, _KEY: asdict(self)}
 
-    def open(self, connection: Connection, *, create: bool = False) -> None:
+    def open(self, connection: Connection, *, create: bool = False, data: Path | None = None) -> "Shop":
         """Load the model, open the shop, and give the connection a runtime with the desk's code."""
         from remit.technova import Shop, support
 
         path = connection.path.with_name(self.shop)
         if not (create or path.is_file()):  # a new shop would have forgotten what this run has paid
             raise Failure(f"This run's shop is missing. Put it back at {path}.")
-        model = model_named(self.model)
+        shop, model = Shop(path, data), model_named(self.model)
         if isinstance(model, LocalModel):
             err.say(f"Loading {model.name} …", "dim")
             model.load()
-        connection.use(Runtime(connection.path, [support], deps=Shop(path), models=model))
+        connection.use(Runtime(connection.path, [support], deps=shop, models=model))
+        return shop
 
 
 def is_demo(run: Run[Any]) -> bool:

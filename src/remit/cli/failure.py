@@ -31,7 +31,7 @@ def explained() -> Iterator[None]:
     except OSError as error:
         where = f": {error.filename}" if error.filename else ""
         raise Failure(f"{error.strerror or error}{where}. Put that right and try again.") from None
-    except RemitError as error:
+    except (RemitError, ImportError) as error:
         raise Failure(str(error)) from None
 
 

@@ -131,7 +131,7 @@ class Attempt:
     async def _lock(self) -> str:
         name = str(await self._ask("lock"))
         give_up, pause = time.monotonic() + self._tool.timeout, 0.002
-        while not await self._run.take_lock(name, self.key):
+        while not await self._run.store.lock(self._run.execution.run_id, name, self.key):
             if time.monotonic() > give_up:
                 raise ToolError(
                     f"Another run has held the lock on {name} for {self._tool.timeout:g} seconds."

@@ -2,24 +2,29 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from math import inf
 from random import Random
 from types import TracebackType
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from remit.controls.budget import REASONS, TIME, Account, Budget, charge, show
 from remit.controls.context import Context, Write
+from remit.controls.contract import Contract
 from remit.engine.execution import Execution
 from remit.engine.faults import describe
 from remit.engine.values import plain
 from remit.errors import Stopped, StopReason, UsageError
+from remit.journal.store import Store
 from remit.models import Model
 from remit.models.usage import Usage
+
+if TYPE_CHECKING:
+    from remit.controls.mode import Mode
 
 ReadOnly = bool | Literal["unless_named"]
 
@@ -48,7 +53,8 @@ class RunState:
     deps: Any
     random: Random
     pick_model: Callable[[str, "str | Model"], Model]
-    take_lock: Callable[[str, str], Awaitable[bool]]
+    store: Store
+    subject: str | None
     on_text: Callable[[tuple[str, ...], str], None]
     writer: tuple[tuple[str, ...], bool] | None = None
     """The agents down to the run's writer, and whether that one holds a write tool itself."""
@@ -58,6 +64,8 @@ class RunState:
     write_calls: dict[Any, str] = field(default_factory=dict)
     """The coroutines of workflow code's writes that have not begun, with their tools' names."""
     refusals: int = 0
+    facts: dict[type, Any] = field(default_factory=dict)
+    """The run's instance of each `Facts` class."""
     accounts: dict[Account, None] = field(default_factory=dict)
     writes: list[Write] = field(default_factory=list)
     finished: dict[str, list[Finished]] = field(default_factory=lambda: defaultdict(list))
@@ -102,6 +110,8 @@ class Scope:
         max_depth: int | None = None,
         writers: Sequence[str] | None = None,
         facts: Mapping[str, Any] | None = None,
+        contract: Contract | None = None,
+        mode: "Mode | None" = None,
         input: Any = None,
         identity: str = "",
         setup: Callable[[], dict[str, Any]] = dict,
@@ -118,7 +128,8 @@ class Scope:
         self.path: tuple[str, ...] = (*parent.path, name) if parent and kind != "run" else ()
         self.agents: tuple[str, ...] = (parent.agents if parent else ()) + (name,) * (kind == "agent")
         self.accounts: tuple[Account, ...] = parent.accounts if parent else ()
-        self.facts: dict[str, Any] = {**(parent.facts if parent else {}), **(facts or {})}
+        self._facts: dict[str, Any] = {**(parent._facts if parent else {}), **(facts or {})}
+        self.mode: Mode | None = mode or (parent.mode if parent else None)
         self.rejected: dict[str, str] = {
             key: why for earlier in retry_of for key, why in earlier.rejected.items()
         }
@@ -147,7 +158,8 @@ class Scope:
 
         def record() -> dict[str, Any]:
             budgets = {"budget": budget, "hold_back": hold_back}
-            return setup() | {key: value.to_json() for key, value in budgets.items() if value}
+            rules = {"contract": asdict(contract)} if contract else {}
+            return setup() | rules | {key: value.to_json() for key, value in budgets.items() if value}
 
         execution = self.run.execution
         self.id = execution.number(f"{name}:{identity}" if identity else name)
@@ -155,9 +167,25 @@ class Scope:
             self.id, record, "enter", kind=kind, name=name, scope=parent and parent.id
         )
         """As recorded when the scope was first entered, so that a deploy does not change it."""
+        self.contracts: tuple[str, ...] = parent.contracts if parent else ()
+        if (used := self.setup.get("contract")) and used["text"] not in self.contracts:
+            self.contracts += (used["text"],)
+            self.note(f"Under the contract {used['name']}, version {used['version']}.")
+        if mode:
+            model = getattr(mode.model, "name", mode.model)
+            chosen: dict[str, Any] = {"model": model, "effort": mode.effort, "reviews": len(mode.reviews)}
+            self.note(
+                f"Mode: {mode.name}. {mode.reason}", **{key: value for key, value in chosen.items() if value}
+            )
         self._account: Account | None = None
         self._watchdog: asyncio.TimerHandle | None = None
         self._expired = False
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What a person is shown: the case's facts, and those of the scopes around this point."""
+        case = {name: value for each in self.run.facts.values() for name, value in each if value is not None}
+        return case | self._facts
 
     async def __aenter__(self) -> Self:
         loop = self.run.execution.loop
@@ -269,6 +297,8 @@ def scope(
     retry_of: Sequence[Scope] = (),
     max_depth: int | None = None,
     facts: Mapping[str, Any] | None = None,
+    contract: Contract | None = None,
+    mode: "Mode | None" = None,
 ) -> Scope:
     """Put limits around a block: `async with scope("research", budget=Budget(tokens=5000)):`.
 
@@ -276,6 +306,7 @@ def scope(
     every write inside it. `retry_of` lists scopes of which this is another try: their writes are not
     repeated, and nor are their rejected calls. `max_depth` is how many levels of agent may start inside it.
     `facts` are shown with each approval and escalation that arises inside it.
+    `contract` and `mode` apply to every agent inside it.
     """
     return Scope(
         name,
@@ -285,6 +316,8 @@ def scope(
         retry_of=retry_of,
         max_depth=max_depth,
         facts=facts,
+        contract=contract,
+        mode=mode,
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, overload
 
 from remit.controls.budget import Budget
 from remit.controls.context import Context
+from remit.controls.contract import Contract
 from remit.controls.scope import ReadOnly, Scope, in_workflow
 from remit.controls.signature import VARIADIC, Parameter, Signature
 from remit.engine.values import Codec
@@ -52,6 +53,8 @@ class Step(Steppable, Generic[In, Out]):
     budget: Budget | None
     writers: tuple[str, ...] | None
     read_only: ReadOnly
+    contract: Contract | None
+    subject: str | None
     parts: tuple[Steppable, ...]
     _given: dict[str, Any]
     _signature: Signature
@@ -70,6 +73,8 @@ class Step(Steppable, Generic[In, Out]):
         budget: Budget | None = None,
         writers: Iterable["str | Steppable"] | None = None,
         read_only: ReadOnly = False,
+        contract: Contract | None = None,
+        subject: str | None = None,
         parts: Sequence[Steppable] = (),
     ) -> None:
         signature = Signature(fn)
@@ -90,6 +95,8 @@ class Step(Steppable, Generic[In, Out]):
             "budget": budget,
             "writers": writers,
             "read_only": read_only,
+            "contract": contract,
+            "subject": subject,
             "parts": tuple(parts),
         }
         vars(self).update(
@@ -146,7 +153,13 @@ class Step(Steppable, Generic[In, Out]):
     def _scope(self, input: Any, **options: Any) -> Scope:
         options.setdefault("read_only", self.read_only)
         return Scope(
-            self.name, kind=self.kind, budget=self.budget, writers=self.writers, input=input, **options
+            self.name,
+            kind=self.kind,
+            budget=self.budget,
+            writers=self.writers,
+            contract=self.contract,
+            input=input,
+            **options,
         )
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -176,6 +189,8 @@ def workflow(
     writers: Iterable[str | Steppable] | None = None,
     name: str | None = None,
     version: str | int = 1,
+    contract: Contract | None = None,
+    subject: str | None = None,
 ) -> Decorator: ...
 def workflow(  # type: ignore[misc]
     fn: Callable[..., Any] | None = None,
@@ -185,15 +200,27 @@ def workflow(  # type: ignore[misc]
     writers: Iterable[str | Steppable] | None = None,
     name: str | None = None,
     version: str | int = 1,
+    contract: Contract | None = None,
+    subject: str | None = None,
 ) -> Any:
     """Mark an async function of one input as a durable entry point.
 
     Its code runs again on every resume, so whatever touches the outside world must be a tool. `writers`
     names the agents that may hold write tools; without it, the first to start is the only one. A stored run
-    finds its code by `name` and `version`.
+    finds its code by `name` and `version`. `contract` comes first in every prompt inside it. `subject` is
+    the key in the run's context that says whom the run is about, such as "customer".
     """
 
     def decorate(fn: Callable[..., Any]) -> Step[Any, Any]:
-        return Step(fn, kind="workflow", budget=budget, writers=writers, name=name, version=version)
+        return Step(
+            fn,
+            kind="workflow",
+            budget=budget,
+            writers=writers,
+            name=name,
+            version=version,
+            contract=contract,
+            subject=subject,
+        )
 
     return decorate if fn is None else decorate(fn)

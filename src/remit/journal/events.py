@@ -17,6 +17,7 @@ Outputs are what the code did in response. Each names its input in `after`:
     value    something that a replay must not work out again
     note     a decision, with its reason and source
     limit    a limit was hit
+    remember, forget  a change to what is kept about the run's subject
 
 `end` closes the run, and is followed only by a `retry`.
 

@@ -7,7 +7,8 @@ MIGRATIONS: list[list[str]] = [
             num INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, workflow TEXT NOT NULL, version TEXT NOT NULL,
             fingerprint TEXT NOT NULL, status TEXT NOT NULL, owner TEXT, wake_at REAL,
             cancelling INTEGER NOT NULL DEFAULT 0, created_at REAL NOT NULL, updated_at REAL NOT NULL,
-            summary TEXT NOT NULL, context TEXT NOT NULL)""",
+            summary TEXT NOT NULL, context TEXT NOT NULL, subject TEXT)""",
+        "CREATE INDEX runs_by_subject ON runs (subject) WHERE subject IS NOT NULL",
         "CREATE INDEX runs_by_owner ON runs (owner) WHERE owner IS NOT NULL",
         "CREATE INDEX runs_by_wake ON runs (wake_at) WHERE wake_at IS NOT NULL",
         "CREATE INDEX runs_by_status ON runs (status, num)",
@@ -21,6 +22,9 @@ MIGRATIONS: list[list[str]] = [
         """CREATE TABLE locks (
             name TEXT PRIMARY KEY, run INTEGER NOT NULL, holder TEXT NOT NULL, started INTEGER NOT NULL)""",
         "CREATE INDEX locks_by_run ON locks (run)",
+        """CREATE TABLE memories (
+            subject TEXT NOT NULL, key TEXT NOT NULL, expires_at REAL, body TEXT NOT NULL,
+            PRIMARY KEY (subject, key))""",
     ],
 ]
 

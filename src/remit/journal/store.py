@@ -32,6 +32,7 @@ class RunRow:
     summary: dict[str, Any]
     """Derived from the events: `usage`, `limits`, and the `output`, `stop` or `error`."""
     context: Any
+    subject: str | None
     requests: list[dict[str, Any]]
     """The open ones."""
     exception: BaseException | None = None
@@ -64,9 +65,19 @@ class Store:
             now = created["at"]
             [(num,)] = db.execute(
                 "INSERT INTO runs (id, workflow, version, fingerprint, status, wake_at, created_at,"
-                " updated_at, summary, context)"
-                " VALUES (?, ?, ?, ?, 'running', ?, ?, ?, '{}', ?) RETURNING num",
-                (id, created["workflow"], created["version"], fingerprint, now, now, now, context),
+                " updated_at, summary, context, subject)"
+                " VALUES (?, ?, ?, ?, 'running', ?, ?, ?, '{}', ?, ?) RETURNING num",
+                (
+                    id,
+                    created["workflow"],
+                    created["version"],
+                    fingerprint,
+                    now,
+                    now,
+                    now,
+                    context,
+                    created["subject"],
+                ),
             )
             db.execute("INSERT INTO events VALUES (?, 0, ?)", (num, body))
 
@@ -258,6 +269,20 @@ class Store:
 
         return await self.db.run(work)
 
+    # Memory
+
+    async def memories(self, subject: str, key: str | None) -> list[dict[str, Any]]:
+        where, values = _where(
+            {"subject = ?": subject, "key = ?": key, "(expires_at IS NULL OR expires_at > ?)": time.time()}
+        )
+        query = f"SELECT body FROM memories WHERE {where} ORDER BY key"
+        rows = await self.db.run(lambda db: db.execute(query, values).fetchall(), writes=False)
+        return [_parse(body) for (body,) in rows]
+
+    async def forget(self, subject: str, key: str | None) -> int:
+        query = "DELETE FROM memories WHERE subject = ? AND key = coalesce(?, key)"
+        return await self.db.run(lambda db: db.execute(query, (subject, key)).rowcount)
+
     # Locks
 
     async def lock(self, run_id: str, name: str, holder: str) -> bool:
@@ -319,7 +344,7 @@ def _parse(text: str) -> Any:
 
 
 def _insert(db: Connection, run: RunRow, events: list[Event], body: str) -> None:
-    """Store events, and with them their effect on requests and locks."""
+    """Store events, and with them their effect on requests, locks and memory."""
     if events:
         db.execute("INSERT INTO events VALUES (?, ?, ?)", (run.num, events[-1]["seq"], body))
     for event in events:
@@ -340,6 +365,15 @@ def _insert(db: Connection, run: RunRow, events: list[Event], body: str) -> None
             )
         elif event["type"] == "settled":
             db.execute("DELETE FROM locks WHERE run = ? AND holder = ?", (run.num, event["key"]))
+        elif event["type"] in ("remember", "forget"):
+            memory = event.get("memory", event)
+            db.execute(
+                "DELETE FROM memories WHERE subject = ? AND (key = ? OR expires_at <= ?)",
+                (run.subject, memory["key"], time.time()),
+            )
+            if "memory" in event:
+                row = (run.subject, memory["key"], memory["expires_at"], dumps(memory))
+                db.execute("INSERT INTO memories VALUES (?, ?, ?, ?)", row)
         elif event["type"] == "retry":
             db.execute("UPDATE runs SET cancelling = 0 WHERE num = ?", (run.num,))
 

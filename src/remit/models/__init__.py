@@ -2,6 +2,7 @@
 
 from remit.errors import ModelError
 from remit.models.base import Model
+from remit.models.embeddings import Embedder, LocalEmbedder
 from remit.models.files import File
 from remit.models.hosted.anthropic import AnthropicModel
 from remit.models.hosted.chat import OllamaModel, OpenAIChatModel
@@ -12,7 +13,9 @@ from remit.models.usage import Price
 
 __all__ = [
     "AnthropicModel",
+    "Embedder",
     "File",
+    "LocalEmbedder",
     "LocalModel",
     "Message",
     "Model",

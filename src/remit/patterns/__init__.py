@@ -2,13 +2,14 @@
 
 from remit.patterns._briefing import Briefing, Finding, Orders, Progress, Report, Situation, Subtask
 from remit.patterns._chain import Repair, chain, gate
+from remit.patterns._classifier import Choice, Classifier
 from remit.patterns._handoff import Handoff, Thread, handoff
 from remit.patterns._join import Joined, Task, Unknown
 from remit.patterns._parallel import branch, parallel
 from remit.patterns._plan import plan
 from remit.patterns._plan_shape import Assignment, Plan, Planning, PlanStep, Results
 from remit.patterns._refine import Attempt, Review, Revision, Verdict, refine
-from remit.patterns._route import Choice, Routed, Unsupported, route, rules
+from remit.patterns._route import Routed, Unsupported, route, rules
 from remit.patterns._supervise import supervise
 from remit.patterns._swarm import Board, Contribution, swarm
 from remit.patterns._vote import Split, Tally, Vote, vote
@@ -19,6 +20,7 @@ __all__ = [
     "Board",
     "Briefing",
     "Choice",
+    "Classifier",
     "Contribution",
     "Finding",
     "Handoff",

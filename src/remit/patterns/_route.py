@@ -7,23 +7,15 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar, Unpack, overload
 
 from remit import Agent, Budget, Step, StepLike, Stopped, StopReason, UsageError, escalate, keep, note
+from remit.patterns._classifier import Choice, Classifier
 from remit.patterns._shared import Named, any_of, at_least, declares, input_of, one_of, role, says, source
 
 A = TypeVar("A")
 B = TypeVar("B")
 
-Classifiers = StepLike[Any, Any] | Sequence[StepLike[Any, Any]]
+Classifiers = StepLike[Any, Any] | Classifier | Sequence[StepLike[Any, Any] | Classifier]
 
 UNCLEAR = "unclear"
-
-
-@dataclass(frozen=True)
-class Choice:
-    """A classifier's answer. `confidence` is from 0 to 1."""
-
-    route: str | None
-    confidence: float = 1.0
-    reason: str = ""
 
 
 @dataclass(frozen=True)
@@ -92,18 +84,19 @@ def route(
 ) -> Step[Any, Any]:
     """Send the input to the one route that the classifier is sure of, or else to the one a person picks.
 
-    A classifier returns a route's name, a list of names, a `Choice`, a vote's `Tally` or None.
-    An agent with no `output` of its
-    own is held to the routes' names and "unclear". Several classifiers are tried in order until one is sure.
-    A route that fails ends the step; only an `Unsupported` answer leads to another route.
+    A classifier returns a route's name, a list of names, a `Choice`, a vote's `Tally` or None. An agent with
+    no `output` of its own is held to the routes' names and "unclear". Several classifiers are tried in order
+    until one is sure. A route that fails ends the step; only an `Unsupported` answer leads to another.
     """
     specialists = {key: Step.of(step) for key, step in routes.items()}
-    given = [Step.of(each) for each in (classifier if isinstance(classifier, Sequence) else [classifier])]
+    listed = classifier if isinstance(classifier, Sequence) else [classifier]
+    given = [Step.of(each.tool if isinstance(each, Classifier) else each) for each in listed]
     at_least(0, max_reroutes=max_reroutes, min_confidence=min_confidence)
     if not specialists or UNCLEAR in specialists or min_confidence > 1:
         raise UsageError(f'A route needs routes, none named "{UNCLEAR}", and a min_confidence from 0 to 1.')
-    for step in given:
-        if unknown := _names(step.output) - {*specialists, UNCLEAR}:
+    for each, step in zip(listed, given, strict=True):
+        answers = set(each.routes) if isinstance(each, Classifier) else _names(step.output)
+        if unknown := answers - {*specialists, UNCLEAR}:
             raise UsageError(
                 f"The classifier {step.name} can answer {min(unknown)!r}, which is not a route. "
                 f"Add it, or use one of: {', '.join(specialists)}."

@@ -20,8 +20,16 @@ from remit.journal.events import Event
 from remit.journal.store import RunRow
 from remit.models.usage import Usage
 
+MAX_NAME_LENGTH = 200
 
-def creation(step: Step[Any, Any], input: Any, context: Any, budget: Budget | None) -> tuple[Event, str]:
+
+def creation(
+    step: Step[Any, Any],
+    input: Any,
+    context: Any = None,
+    budget: Budget | None = None,
+    subject: str | None = None,
+) -> tuple[Event, str]:
     """A run's first event, and the fingerprint that tells whether a second start is the same run."""
     if not isinstance(budget, Budget | None):
         raise UsageError(f"A budget is a Budget, such as Budget(tokens=5000), not {budget!r}.")
@@ -34,11 +42,36 @@ def creation(step: Step[Any, Any], input: Any, context: Any, budget: Budget | No
         "version": step.version,
         "input": step._codecs[0].dump(input, f"The input of {step.name}"),
         "context": ANY.dump({} if context is None else context, "The context"),
+        "subject": _subject(step, context, subject),
         "budgets": [each.to_json() for each in with_defaults(budget, step.budget)],
         "seed": secrets.randbits(52),
     }
     # The caller's own value is hashed, since the stored form of a set has no fixed order.
-    return created, digest(step.name, step._codecs[0].adapter.validate_python(input), created["context"])
+    return created, digest(
+        step.name, step._codecs[0].adapter.validate_python(input), created["context"], created["subject"]
+    )
+
+
+def _subject(step: Step[Any, Any], context: Any, given: str | None) -> str | None:
+    named = plain(context).get(step.subject) if step.subject and isinstance(plain(context), dict) else None
+    if step.subject and named is None and given is None:
+        raise UsageError(
+            f"{step.name} needs to know whom it is about. Pass context={{{step.subject!r}: ID}}."
+        )
+    subjects = {
+        checked_name(str(each) if type(each) is int else each, "A subject")
+        for each in (named, given)
+        if each is not None
+    }
+    if len(subjects) > 1:
+        raise UsageError(f"The subject {given!r} is not the {step.subject} in the context.")
+    return subjects.pop() if subjects else None
+
+
+def checked_name(name: Any, what: str) -> str:
+    if not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= MAX_NAME_LENGTH):
+        raise UsageError(f"{what} is printable text of 1 to {MAX_NAME_LENGTH} characters.")
+    return name
 
 
 async def main(state: RunState, step: Step[Any, Any], created: Event) -> Any:

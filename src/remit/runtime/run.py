@@ -45,6 +45,7 @@ class Run(Generic[T]):
     usage: Usage
     limits: list[Limit]
     context: Any
+    subject: str | None
     created_at: datetime
     updated_at: datetime
     wake_at: datetime | None
@@ -73,6 +74,7 @@ def view(row: RunRow, step: Step[Any, Any] | None) -> Run[Any]:
             Limit(**limit | {"reason": StopReason(limit["reason"])}) for limit in summary.get("limits", ())
         ],
         context=row.context,
+        subject=row.subject,
         created_at=datetime.fromtimestamp(row.created_at, UTC),
         updated_at=datetime.fromtimestamp(row.updated_at, UTC),
         wake_at=moment(row.wake_at),

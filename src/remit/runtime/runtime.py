@@ -12,6 +12,7 @@ from random import Random
 from typing import Any, Self, TypedDict, TypeVar, Unpack, get_args, overload
 
 from remit.controls.budget import Budget
+from remit.controls.memory import Memory
 from remit.controls.requests import DEADLINE, Decision, Request
 from remit.controls.scope import CURRENT, RunState
 from remit.controls.step import Step, StepLike
@@ -31,14 +32,14 @@ A = TypeVar("A")
 B = TypeVar("B")
 Models = Model | str | Mapping[str, Model | str]
 
-MAX_ID_LENGTH = 200
-
 
 class RunOptions(TypedDict, total=False):
     id: str | None
     context: Any
     """JSON that is stored with the run, and reaches tools as `Context.data`."""
     budget: Budget | None
+    subject: str | None
+    """Whom the run is about. It can reach that subject's memory, and no other."""
 
 
 class _Owned:
@@ -247,6 +248,14 @@ class Runtime:
         """The run as a tree of steps, calls, requests and decisions, each with its cost."""
         return build_trace(await self.get(id), await self._store.events(id))
 
+    async def memories(self, subject: str) -> list[Memory]:
+        """What is kept about a subject and has not expired."""
+        return [Memory.from_json(each) for each in await self._store.memories(subject, None)]
+
+    async def forget(self, subject: str, key: str | None = None) -> int:
+        """Delete one of a subject's memories, or all of them. Returns how many there were."""
+        return await self._store.forget(subject, key)
+
     async def close(self) -> None:
         """Interrupt the runs in progress, leaving them ready to be resumed, and close the store."""
         for task in self._background:
@@ -265,21 +274,13 @@ class Runtime:
         await self.close()
 
     async def _create(
-        self,
-        given: StepLike[Any, Any],
-        input: Any,
-        id: str | None = None,
-        context: Any = None,
-        budget: Budget | None = None,
+        self, given: StepLike[Any, Any], input: Any, id: str | None = None, **options: Any
     ) -> tuple[str, Step[Any, Any]]:
         if CURRENT.get():
             raise UsageError("Workflow code cannot use a Runtime. Await the step, or move this into a tool.")
         step = Step.of(given)
-        if id is None:
-            id = "run_" + secrets.token_hex(8)
-        elif not (isinstance(id, str) and id.isprintable() and 0 < len(id) <= MAX_ID_LENGTH):
-            raise UsageError(f"A run's id is printable text of 1 to {MAX_ID_LENGTH} characters.")
-        await self._store.create(id, *lifecycle.creation(step, input, context, budget))
+        id = "run_" + secrets.token_hex(8) if id is None else lifecycle.checked_name(id, "A run's id")
+        await self._store.create(id, *lifecycle.creation(step, input, **options))
         if self._steps.setdefault((step.name, step.version), step) is not step:
             self._own_steps[id] = step
         return id, step
@@ -341,7 +342,8 @@ class Runtime:
             self.deps,
             Random(created["seed"]),
             self._pick_model,
-            partial(store.lock, id),
+            store,
+            row.subject,
             partial(self._on_text, id),
         )
         return await driver.drive(lifecycle.main(state, step, created), lifecycle.ending)

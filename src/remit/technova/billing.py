@@ -30,7 +30,9 @@ def can_replace(ctx: Context, order_id: str) -> None:
 
 def over_the_limit(ctx: Context, order_id: str) -> bool:
     shop: Shop = ctx.deps
-    return own_order(ctx, order_id).paid > shop.policy().approval_over
+    order = own_order(ctx, order_id)
+    policy = shop.policy(order.item)
+    return policy is None or order.paid > policy.approval_over
 
 
 pays_out = partial(

@@ -1,23 +1,20 @@
 """A claim for a refund or a replacement, from the checks to the payout. Code and people decide it."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any, Literal
 
 from remit import Stopped, StopReason, ToolError, ask, escalate, note, scope
 from remit.technova import billing, outcomes
 from remit.technova.agents import reader
+from remit.technova.inquiry import PATIENCE, Inquiry
+from remit.technova.modes import mode_for
 from remit.technova.outcomes import Outcome
 from remit.technova.reading import MAX_MESSAGE, amounts, order_numbers, plain_request
 from remit.technova.records import Order, Policy, Remedy, Shipment
-from remit.technova.specialists import check_order, count_payouts, investigate
+from remit.technova.specialists import check_order, investigate, list_orders
 from remit.technova.tickets import open_ticket
 
-PATIENCE = timedelta(days=7)
-"""How long the desk waits for a customer's answer."""
-
 MAX_EVIDENCE_REQUESTS = 2
-MANY_PAYOUTS = 3
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ class Case:
 async def settle(message: str, order: Order) -> Outcome:
     found = await investigate(order.id)
     if found.gaps.keys() & {"order", "policy"}:
-        return await hand_over(message, order, "The order or the policy could not be read.")
+        return await hand_over(message, order, "The order could not be read, or no policy covers it.")
     shipment, stock = found.results.get("shipment"), found.results.get("stock", 0)
     case = Case(message, found["order"], found["policy"], shipment, stock)
 
@@ -46,10 +43,10 @@ async def settle(message: str, order: Order) -> Outcome:
         return outcomes.left_alone(order)
 
     doubts = [doubt for doubt in (weak_evidence(shipment), found.conflict) if doubt]
-    if order.paid > case.policy.approval_over:
-        doubts += await careful_review(case)
+    mode = mode_for(order, case.policy)
     facts = {"message": message, "wants": wanted, "order": case.order, "shipment": shipment, "stock": stock}
-    async with scope("decide", facts=facts | {"policy": f"version {case.policy.version}"}):
+    async with scope("decide", facts=facts | {"policy": f"version {case.policy.version}"}, mode=mode):
+        doubts += await mode.review(shipment)
         if not doubts:
             note(f"The evidence is clear, so policy {case.policy.version} allows a {wanted}.")
             return await pay(case, wanted, proven=True)
@@ -75,8 +72,9 @@ async def remedy_wanted(case: Case) -> Remedy | None:
     message, order = case.message, case.order
     offers: tuple[Remedy, ...] = ("refund", "replacement") if case.stock else ("refund",)
     request = plain_request(message, order.item)
-    whole_order = len(order_numbers(message)) <= 1 and min(amounts(message), default=order.paid) >= order.paid
-    if request in offers and whole_order and await reader(message) == request:
+    this_order = len(order_numbers(message, await list_orders())) <= 1 and not Inquiry.current().order_assumed
+    all_of_it = min(amounts(message), default=order.paid) >= order.paid
+    if request in offers and this_order and all_of_it and await reader(message) == request:
         note(f"The customer asks for a {request}.", source="model reader, and code")
         return request
 
@@ -99,19 +97,6 @@ def weak_evidence(shipment: Shipment | None) -> str | None:
     if shipment and shipment.damage == "unclear":
         return "The evidence of damage is unclear."
     return "No evidence of damage is on file."
-
-
-async def careful_review(case: Case) -> list[str]:
-    """More checks for a costly order. The approval that it also needs is Billing's rule, not this one."""
-    async with scope("careful_review", read_only=True):
-        doubts = []
-        if case.shipment and case.shipment.status == "delivered" and not case.shipment.signed_for:
-            doubts.append("Nobody signed for the parcel.")
-        if (earlier := await count_payouts()) >= MANY_PAYOUTS:
-            doubts.append(f"The customer has had {earlier} payouts.")
-        found = " ".join(doubts) or "Both are in order."
-        note(f"Over ${case.policy.approval_over}, so the signature and past claims were checked. {found}")
-        return doubts
 
 
 async def put_to_a_person(case: Case, doubts: list[str]) -> Remedy | None:

@@ -3,26 +3,30 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from remit import Budget, Context, Step, ToolError, UsageError, ask, note, workflow
-from remit.patterns import Unknown, Unsupported, route
+from remit import Budget, Contract, Step, ToolError, note, workflow
+from remit.patterns import Classifier, Unknown, Unsupported, route
 from remit.technova import outcomes
 from remit.technova.agents import router
-from remit.technova.claims import PATIENCE, settle
+from remit.technova.claims import settle
+from remit.technova.inquiry import which_order
 from remit.technova.outcomes import Outcome
-from remit.technova.reading import MAX_MESSAGE, order_numbers, plain_request
+from remit.technova.reading import MAX_MESSAGE, plain_request
 from remit.technova.records import Order
 from remit.technova.replies import reply, template
+from remit.technova.sheets import SAMPLE
 from remit.technova.specialists import check_order, check_shipment
 from remit.technova.tickets import open_ticket
 
 NOT_FOR_ME = Unsupported("The customer asks for a refund or a replacement.")
 
 
-@workflow(budget=Budget(model_calls=20, tool_calls=40))
-async def support(message: str, ctx: Context) -> str:
+@workflow(
+    budget=Budget(model_calls=20, tool_calls=50),
+    contract=Contract.from_path(SAMPLE / "contract.md"),
+    subject="customer",
+)
+async def support(message: str) -> str:
     """Answer one message from the customer who is signed in: `context={"customer": ID}`."""
-    if not (isinstance(ctx.data, dict) and isinstance(ctx.data.get("customer"), str)):
-        raise UsageError('The desk needs a signed-in customer. Pass context={"customer": ID}.')
     if not message.strip() or len(message) > MAX_MESSAGE:
         note(f"The message is empty or over {MAX_MESSAGE:,} characters, so no model reads it.")
         return template(Outcome((f"Please tell us what you need in up to {MAX_MESSAGE:,} characters.",)))
@@ -55,7 +59,7 @@ async def fraud(message: str) -> Outcome:
 
 
 triage: Step[str, Any] = route(
-    router,
+    [Classifier.from_csv(SAMPLE / "routes.csv"), router],
     {step.__name__: step for step in (refund_or_damage, order_status, technical, complaint, fraud)},
     max_reroutes=3,
     name="triage",
@@ -63,18 +67,12 @@ triage: Step[str, Any] = route(
 
 
 async def with_order(message: str, handle: Callable[[str, Order], Awaitable[Outcome]]) -> Outcome:
-    """Find the one order that a message is about, asking once if it names none or several."""
-    numbers = order_numbers(message)
-    if len(numbers) != 1:
-        question = "Which one order is this about? Please give its number, in the form A-0000."
-        answer = await ask(question, deadline=PATIENCE, fallback="")
-        numbers = order_numbers(f"order {answer}")
-    if len(numbers) != 1:
+    if not (number := await which_order(message)):
         return outcomes.no_order("We could not tell which order you mean.")
     try:
-        order = await check_order(numbers[0])
+        order = await check_order(number)
     except ToolError:
-        return outcomes.no_order(f"We cannot find order {numbers[0]} on your account.")
+        return outcomes.no_order(f"We cannot find order {number} on your account.")
     return await handle(message, order)
 
 

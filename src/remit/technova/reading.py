@@ -1,6 +1,7 @@
 """What code reads from a customer's words. The model's reading counts only where this agrees with it."""
 
 import re
+from collections.abc import Collection
 from decimal import Decimal
 
 from remit.technova.records import Remedy
@@ -8,7 +9,10 @@ from remit.technova.records import Remedy
 MAX_MESSAGE = 2_000
 """Characters."""
 
-_ORDER = re.compile(r"\b(?:A-?|order\s+#?)([0-9]{3,8})\b", re.IGNORECASE)
+_TOKEN = re.compile(
+    r"(order\s+(?:number\s+(?:is\s+)?)?#?|#)?(?<![\w$.])(\w[\w-]{0,30})", re.IGNORECASE | re.ASCII
+)
+_NUMBER = r"#\d+|(?<=order )\d+|#?(?!usd|eur|gbp)[a-z]{1,5}-?\d[\d-]*"
 _AMOUNT = re.compile(r"[$€£] ?([0-9][0-9,]*(?:\.[0-9]+)?)|([0-9][0-9,]*(?:\.[0-9]+)?) ?(?:dollars|usd|bucks)")
 
 _START = r"(?:^|, |\b(?:and|so) (?=i\b|i'|please))(?:so )?"
@@ -19,7 +23,7 @@ _REQUESTS: dict[Remedy, str] = {
     "refund": rf"{_START}(?:{_GET} (?:a (?:full )?refund|my money back)|{_DO}refund)",
     "replacement": rf"{_START}(?:{_GET} (?:a replacement|a new one|another one)|{_DO}replace)",
 }
-_WHOLE_ORDER = r"me|it|this|the|my|for|on|of|in|from|full|please|order|broken|damaged|a-?\d+|\$[\d,.]*\d"
+_WHOLE_ORDER = rf"me|it|this|the|my|for|on|of|in|from|full|please|order|broken|damaged|{_NUMBER}|\$[\d,.]*\d"
 _REMEDY = r"refund|money|replac|new one|another one"
 _HEDGE = (
     r"n't\b|%|\b(?:no|not|dont|never|nothing|if|unless|whether|when|once|until|after|before|but|or|only|maybe"
@@ -27,11 +31,32 @@ _HEDGE = (
     r"|kidding|joking|said|says|told|wrote)\b"
 )
 _PROBLEM = r"\b(?:broken?|damaged?|cracked|smashed|shattered|dented|crushed|faulty|dead|lost)\b"
-_SIGN_OFF = r"(?:(?:many |thanks?|you|please|cheers|regards|my|order|number|is|a-?\d+)[ ,:]*)+"
+_SIGN_OFF = rf"(?:(?:many |thanks?|you|please|cheers|regards|my|order|number|is|{_NUMBER})[ ,:]*)+"
 
 
-def order_numbers(text: str) -> list[str]:
-    return list(dict.fromkeys(f"A-{digits}" for digits in _ORDER.findall(text)))
+def order_numbers(text: str, own: Collection[str]) -> list[str]:
+    """The customer's `own` orders that the text names, and whatever else in it looks like one of them."""
+    known = {_bare(id): id for id in own}
+    prefixes = {bare.rstrip("0123456789") for bare in known} - {""}
+    found = []
+    for introduced, token in _TOKEN.findall(text):
+        bare = _bare(token)
+        prefix = bare.rstrip("0123456789")
+        if introduced or prefix in prefixes or (bare in known and (prefix or len(bare) >= 4)):
+            matches = [known[each] for each in (bare, *(p + bare for p in prefixes)) if each in known]
+            if len(matches) == 1:
+                found += matches
+            elif len(bare) - len(prefix) >= 3:
+                found.append(token.upper())
+    return list(dict.fromkeys(found))
+
+
+def _bare(id: str) -> str:
+    return re.sub(r"\W", "", id.upper())
+
+
+def mentions(text: str, item: str) -> bool:
+    return bool(re.search(rf"\b{re.escape(item)}s?\b", text, re.IGNORECASE))
 
 
 def amounts(text: str) -> list[Decimal]:

@@ -18,7 +18,7 @@ class Order(BaseModel, frozen=True):
 
 
 class Shipment(BaseModel, frozen=True):
-    """The carrier's record. It holds an age and not a date, so that the sample shop never goes stale."""
+    """The carrier's record. The sample shop gives ages and not dates, so that it never goes stale."""
 
     order_id: str
     item: str
@@ -30,7 +30,7 @@ class Shipment(BaseModel, frozen=True):
 
 class Policy(BaseModel, frozen=True):
     version: str
-    effective: date
+    effective: date | None
     window_days: int
     approval_over: Decimal
     text: str

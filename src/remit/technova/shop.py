@@ -1,44 +1,63 @@
 """The shop's database. It stands for the systems that a real desk would call, and knows nothing of agents."""
 
-import csv
+import hashlib
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from datetime import date
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from remit import StoreError, ToolError
+from remit import StoreError, ToolError, UsageError
+from remit.knowledge import Knowledge
+from remit.tables import parse_amount
+from remit.technova import sheets
 from remit.technova.records import Order, Payout, Policy, Shipment, Ticket
 
-DATA = Path(__file__).with_name("data")
 APPLICATION_ID = 0x544E5631  # marks a SQLite file as a shop
 TABLES = (
     "orders (id TEXT PRIMARY KEY, customer TEXT, item TEXT, paid TEXT)",
-    "shipments (order_id TEXT PRIMARY KEY, item, status, days_since_delivery INTEGER, damage, signed_for)",
+    "shipments (order_id TEXT PRIMARY KEY, item, status, days_since_delivery, delivered_on, damage,"
+    " signed_for)",
     "stock (item TEXT PRIMARY KEY, units INTEGER CHECK (units >= 0))",
-    "policies (version TEXT PRIMARY KEY, effective, window_days INTEGER, approval_over, text)",
+    "source (folder TEXT, hash TEXT)",
     "payouts (order_id TEXT UNIQUE, customer TEXT, kind TEXT, amount TEXT, key TEXT UNIQUE)",
     "tickets (id INTEGER PRIMARY KEY, customer TEXT, team TEXT, text TEXT, key TEXT UNIQUE)",
 )
 
 
 class Shop:
-    """Opens the SQLite file at `path`, and seeds it if it is new. Threads and processes may share it."""
+    """The SQLite file at `path`, which threads and processes may share.
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    A new shop is filled from the folder `data`, or from the sample. Given `data` again, it takes in whatever
+    has changed there, and keeps its payouts and tickets.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], data: str | os.PathLike[str] | None = None) -> None:
         self.path = Path(path).absolute()
+        folder = Path(data).absolute() if data else None
+        tables = sheets.read_shop(folder) if folder else None
         try:
             if os.fspath(path) == ":memory:":
                 raise ValueError("a shop needs a file")
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with self._transaction() as db:
                 if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
-                    _seed(db)
+                    _create(db)
+                    tables = tables or sheets.read_shop(sheets.SAMPLE)
                 if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
                     raise ValueError("it is some other database")
+                if tables:
+                    _fill(db, tables, folder)
+                [(source,)] = db.execute("SELECT folder FROM source")
         except (OSError, ValueError, sqlite3.Error) as error:
             raise StoreError(f"Cannot open the shop at {path}: {error}. Give another path.") from error
+        self.policies = Knowledge(Path(source or sheets.SAMPLE, "policies"), limit=20)
+        self.policies.refresh()
+        self.policy("")  # a bad limit is found now, and not in the middle of a claim
 
     def order(self, order_id: str, customer: str) -> Order | None:
         """Another customer's order is None, like one that does not exist."""
@@ -50,17 +69,45 @@ class Shop:
         )
         return Order(**rows[0]) if rows else None
 
+    def items(self, customer: str) -> dict[str, str]:
+        return {
+            row["id"]: row["item"] for row in self._rows("SELECT * FROM orders WHERE customer = ?", customer)
+        }
+
+    def customers(self) -> list[str]:
+        return [row["customer"] for row in self._rows("SELECT DISTINCT customer FROM orders ORDER BY rowid")]
+
     def shipment(self, order_id: str) -> Shipment | None:
         rows = self._rows("SELECT * FROM shipments WHERE order_id = ?", order_id)
+        if rows and (day := rows[0]["delivered_on"]):
+            rows[0]["days_since_delivery"] = (date.today() - date.fromisoformat(day)).days
         return Shipment(**rows[0]) if rows else None
 
     def stock(self, item: str) -> int | None:
         rows = self._rows("SELECT units FROM stock WHERE item = ?", item)
         return rows[0]["units"] if rows else None
 
-    def policy(self) -> Policy:
-        """The version in force today."""
-        return Policy(**self._rows("SELECT * FROM policies WHERE effective <= date() ORDER BY effective")[-1])
+    def policy(self, item: str) -> Policy | None:
+        """The one refund policy in force that covers the item, and whose limits code can read."""
+        found = [
+            passage
+            for passage in self.policies.find("Refund or replacement of an order that arrived damaged")
+            if {"window_days", "approval_over"} <= passage.metadata.keys()
+            and item not in re.split(r"\s*[,;]\s*", passage.metadata.get("excludes", "-").lower())
+        ]
+        if len({passage.document for passage in found}) != 1:
+            return None
+        first = found[0]
+        try:
+            return Policy(
+                version=first.version or "1",
+                effective=first.effective,
+                window_days=sheets.count(first.metadata["window_days"]),
+                approval_over=Decimal(str(parse_amount(first.metadata["approval_over"])).removesuffix(".00")),
+                text="\n".join(f"{passage.text} [{passage.id}]" for passage in found),
+            )
+        except ValueError as error:
+            raise UsageError(f"In the front matter of the policy {first.document}, {error}.") from None
 
     def payouts(self) -> list[Payout]:
         """Every refund and replacement, oldest first."""
@@ -106,16 +153,20 @@ class Shop:
         return closing(db)
 
 
-def _seed(db: sqlite3.Connection) -> None:
+def _create(db: sqlite3.Connection) -> None:
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     for table in TABLES:
         db.execute(f"CREATE TABLE {table}")
-    for table in ("orders", "shipments", "stock"):
-        for row in csv.DictReader((DATA / f"{table}.csv").read_text("utf-8").splitlines()):
-            _insert(db, table, {column: value or None for column, value in row.items()})
-    for path in sorted(DATA.glob("policies/*.md")):
-        _, header, text = path.read_text("utf-8").split("---\n", 2)
-        _insert(db, "policies", dict(line.split(": ") for line in header.splitlines()) | {"text": text})
+    db.execute("CREATE INDEX orders_by_customer ON orders (customer)")
+
+
+def _fill(db: sqlite3.Connection, tables: dict[str, list[sheets.Row]], folder: Path | None) -> None:
+    source = (folder and str(folder), hashlib.sha256(repr(tables).encode()).hexdigest())
+    if [tuple(row) for row in db.execute("SELECT * FROM source")] != [source]:
+        for table, rows in {**tables, "source": [dict(zip(("folder", "hash"), source, strict=True))]}.items():
+            db.execute(f"DELETE FROM {table}")
+            for row in rows:
+                _insert(db, table, row)
 
 
 def _insert(db: sqlite3.Connection, table: str, row: dict[str, Any]) -> None:

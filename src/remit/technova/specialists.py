@@ -15,6 +15,13 @@ def own_order(ctx: Context, order_id: str) -> Order:
 
 
 @tool(effect="read")
+def list_orders(ctx: Context) -> dict[str, str]:
+    """The item in each of the customer's orders."""
+    shop: Shop = ctx.deps
+    return shop.items(ctx.data["customer"])
+
+
+@tool(effect="read")
 def check_order(ctx: Context, order_id: str) -> Order:
     """What was bought, what was paid, and whether it is already settled."""
     return own_order(ctx, order_id)
@@ -27,10 +34,11 @@ def check_shipment(ctx: Context, order_id: str) -> Shipment | Unknown:
 
 
 @tool(effect="read")
-def check_policy(ctx: Context, order_id: str) -> Policy:
+def check_policy(ctx: Context, order_id: str) -> Policy | Unknown:
     """The refund and replacement policy in force."""
     shop: Shop = ctx.deps
-    return shop.policy()
+    item = own_order(ctx, order_id).item
+    return shop.policy(item) or Unknown(f"No policy in force covers a refund of a {item}.")
 
 
 @tool(effect="read")

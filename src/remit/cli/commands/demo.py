@@ -2,12 +2,13 @@
 
 import secrets
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from remit import Conflict, Run
-from remit.cli import answers
+from remit.cli import answers, shell
 from remit.cli.connection import Connection, connect
 from remit.cli.desk import Desk
 from remit.cli.driving import follow, resumable
@@ -27,23 +28,34 @@ def demo(
     customer: Annotated[
         str | None, Option(metavar="ID", help="Who is writing. Default: the samples' customer.")
     ] = None,
+    data: Annotated[
+        Path | None, Option(metavar="DIR", help="Your own shop: three CSV files and a folder of policies.")
+    ] = None,
+    export_data: Annotated[
+        Path | None, Option(metavar="DIR", help="Write the sample shop's files there, and stop.")
+    ] = None,
     store: Store = None,
     app: App = None,
 ) -> None:
     """Run the TechNova support desk on a message, or on three samples."""
-    from remit.technova import CUSTOMER, DEFAULT_MODEL, SAMPLES, support
+    from remit.technova import CUSTOMER, DEFAULT_MODEL, SAMPLES, sheets, support
 
+    if export_data:
+        sheets.export_data(export_data)
+        out.say(f"Wrote the sample shop to {export_data}.")
+        out.advise(("Edit it, and then run:", shell.command("demo", [], ["--data", str(export_data)])))
+        return
     if message is not None:
         _check(message)
-    desk = Desk.new(DEFAULT_MODEL if model is None else model, fresh_shop=message is None)
-    context = desk.context(CUSTOMER if customer is None else customer)
+    desk = Desk.new(DEFAULT_MODEL if model is None else model, fresh_shop=message is None, data=data)
     messages = SAMPLES if message is None else [message]
     with connect(store, app, create=True) as connection:
         try:
-            desk.open(connection, create=True)
+            customers = desk.open(connection, create=True, data=data).customers()
         except KeyboardInterrupt:
             said = "Interrupted before any run began. Run the same command again to go on."
             raise Failure(said, code=INTERRUPTED) from None
+        context = desk.context(_customer(customer or CUSTOMER, customers) if customer or data else CUSTOMER)
         for number, text in enumerate(messages, 1):
             id = f"run_{secrets.token_hex(8)}"  # chosen here, to follow the run from its first step
             with resumable(connection, id):
@@ -52,6 +64,13 @@ def demo(
                 out.line()
                 run = follow(connection, id, connection.runtime.run(support, text, id=id, context=context))
                 _see_through(connection, run)
+
+
+def _customer(given: str, known: list[str]) -> str:
+    if given.strip().upper() not in known:
+        some = ", ".join(known[:5]) or "nobody"
+        raise Failure(f"The shop has no customer {given}. Use --customer with one such as: {some}.")
+    return given.strip().upper()
 
 
 def _check(message: str) -> None:

@@ -1,0 +1,168 @@
+"""A folder of documents that can be searched."""
+
+import hashlib
+import logging
+import os
+import sqlite3
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from remit import Agent, Step, StoreError, UsageError, tool
+from remit.knowledge import grounding
+from remit.knowledge.documents import SUFFIXES, read_document
+from remit.knowledge.index import Index, Passage
+from remit.models import Embedder, LocalEmbedder
+
+T = TypeVar("T")
+
+CANDIDATES = 50
+"""From each of the two searches."""
+
+
+class VectorStore(Protocol):
+    def nearest(self, query: str, limit: int) -> Iterable[tuple[str, float]]:
+        """The ids of the passages nearest in meaning, best first, each with its similarity."""
+
+
+@dataclass
+class Refreshed:
+    """File names. `skipped` are of a kind that is not read."""
+
+    indexed: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+
+
+class Knowledge:
+    """The Markdown, text, HTML and PDF files under `folder`. `search` is the read tool, named `name`.
+
+    `index` is a SQLite file that keeps the work between processes. A passage is relevant if it has every
+    word of the query, or its similarity in meaning is at least `min_similarity`. With your own `vectors`,
+    nothing is embedded here.
+    """
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        index: str | os.PathLike[str] = ":memory:",
+        *,
+        name: str = "search",
+        limit: int = 4,
+        min_similarity: float = 0.3,
+        embedder: Embedder | None = None,
+        vectors: VectorStore | None = None,
+    ) -> None:
+        self.folder, self._path = Path(folder).absolute(), os.fspath(index)
+        self._limit, self._floor, self._vectors = limit, min_similarity, vectors
+        self._embedder = embedder or LocalEmbedder()
+        self._index: Index | None = None
+        self._fresh = False
+        self._mutex = threading.RLock()
+
+        def search(query: str) -> list[Passage]:
+            """Search the documents in force. An empty list means that none is relevant."""
+            return self.find(query)
+
+        self.search = tool(effect="read", name=name, timeout=600)(search)
+
+    def refresh(self) -> Refreshed:
+        """Index the files that are new or changed, and drop those that are gone. The first search does this.
+
+        Files that cannot be read are named in a `UsageError`, once the rest are indexed. Until they are
+        mended searches fail too, since the missing file might be the version in force.
+        """
+        if not self.folder.is_dir():
+            raise UsageError(f"There is no folder of documents at {self.folder}.")
+        with self._open() as index:
+            self._fresh = False
+            report, problems, known = Refreshed(), [], index.hashes()
+            for path in sorted(self.folder.rglob("*")):
+                name = path.relative_to(self.folder).as_posix()
+                if path.is_dir() or "/." in f"/{name}" or str(path).startswith(os.path.abspath(self._path)):
+                    continue
+                if path.suffix.lower() not in SUFFIXES:
+                    logging.getLogger("remit").warning(
+                        "%r is not Markdown, text, HTML or PDF, so it is not indexed", str(path)
+                    )
+                    report.skipped.append(name)
+                elif problem := self._update(index, path, name, known.pop(name, None), report):
+                    problems.append(f"{path}: {problem}")
+            for name in known:
+                index.remove(name)
+                report.removed.append(name)
+            problems += [f"{twins}: they have the same name and version" for twins in index.twins()]
+            if problems:
+                raise UsageError("Cannot index these documents. " + "; ".join(problems))
+            self._fresh = True
+            return report
+
+    def _update(self, index: Index, path: Path, name: str, old: str | None, report: Refreshed) -> str | None:
+        try:
+            with path.open("rb") as file:
+                hash = hashlib.file_digest(file, "sha256").hexdigest()
+            hash += "" if self._vectors else self._embedder.name
+            if hash == old:
+                return None
+            document = read_document(path, self.folder)
+        except Exception as error:  # each parser has errors of its own
+            return " ".join(str(error).split()) or type(error).__name__
+        texts = [f"{heading}. {text}" for heading, text in document.passages]
+        index.put(name, hash, document, None if self._vectors else self._embedder.embed(texts))
+        report.indexed.append(name)
+        return None
+
+    def find(self, query: str, *, on: date | None = None) -> list[Passage]:
+        """The relevant passages of the versions in force `on` a day, today by default. Use it in tools."""
+        day, query = on or date.today(), query[:2000]
+        with self._ready() as index:
+            if self._vectors:
+                nearest = self._vectors.nearest(query, 4 * CANDIDATES)
+                by_meaning = index.by_id([id for id, similarity in nearest if similarity >= self._floor], day)
+            else:
+                by_meaning = index.by_meaning(self._embedder.embed([query])[0], day, self._floor, CANDIDATES)
+            by_words, relevant = index.by_words(query, day, CANDIDATES)
+            relevant.update(by_meaning)
+            scores: Counter[int] = Counter()
+            for ranking in (by_meaning, by_words):  # reciprocal rank fusion
+                scores.update(
+                    {num: 1000_000 // (60 + rank) for rank, num in enumerate(ranking) if num in relevant}
+                )
+            return list(index.passages([num for num, _ in scores.most_common(self._limit)]))
+
+    def passages(self) -> list[Passage]:
+        """Every passage of every version, for filling a vector store."""
+        with self._ready() as index:
+            return list(index.passages())
+
+    def check(self, answer: Any, observations: list[dict[str, Any]]) -> str | None:
+        """An agent's `check`: the answer cites at least one passage that it retrieved, and no other."""
+        found = {p["id"] for each in observations if each["tool"] == self.search.name for p in each["result"]}
+        return grounding.citation_fault(answer, found)
+
+    def grounded(self, agent: Agent[T]) -> Step[object, T]:
+        """The agent with `search`, which it must use, and `check`. Failing that, a person is asked."""
+        return grounding.grounded(agent, self.search, self.check)
+
+    @contextmanager
+    def _ready(self) -> Iterator[Index]:
+        with self._open() as index:
+            if not self._fresh:
+                self.refresh()
+            yield index
+
+    @contextmanager
+    def _open(self) -> Iterator[Index]:
+        with self._mutex:
+            try:
+                self._index = self._index or Index(self._path)
+                yield self._index
+            except sqlite3.Error as error:
+                raise StoreError(
+                    f"Cannot use the index {self._path}: {error}. It is safe to delete."
+                ) from None

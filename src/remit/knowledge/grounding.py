@@ -1,0 +1,73 @@
+"""Holding an agent to what it retrieved."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from pydantic_core import to_json
+
+from remit import Agent, Step, Stopped, StopReason, Tool, ask, escalate, keep, note
+
+UNKNOWN = "unknown"
+RULE = (
+    "Search first, and answer only from what you find. Cite each passage that you use by its id in square "
+    f'brackets. If nothing that you find applies, answer "{UNKNOWN}".'
+)
+
+_CITATION = re.compile(r"[^\s\[\](),;\"'`*\\]+#\d+\b")
+
+
+def citation_fault(answer: Any, retrieved: set[str]) -> str | None:
+    text = answer if isinstance(answer, str) else to_json(answer).decode()
+    cited = _CITATION.findall(text)
+    if invented := [id for id in cited if id not in retrieved]:
+        return f"You cite {invented[0]}, which you did not retrieve."
+    if not retrieved:
+        return "You have retrieved nothing that supports an answer."
+    return None if cited else f"Cite the passages that you use by id, such as [{min(retrieved)}]."
+
+
+def grounded(agent: Agent[Any], search: Tool[..., Any], check: Callable[..., str | None]) -> Step[Any, Any]:
+    def cites(answer: Any, observations: list[dict[str, Any]]) -> str | None:
+        return None if _is_unknown(answer) else check(answer, observations)
+
+    own = agent.instructions
+    held = agent.replace(
+        instructions=own if callable(own) else f"{own}\n\n{RULE}".strip(),
+        tools=[*(each for each in agent.tools if each is not search), search],
+        require=[*agent.require, search],
+        check=[cites, *agent.check],
+    )
+
+    async def run(input: Any) -> Any:
+        try:
+            answer = await held(input)
+            if not _is_unknown(answer):
+                return answer
+            stop = Stopped(StopReason.UNSUPPORTED, "Nothing relevant was found.")
+        except Stopped as error:
+            if error.reason.is_budget:
+                raise
+            stop = error
+        keep(stop.partial)
+        note(f"There is no grounded answer. {stop}")
+        facts = {"input": input, "why": str(stop)}
+        if (
+            await escalate("The documents do not settle this.", ["answer", "stop"], facts=facts)
+        ).choice == "stop":
+            raise stop
+        return await ask("What is the answer?", agent.output)
+
+    return Step(
+        run,
+        name=agent.name,
+        kind="grounded",
+        description=agent.description,
+        input=agent.input,
+        output=agent.output,
+        parts=[held],
+    )
+
+
+def _is_unknown(answer: Any) -> bool:
+    return answer is None or (isinstance(answer, str) and answer.strip(" \n.\"'").lower() == UNKNOWN)

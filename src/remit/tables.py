@@ -1,0 +1,111 @@
+"""CSV files as spreadsheets save them, and the amounts and dates in them."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Collection, Mapping
+from datetime import date, datetime
+from decimal import Decimal
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+from dateutil import parser
+
+from remit.errors import UsageError
+
+__all__ = ["parse_amount", "parse_date", "read_table", "read_text"]
+
+MAX_BYTES = 200_000_000
+HEADER_WITHIN = 20
+"""Rows."""
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    try:
+        if (size := os.path.getsize(path)) > MAX_BYTES:
+            raise UsageError(f"{path} has {size:,} bytes, and the limit is {MAX_BYTES:,}.")
+        text = from_bytes(
+            Path(path).read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
+        ).best()
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    if text is None or "\0" in str(text):
+        raise UsageError(f"{path} is not text. Save it as UTF-8.")
+    return str(text).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_table(
+    path: str | os.PathLike[str], required: Collection[str], aliases: Mapping[str, str] | None = None
+) -> dict[int, dict[str, str]]:
+    """A CSV file's rows by line number, with column names in lower case and `_` between words.
+
+    The header is the first row that has every `required` column, under any of the usual separators. What
+    is above it, and blank rows, are left out. `aliases` maps other names for a column to the right one.
+    """
+    text = read_text(path)
+    nearest: list[str] = []
+    for separator in ",;\t|":
+        rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            for _, row in zip(range(HEADER_WITHIN), rows, strict=False):
+                names = [re.sub(r"\W+", "_", cell.casefold()).strip("_") for cell in row]
+                names = [(aliases or {}).get(name, name) for name in names]
+                nearest = max(nearest, names, key=lambda found: len(set(found) & set(required)))
+                if set(required) <= set(names) and (len(names) > 1 or not re.search("[,;\t|]", row[0])):
+                    break
+            else:
+                continue
+        except csv.Error:
+            continue  # the wrong separator
+        return _body(path, rows, names)
+    missing = ", ".join(name for name in required if name not in nearest)
+    raise UsageError(f"{path} has no header row with these columns: {missing}.")
+
+
+def _body(path: object, rows: "csv.Reader", names: list[str]) -> dict[int, dict[str, str]]:  # type: ignore[name-defined]
+    if twice := [name for name in names if name and names.count(name) > 1]:
+        raise UsageError(f"{path}, row {rows.line_num}: there are two columns named {twice[0]}.")
+    table, line = {}, rows.line_num + 1
+    try:
+        for row in rows:
+            cells = [cell.strip() for cell in row] + [""] * (len(names) - len(row))
+            if any(cells[len(names) :]):
+                raise csv.Error(
+                    "it has more cells than the header. Put quotes around a cell that has the separator"
+                )
+            if any(cells):
+                table[line] = {name: cell for name, cell in zip(names, cells, strict=False) if name}
+            line = rows.line_num + 1
+    except csv.Error as error:
+        raise UsageError(f"{path}, row {line}: {error}.") from None
+    return table
+
+
+def parse_amount(text: str) -> Decimal:
+    """Dollars, as `1299`, `$1,299.00` or `1.299,00`. Raises `ValueError` for the unclear `1.299`."""
+    number = re.sub(
+        r"(?i)^(usd|us\$|\$)|(usd|\$)$", "", re.sub(r"[\s'\N{RIGHT SINGLE QUOTATION MARK}]", "", text)
+    )
+    if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", number) and not re.match(r"\s*\$\s*\d+,", text):
+        raise ValueError(f"{text!r} could be thousands or a fraction. Write it with two decimals")
+    for group, point in (",.", ".,"):
+        pattern = rf"(\d*|[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+)(?:[{point}](\d\d?)0*)?"
+        if (match := re.fullmatch(pattern, number, re.ASCII)) and any(match.groups()):
+            return Decimal(f"{match[1].replace(group, '') or 0}.{match[2] or '':0<2}")
+    raise ValueError(f"{text!r} is not an amount of dollars and cents, such as 1299.00")
+
+
+def parse_date(text: str) -> date:
+    """Raises `ValueError` for `01/02/2026`, which is unclear, and for a date with a part missing."""
+    year_first = bool(re.match(r"\s*\d{4}", text))
+    try:
+        readings = {
+            parser.parse(text, default=default, dayfirst=day_first and not year_first, ignoretz=True).date()
+            for day_first, default in ((False, datetime(2000, 1, 1)), (True, datetime(2004, 3, 3)))
+        }
+    except (ValueError, OverflowError):
+        raise ValueError(f"{text!r} is not a date. Write it as 2026-02-01") from None
+    if len(readings) > 1 or not re.search(r"\d{4}|[^\W\d]", text):
+        raise ValueError(f"{text!r} could be more than one date. Write it as 2026-02-01")
+    return readings.pop()
