@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/remit demo
 
 test: .venv/.installed
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2
 
 # Downloads 3.7 GB of models on first use.
 test-model: .venv/.installed

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from remit import ModelError
 from remit.models.local import LocalModel
-from tests.technova.script import desk_model, router
+from tests.technova.script import desk_model, reader
 
 
 async def held(text):
@@ -14,11 +14,11 @@ async def held(text):
     Path("called").touch()
     while Path("hold").exists():
         await asyncio.sleep(0.02)
-    return router(text)
+    return reader(text)
 
 
 def flaky(text):
-    return ModelError("The provider is down.") if Path("down").exists() else router(text)
+    return ModelError("The provider is down.") if Path("down").exists() else reader(text)
 
 
 class NeverLoads(LocalModel):
@@ -30,4 +30,4 @@ class NeverLoads(LocalModel):
 def scripted(name):
     if name == "loading" and Path("hold").exists():
         return NeverLoads(name)
-    return desk_model(router={"held": held, "flaky": flaky}.get(name, router))
+    return desk_model(reader={"held": held, "flaky": flaky}.get(name, reader))

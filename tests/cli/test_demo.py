@@ -46,7 +46,7 @@ def test_demos_with_a_message_share_a_shop_that_remembers(cli):
 
 
 def test_another_customer_cannot_claim_the_order(cli):
-    assert cli(*DEMO, MOUSE, "--customer", "C-999").says("cannot find order")
+    assert cli(*DEMO, MOUSE, "--customer", "C-200").says("cannot find order")
     assert payouts() == [[]]
 
 
@@ -71,7 +71,7 @@ def test_commands_name_the_program_as_the_shell_can_find_it(cli, monkeypatch):
     as_module = subprocess.run([sys.executable, "-m", "remit", "inbox"], capture_output=True, text=True)
     assert "Reply" in paste(printed(as_module.stdout, "decide"))
     monkeypatch.setenv("PATH", os.path.dirname(PROGRAM))
-    assert "\n  remit decide req_" in cli(*DEMO, LAPTOP.replace("A-1042", "mine")).out
+    assert "\n  remit decide req_" in cli(*DEMO, "Where is my order?", "--customer", "C-200").out
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_bad_arguments_are_refused_before_anything_is_stored(cli, arguments, sai
 def test_a_model_that_cannot_load_starts_no_run(cli):
     result = cli("demo", "--model", "local:./nowhere")
     assert result.code == 1 and (result.says("no folder ./nowhere") or result.says("pip install mistralrs"))
-    assert statuses(cli) == [] and payouts() == []
+    assert statuses(cli) == [] and not any(payouts())
 
 
 def test_a_failed_demo_run_says_how_to_retry(cli):

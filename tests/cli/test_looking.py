@@ -72,7 +72,7 @@ def test_show_fits_80_columns_and_gives_reasons_with_their_source(cli):
     assert [line for line in (waiting + done).splitlines() if len(line) > 80] == [
         "  " + printed(waiting, "decide")
     ]
-    assert "[model router]" in done and "[code]" in done
+    assert "[code classify]" in done and "[code]" in done
     assert done.index("dana chose") < done.index("replace(") < done.index("Reply\n")
 
 

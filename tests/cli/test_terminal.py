@@ -62,7 +62,7 @@ def test_ctrl_c_at_the_prompt_says_how_to_decide_later(spawn):
 def test_ctrl_c_during_a_model_call_says_how_to_resume(spawn, cli):
     Path("hold").touch()
     child = spawn("demo", MOUSE, "--model", "scripted:held", terminal=True)
-    child.expect("router")  # the step at work is shown before it ends
+    child.expect("reader")  # the step at work is shown before it ends
     child.reaches("called")
     [run] = cli("runs", "--json").json
     assert cli("resume", run["id"]).says("Another process is working on")

@@ -46,12 +46,14 @@ async def test_a_payment_with_an_unknown_outcome_is_reconciled(desk, went_throug
 
 def test_a_new_shop_can_be_opened_by_many_at_once(tmp_path):
     with ThreadPoolExecutor(6) as pool:
-        assert {each.policy().version for each in pool.map(Shop, [tmp_path / "a" / "s.db"] * 6)} == {"3.2"}
+        assert {each.policy("mouse").version for each in pool.map(Shop, [tmp_path / "a" / "s.db"] * 6)} == {
+            "3.2"
+        }
 
 
 def test_a_failed_seeding_leaves_no_half_shop(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(StoreError):
-        patch.setattr(shop, "DATA", tmp_path)
+        patch.setattr(shop.sheets, "SAMPLE", tmp_path)
         Shop(tmp_path / "shop.db")
     assert Shop(tmp_path / "shop.db").order("A-1042", "C-100").paid == 740
 

@@ -3,6 +3,7 @@ import threading
 
 import pytest
 
+from remit import UsageError
 from remit.technova import SAMPLES
 from tests.technova.script import desk_model, drafter
 
@@ -18,7 +19,7 @@ def claim(order, remedy="refund"):
 async def test_a_status_question_takes_the_cheap_path(desk):
     run = await desk.say(STATUS)
     assert "A-1041 is on its way" in run.output
-    assert [request.agent for request in desk.model.requests] == ["router", "drafter"]
+    assert [request.agent for request in desk.model.requests] == ["drafter"]  # the classifier routed it
 
 
 @pytest.mark.parametrize(
@@ -158,10 +159,35 @@ async def test_the_join_escalates_a_timeout(desk):
     assert "timed out" in run.requests[0].details["facts"]["problems"]
 
 
-async def test_with_no_policy_the_claim_is_handed_over(desk):
-    desk.edit("DELETE FROM policies")
-    run = await desk.decide(await desk.say(MOUSE), "continue")
-    assert ("claims team" in run.output, desk.paid) == (True, [])
+async def test_with_no_policy_the_claim_is_escalated(desk):
+    run = await desk.say(claim("A-1059"))
+    assert "No policy in force" in run.requests[0].details["facts"]["problems"]
+    assert ("claims team" in (await desk.decide(run, "continue")).output, desk.paid) == (True, [])
+
+
+async def test_the_careful_path_is_taken_at_740_and_not_at_45(desk):
+    assert "Mode: careful" in await desk.notes(await desk.say(LAPTOP))
+    assert "Mode: quick" in await desk.notes(await desk.say(MOUSE))
+
+
+async def test_the_older_policy_is_never_retrieved(desk):
+    assert {passage.version for passage in desk.shop.policies.find("refund policy for damage")} <= {
+        "3.2",
+        "1",
+    }
+    assert "[refunds@3.2#1]" in (await desk.say(LAPTOP)).requests[0].details["policy"]["text"]
+
+
+async def test_a_returning_customer_is_not_asked_twice_and_another_customer_is(desk):
+    await desk.answer(await desk.say("Where is my order?"), "A-1041")
+    assert "A-1041 is on its way" in (await desk.say("Where is my order?")).output
+    assert (await desk.say("Where is my order?", customer="C-200")).requests[0].kind == "question"
+
+
+async def test_a_remembered_order_moves_no_money_until_the_customer_confirms(desk):
+    await desk.say("Where is A-1043?")
+    run = await desk.say("It came broken. I want a refund.")
+    assert ("A-1043" in run.requests[0].message, desk.paid) == (True, [])
 
 
 async def test_an_order_is_settled_once_across_runs(desk):
@@ -259,7 +285,8 @@ async def test_after_three_bad_drafts_the_template_is_sent(desk):
 
 
 async def test_nobody_signed_in_is_a_clear_error(desk):
-    assert "signed-in customer" in (await desk.say(MOUSE, customer=None)).error
+    with pytest.raises(UsageError, match="whom it is about"):
+        await desk.say(MOUSE, customer=None)
 
 
 @pytest.mark.real_model

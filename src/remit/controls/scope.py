@@ -170,7 +170,7 @@ class Scope:
         self.contracts: tuple[str, ...] = parent.contracts if parent else ()
         if (used := self.setup.get("contract")) and used["text"] not in self.contracts:
             self.contracts += (used["text"],)
-            self.note(f"Under the contract {used['name']}, version {used['version']}.")
+            self.note(f"Under version {used['version']} of {used['name']}.")
         if mode:
             model = getattr(mode.model, "name", mode.model)
             chosen: dict[str, Any] = {"model": model, "effort": mode.effort, "reviews": len(mode.reviews)}

@@ -1,0 +1,1 @@
+"""A multi-turn agent for the retail shop of tau-bench (Sierra, MIT licence). Start reading at `rules.py`."""

@@ -1,0 +1,64 @@
+"""Chat with the retail agent, or replay the recorded episodes through it."""
+
+import argparse
+import asyncio
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+from remit import RemitError, Runtime
+from retail.agent import chat
+from retail.replay import episodes, replay
+from retail.shop import Shop
+
+
+def show(text):
+    print("\n".join(repr(line)[1:-1] for line in str(text).splitlines()))  # no control characters
+
+
+def read(prompt):
+    try:
+        return input(prompt)
+    except EOFError:
+        return ""
+
+
+async def talk(folder, model):
+    shop = Shop(folder)
+    async with Runtime(":memory:", deps=shop, models=model) as runtime:
+        run = await runtime.run(chat, read("You: "), context={"policy": shop.policy})
+        while run.requests and run.requests[0].kind in ("question", "approval"):
+            request = run.requests[0]
+            show(request.message)
+            if request.kind == "question":
+                await runtime.decide(request.id, "answer", by="customer", value=read("You: "))
+            else:
+                agreed = read("Type yes to confirm: ").strip().lower() == "yes"
+                await runtime.decide(request.id, "approve" if agreed else "reject", by="customer")
+            run = await runtime.resume(run.id)
+    show(run.requests[0].message if run.requests else run.error or run.stop or "Goodbye.")
+
+
+async def replay_all(folder):
+    writes, changes = [], 0
+    for number, messages in enumerate(episodes(folder)):
+        made, shop = await replay(folder, number, messages)
+        writes, changes = writes + made, changes + len(shop.changes)
+    for write in writes:
+        if write.refusal:
+            show(f"Episode {write.episode}, {write.call.name}: {write.refusal}")
+    print(
+        f"{len(writes)} writes: {sum(bool(w.refusal) for w in writes)} refused, {changes} reached the shop."
+    )
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("folder", help="holds users.json, orders.json, products.json and policy.md")
+parser.add_argument("--model", help="a model string")
+parser.add_argument("--replay", action="store_true", help="use the folder's gpt-4o-episodes.json")
+given = parser.parse_args()
+try:
+    asyncio.run(replay_all(given.folder) if given.replay else talk(given.folder, given.model))
+except (RemitError, OSError) as error:
+    sys.exit(str(error))
