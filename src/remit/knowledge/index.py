@@ -152,8 +152,8 @@ class Index:
             "SELECT rowid FROM words WHERE words MATCH ? ORDER BY rank", [" OR ".join(rare)]
         )
         best = self._allowed([row[0] for row in ranked], on)[:limit]
-        whole = "SELECT 1 FROM words WHERE words MATCH ? AND rowid = ?"
-        return best, {num for num in best if self._db.execute(whole, (" ".join(words), num)).fetchone()}
+        whole = self._db.execute("SELECT rowid FROM words WHERE words MATCH ?", [" ".join(words)])
+        return best, {row[0] for row in whole}.intersection(best)
 
     def _allowed(self, found: list[int], on: date) -> list[int]:
         nums, _, _, allowed = self._view(on)
