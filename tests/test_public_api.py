@@ -8,7 +8,7 @@ def test_the_front_door_is_exactly_these_names():
     assert sorted(remit.__all__) == sorted(
         """Agent Brief Budget Conflict Context Contract Mode
         Conversation Decision Drift File
-        ModelError Node NotFound RemitError Request Run
+        ModelError Node NotFound Pool RemitError Request Run
         Runtime Step StepLike StopReason Stopped StoreError Tool ToolError Usage UsageError ask block escalate
         keep note now random remaining run_sync scope tool workflow""".split()  # noqa: SIM905
     )

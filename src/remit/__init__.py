@@ -8,6 +8,7 @@ from remit.controls.context import Context
 from remit.controls.contract import Contract
 from remit.controls.mode import Mode
 from remit.controls.people import ask, escalate
+from remit.controls.pools import Pool
 from remit.controls.requests import Decision, Request
 from remit.controls.scope import keep, note, now, random, remaining, scope
 from remit.controls.step import Step, StepLike, workflow
@@ -46,6 +47,7 @@ __all__ = [
     "ModelError",
     "Node",
     "NotFound",
+    "Pool",
     "RemitError",
     "Request",
     "Run",

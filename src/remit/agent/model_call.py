@@ -9,11 +9,12 @@ from functools import partial
 from typing import Any
 
 from remit.controls.budget import TIME
-from remit.controls.scope import IN_TOOL, Scope
-from remit.controls.spending import ModelQuote, reserve
+from remit.controls.pools import Draw, unpriced
+from remit.controls.scope import IN_TOOL, RunState, Scope
+from remit.controls.spending import ModelQuote, refuse, reserve
 from remit.engine.faults import dump_error
 from remit.engine.values import digest, plain
-from remit.errors import ModelError, UsageError
+from remit.errors import ModelError, Stopped, StoreError, UsageError
 from remit.journal.events import Event
 from remit.models import Model, ModelRequest, Reply, ToolCall
 from remit.models.names import model_named
@@ -32,7 +33,7 @@ async def call_model(scope: Scope, first: Model, request: ModelRequest, turn: st
         used = replace(hold.usage, estimated_calls=1, unpriced_calls=int(model.price is None))
         try:
             then = partial(_after_failure, scope, model, failures + 1, given_up)
-            perform = partial(_attempt, model, request, used, then)
+            perform = partial(_attempt, scope.run, model, request, used, then)
             result = await execution.call(
                 "model",
                 scope.name,
@@ -59,6 +60,11 @@ async def call_model(scope: Scope, first: Model, request: ModelRequest, turn: st
             given_up.append(model)
             model, failures = _fallback(model) or model, 0
             scope.note(f"Falling back to {model.name}.")
+        elif "pool" in result:
+            stop = Stopped(*result["pool"])
+            vars(stop)["_encloses"] = lambda: True
+            scope.run.report(stop, scope)
+            await refuse(scope, stop)
         elif result["status"] == "error":
             raise execution.error_of(result)
 
@@ -86,10 +92,7 @@ def _quote(scope: Scope, model: Model, request: ModelRequest, identity: str) -> 
 
     def work_out() -> list[Any]:
         if model.price is None and "usd" in limited:
-            raise UsageError(
-                f"{model.name} has no known price, so it cannot run under a money budget. "
-                "Give the model one, such as price=Price(input=3, output=15), or Price(0, 0) if it is free."
-            )
+            raise unpriced(model)
         bound = model.input_bound(request)
         return [bound, request.max_output_tokens, *map(str, (model.price or FREE).worst_rates(bound))]
 
@@ -101,10 +104,33 @@ def _quote(scope: Scope, model: Model, request: ModelRequest, identity: str) -> 
 
 
 async def _attempt(
-    model: Model, request: ModelRequest, reserved: Usage, then: Callable[[Exception], Event]
+    run: RunState, model: Model, request: ModelRequest, reserved: Usage, then: Callable[[Exception], Event]
 ) -> Event:
     """Runs on the user's loop."""
     IN_TOOL.set(True)
+    if not run.pools:
+        return await _respond(model, request, reserved, then)
+    draw = Draw(run.store, run.pools, run.subject, model)
+    try:
+        result = await _respond(model, request, await draw.reserve(reserved), then)
+        draw.used = Usage.from_json(result["usage"])
+        return result
+    except Stopped as stop:
+        return {
+            "status": "error",
+            "error": dump_error(stop),
+            "usage": {},
+            "pool": [stop.reason, stop.message],
+        }
+    except (UsageError, StoreError) as error:
+        return {"status": "error", "error": dump_error(error), "usage": {}}
+    finally:
+        await draw.settle()
+
+
+async def _respond(
+    model: Model, request: ModelRequest, reserved: Usage, then: Callable[[Exception], Event]
+) -> Event:
     if request.max_output_tokens != reserved.output_tokens:
         request = replace(request, max_output_tokens=reserved.output_tokens)
     try:

@@ -14,6 +14,9 @@ from remit.models.usage import Money, Usage, money
 Amounts = dict[str, Any]
 """A number for some of a budget's dimensions."""
 
+OUTPUT_FLOOR = 64
+"""An output cap is not lowered below this many tokens. The call is refused instead."""
+
 TIME = "active_seconds"
 REASONS = {
     "usd": StopReason.USD_BUDGET,

@@ -43,7 +43,7 @@ async def _call(scope: Scope, call: "Proposal", by_model: bool) -> Event:
     if call.key in scope.refused:
         raise Rejected(StopReason.REJECTED, scope.refused[call.key])
     original = asked = attempt = Attempt(run, call)
-    approval = run.grants[call.key].pop() if run.grants.get(call.key) else None
+    approval = _granted(scope, call)
     # Guarded writes go one at a time from their last check to their result, and so do identical ones.
     guarded = tool.hooks.keys() - {"reconcile"}
     turn = run.locks["" if guarded else call.key] if tool.writes else nullcontext()
@@ -105,6 +105,16 @@ async def snapshot_of(scope: Scope, call: "Proposal") -> dict[str, Any]:
         return {}
     result = await _hooks(scope, "snapshot", call, Attempt(scope.run, call).snapshot)
     return dict(result["value"])
+
+
+def _granted(scope: Scope, call: "Proposal") -> dict[str, Any] | None:
+    """Use up an approval that came with an escalation, if those who gave it may approve this call."""
+    grants: list[dict[str, Any]] = scope.run.grants.get(call.key, [])
+    for grant in reversed(grants):
+        if (call.tool.audience or scope.audience) in (None, grant["audience"]):
+            grants.remove(grant)
+            return grant
+    return None
 
 
 def _remark(asked: "Proposal", ran: "Proposal") -> Event:
@@ -172,6 +182,7 @@ async def _approve(
             arguments=call.json,
             deadline=call.tool.approval_deadline,
             fallback=None if call.tool.approval_deadline is None else "reject",
+            audience=call.tool.audience,
         )
         if decision.choice != "approve":
             why = f": {decision.note}" if decision.note else "."
@@ -272,6 +283,7 @@ async def _find_out(scope: Scope, attempt: Attempt, why: str, timed_out: bool) -
             call.key,
             tool=call.tool.name,
             arguments=call.json,
+            audience=call.tool.audience,
         )
         if decision.choice != "happened":
             return None

@@ -50,7 +50,7 @@ async def invoke(
     IN_TOOL.set(True)
     try:
         async with asyncio.timeout(timeout) as limit:
-            result = call() if inspect.iscoroutinefunction(signature.fn) else await _in_thread(call)
+            result = call() if inspect.iscoroutinefunction(signature.fn) else await in_thread(call)
             result = await result if inspect.isawaitable(result) else result
     except Exception as error:
         if limit.expired():  # whatever it turned its cancellation into, it was cut short
@@ -66,7 +66,7 @@ async def invoke(
     return result
 
 
-async def _in_thread(call: Callable[[], Any]) -> Any:
+async def in_thread(call: Callable[[], Any]) -> Any:
     # A pool would let a few hung tools starve the rest, and would keep the process from exiting.
     future: Future[Any] = Future()
 

@@ -24,11 +24,13 @@ async def escalate(
     recommended: str | None = None,
     deadline: Deadline | None = None,
     fallback: str | None = None,
+    audience: str | None = None,
 ) -> Decision:
     """Wait for a person to choose one of `options`.
 
     An option may carry a call made with `tool.propose(...)`. Choosing it approves that exact call once, so
     the code that then makes the call does not wait again. At the `deadline`, `fallback` is chosen.
+    `audience` is who may decide it, and defaults to that of the options' tools.
     """
     scope = current()
     choices = dict(options) if isinstance(options, Mapping) else dict.fromkeys(options)
@@ -45,6 +47,12 @@ async def escalate(
         raise UsageError(f"The fallback {fallback!r} carries a call, and only a person can approve a call.")
 
     proposals = {name: call for name, call in choices.items() if call}
+    audiences = {audience, *(call.tool.audience for call in proposals.values())} - {None}
+    if len(audiences) > 1:
+        raise UsageError(
+            f"An escalation has one audience, but this one and its calls name {sorted(map(str, audiences))}."
+        )
+    audience = audiences.pop() if audiences else scope.audience
     snapshots = {name: await snapshot_of(scope, call) for name, call in proposals.items()}
     details = {
         "facts": {**scope.facts, **(facts or {})},
@@ -70,24 +78,42 @@ async def escalate(
         identity,
         deadline=deadline,
         fallback=fallback,
+        audience=audience,
     )
     if chosen := proposals.get(decision.choice):
-        scope.run.grants[chosen.key].append({"by": decision.by, **snapshots[decision.choice]})
+        scope.run.grants[chosen.key].append({"audience": audience, **snapshots[decision.choice]})
     return decision
 
 
 @overload
-async def ask(question: str, *, deadline: Deadline | None = None, fallback: str = ...) -> str: ...
+async def ask(
+    question: str, *, deadline: Deadline | None = None, fallback: str = ..., audience: str | None = None
+) -> str: ...
 @overload
 async def ask(
-    question: str, answer: type[T], *, deadline: Deadline | None = None, fallback: T = ...
+    question: str,
+    answer: type[T],
+    *,
+    deadline: Deadline | None = None,
+    fallback: T = ...,
+    audience: str | None = None,
 ) -> T: ...
 @overload
 async def ask(
-    question: str, answer: Any = ..., *, deadline: Deadline | None = None, fallback: Any = ...
+    question: str,
+    answer: Any = ...,
+    *,
+    deadline: Deadline | None = None,
+    fallback: Any = ...,
+    audience: str | None = None,
 ) -> Any: ...
 async def ask(
-    question: str, answer: Any = str, *, deadline: Deadline | None = None, fallback: Any = _NO_FALLBACK
+    question: str,
+    answer: Any = str,
+    *,
+    deadline: Deadline | None = None,
+    fallback: Any = _NO_FALLBACK,
+    audience: str | None = None,
 ) -> Any:
     """Wait for an answer of the given type. One that does not validate is asked for again.
 
@@ -105,6 +131,7 @@ async def ask(
             question,
             deadline=deadline,
             fallback=None if deadline is None else "no_answer",
+            audience=audience,
         )
         if decision.by == DEADLINE:
             if fallback is _NO_FALLBACK:

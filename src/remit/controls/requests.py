@@ -36,7 +36,10 @@ class Decision:
 
 @dataclass(frozen=True)
 class Request:
-    """Something that a run is waiting for a person to decide. `fallback` is chosen at the `deadline`."""
+    """Something that a run is waiting for a person to decide.
+
+    `fallback` is chosen at the `deadline`. The console lets only members of `audience` decide it.
+    """
 
     id: str
     run_id: str
@@ -48,6 +51,7 @@ class Request:
     arguments: dict[str, Any] | None = None
     deadline: datetime | None = None
     fallback: str | None = None
+    audience: str | None = None
     created_at: datetime | None = None
     decision: Decision | None = None
 
@@ -71,10 +75,15 @@ async def put(
     identity: Any,
     *,
     deadline: Deadline | None = None,
+    audience: str | None = None,
     **fields: Any,
 ) -> Decision:
     """Store a request and wait for its decision. If `identity` changes in a deploy, that is drift."""
     execution = scope.run.execution
+    if audience := audience or scope.audience:
+        if not (isinstance(audience, str) and audience.isprintable()):
+            raise UsageError(f'An audience is one name, such as "finance", not {audience!r}.')
+        fields["audience"] = audience
     while True:
         now = execution.loop.wall
         request: dict[str, Any] = {

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from remit.controls.budget import REASONS, TIME, Account, Budget, charge, show
 from remit.controls.context import Context, Write
 from remit.controls.contract import Contract
+from remit.controls.pools import Pool
 from remit.engine.execution import Execution
 from remit.engine.faults import describe
 from remit.engine.values import plain
@@ -56,6 +57,7 @@ class RunState:
     store: Store
     subject: str | None
     on_text: Callable[[tuple[str, ...], str], None]
+    pools: Sequence[Pool]
     writer: tuple[tuple[str, ...], bool] | None = None
     """The agents down to the run's writer, and whether that one holds a write tool itself."""
     named_writers: set[str] = field(default_factory=set)
@@ -112,6 +114,7 @@ class Scope:
         facts: Mapping[str, Any] | None = None,
         contract: Contract | None = None,
         mode: "Mode | None" = None,
+        audience: str | None = None,
         input: Any = None,
         identity: str = "",
         setup: Callable[[], dict[str, Any]] = dict,
@@ -130,6 +133,7 @@ class Scope:
         self.accounts: tuple[Account, ...] = parent.accounts if parent else ()
         self._facts: dict[str, Any] = {**(parent._facts if parent else {}), **(facts or {})}
         self.mode: Mode | None = mode or (parent.mode if parent else None)
+        self.audience: str | None = audience or (parent.audience if parent else None)
         self.rejected: dict[str, str] = {
             key: why for earlier in retry_of for key, why in earlier.rejected.items()
         }
@@ -299,6 +303,7 @@ def scope(
     facts: Mapping[str, Any] | None = None,
     contract: Contract | None = None,
     mode: "Mode | None" = None,
+    audience: str | None = None,
 ) -> Scope:
     """Put limits around a block: `async with scope("research", budget=Budget(tokens=5000)):`.
 
@@ -306,7 +311,7 @@ def scope(
     every write inside it. `retry_of` lists scopes of which this is another try: their writes are not
     repeated, and nor are their rejected calls. `max_depth` is how many levels of agent may start inside it.
     `facts` are shown with each approval and escalation that arises inside it.
-    `contract` and `mode` apply to every agent inside it.
+    `contract` and `mode` apply to every agent inside it. `audience` is who may decide its requests.
     """
     return Scope(
         name,
@@ -318,6 +323,7 @@ def scope(
         facts=facts,
         contract=contract,
         mode=mode,
+        audience=audience,
     )
 
 

@@ -6,14 +6,11 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Protocol
 
-from remit.controls.budget import REASONS, TIME, Account, Amounts, amount, charge, show
+from remit.controls.budget import OUTPUT_FLOOR, REASONS, TIME, Account, Amounts, amount, charge, show
 from remit.controls.requests import put
 from remit.controls.scope import CURRENT, Scope
 from remit.errors import Stopped, UsageError
 from remit.models.usage import Usage
-
-OUTPUT_FLOOR = 64
-"""An output cap is not lowered below this many tokens. The call is refused instead."""
 
 MAX_REFUSALS = 10_000
 """Past this many, the code is taken to be catching `Stopped` in a loop, and the run is stopped for it."""
@@ -148,8 +145,12 @@ async def _spent(scope: Scope, account: Account, dimension: str, need: Amounts) 
     async with account.raising:
         if account.asks and account.limits[dimension] == limit:
             await _ask(scope, account, dimension, need, message)
-    if account.limits[dimension] != limit:
-        return
+    if account.limits[dimension] == limit:
+        await refuse(scope, stop)
+
+
+async def refuse(scope: Scope, stop: Stopped) -> None:
+    run = scope.run
     run.refusals += 1
     if run.refusals > MAX_REFUSALS:
         run.execution.abort(stop)

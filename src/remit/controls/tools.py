@@ -76,6 +76,7 @@ class Tool(Steppable, Generic[P, R]):
         timeout: float,
         repeatable: bool,
         approval_deadline: timedelta | float | None,
+        audience: str | None,
     ) -> None:
         self.fn, self.signature = fn, fn if isinstance(fn, Signature) else Signature(fn)
         self.name = tool_name(name or self.signature.name)
@@ -88,7 +89,7 @@ class Tool(Steppable, Generic[P, R]):
             raise UsageError(f"{self.name} takes *args or **kwargs. A tool must name each parameter.")
         if not (isinstance(timeout, int | float) and timeout > 0):
             raise UsageError(f"The timeout of {self.name} must be more than zero seconds.")
-        self.effect, self.writes = effect, effect != "read"
+        self.effect, self.writes, self.audience = effect, effect != "read", audience
         self.timeout, self.repeatable, self.approval_deadline = timeout, repeatable, approval_deadline
         self.needs_approval = self.writes if needs_approval is None else needs_approval is not False
         if not isinstance(needs_approval, bool | None):
@@ -204,6 +205,7 @@ def tool(
     timeout: float = 60,
     repeatable: bool = False,
     approval_deadline: timedelta | float | None = None,
+    audience: str | None = None,
 ) -> Decorator: ...
 @overload
 def tool(fn: Callable[..., Any], /, *, effect: Effect, **options: Any) -> Tool[..., Any]: ...
@@ -221,12 +223,13 @@ def tool(  # type: ignore[misc]
     timeout: float = 60,
     repeatable: bool = False,
     approval_deadline: timedelta | float | None = None,
+    audience: str | None = None,
 ) -> Any:
     """Make a tool of a sync or async function or a bound method.
 
     `effect` is "read", "idempotent" (a write that is safe to repeat with the same idempotency key) or
     "write". Both kinds of write need approval unless `needs_approval` is False or a predicate. An approval
-    that nobody gives within `approval_deadline` is rejected.
+    that nobody gives within `approval_deadline` is rejected. `audience` is who may decide its requests.
 
     Each hook names whichever of the tool's parameters it needs, and `ctx` for the `Context`:
 
@@ -242,6 +245,6 @@ def tool(  # type: ignore[misc]
     hooks = {"guard": guard, "lock": lock, "snapshot": snapshot, "reconcile": reconcile}
 
     def decorate(fn: Callable[..., Any]) -> Tool[..., Any]:
-        return Tool(fn, effect, name, needs_approval, hooks, timeout, repeatable, approval_deadline)
+        return Tool(fn, effect, name, needs_approval, hooks, timeout, repeatable, approval_deadline, audience)
 
     return decorate if fn is None else decorate(fn)

@@ -12,7 +12,8 @@ from remit.engine.faults import describe, dump_error
 from remit.engine.history import History
 from remit.errors import RemitError, UsageError
 from remit.journal.events import Event
-from remit.journal.store import POLL_SECONDS, RunRow, Store
+from remit.journal.rows import RunRow
+from remit.journal.store import POLL_SECONDS, Store
 from remit.models.usage import Usage
 
 PARK_AFTER = 60
@@ -80,8 +81,7 @@ class Driver:
         execution = self.execution
         execution.replay(main)
         self._began = time.monotonic() - execution.loop.active
-        if self._unstored:
-            self._run.summary.pop("error", None)
+        self._run.summary.pop("error", None)
         if all(event["type"] == "retry" for event in self._history.inputs):
             self._inbox.append({"type": "wake", "eager": True})
         fresh = {pending.event["id"] for pending in execution.fresh}

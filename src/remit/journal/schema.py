@@ -7,24 +7,35 @@ MIGRATIONS: list[list[str]] = [
             num INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, workflow TEXT NOT NULL, version TEXT NOT NULL,
             fingerprint TEXT NOT NULL, status TEXT NOT NULL, owner TEXT, wake_at REAL,
             cancelling INTEGER NOT NULL DEFAULT 0, created_at REAL NOT NULL, updated_at REAL NOT NULL,
-            summary TEXT NOT NULL, context TEXT NOT NULL, subject TEXT)""",
+            summary TEXT NOT NULL, context TEXT NOT NULL, subject TEXT,
+            crashes INTEGER NOT NULL DEFAULT 0)""",
         "CREATE INDEX runs_by_subject ON runs (subject) WHERE subject IS NOT NULL",
         "CREATE INDEX runs_by_owner ON runs (owner) WHERE owner IS NOT NULL",
         "CREATE INDEX runs_by_wake ON runs (wake_at) WHERE wake_at IS NOT NULL",
         "CREATE INDEX runs_by_status ON runs (status, num)",
+        "CREATE INDEX runs_by_workflow ON runs (workflow, num)",
         # One row holds the events of one commit as a JSON array, and `seq` is that of the last.
         """CREATE TABLE events (
             run INTEGER NOT NULL, seq INTEGER NOT NULL, body TEXT NOT NULL, PRIMARY KEY (run, seq))""",
+        # `notify_at` is when `on_request` is next due to hear of it, and NULL once it has.
         """CREATE TABLE requests (
             num INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, run INTEGER NOT NULL, call TEXT NOT NULL,
-            state TEXT NOT NULL, body TEXT NOT NULL, decision TEXT, UNIQUE (run, call))""",
-        "CREATE INDEX requests_open ON requests (num) WHERE state = 'open'",
+            state TEXT NOT NULL, body TEXT NOT NULL, decision TEXT, audience TEXT NOT NULL,
+            notify_at REAL, tries INTEGER NOT NULL DEFAULT 0, UNIQUE (run, call))""",
+        "CREATE INDEX requests_open ON requests (num, audience) WHERE state = 'open'",
+        "CREATE INDEX requests_due ON requests (notify_at) WHERE state = 'open' AND notify_at IS NOT NULL",
         """CREATE TABLE locks (
             name TEXT PRIMARY KEY, run INTEGER NOT NULL, holder TEXT NOT NULL, started INTEGER NOT NULL)""",
         "CREATE INDEX locks_by_run ON locks (run)",
         """CREATE TABLE memories (
             subject TEXT NOT NULL, key TEXT NOT NULL, expires_at REAL, body TEXT NOT NULL,
             PRIMARY KEY (subject, key))""",
+        # `spent` includes what calls in flight have reserved, and `holds` says which part that is.
+        """CREATE TABLE pools (
+            name TEXT NOT NULL, period TEXT NOT NULL, subject TEXT NOT NULL, spent TEXT NOT NULL,
+            holds TEXT NOT NULL, PRIMARY KEY (name, period, subject))""",
+        # The hashed ids of runs that were erased or pruned.
+        "CREATE TABLE tombstones (id TEXT PRIMARY KEY)",
     ],
 ]
 

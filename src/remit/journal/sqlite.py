@@ -8,8 +8,9 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, TypeVar
 
 from remit.errors import RemitError, StoreError
@@ -66,6 +67,43 @@ class SQLite:
     async def close(self) -> None:
         if self.path is not None:
             await asyncio.wrap_future(self._thread.submit(self._disconnect))
+
+    async def scrub(self) -> None:
+        """Rewrite the files, so that nothing of a deleted row is left in them."""
+
+        def work(db: Connection) -> None:
+            db.execute("VACUUM")
+            if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise StoreError(
+                    f"Another program is reading {self.path}, so deleted text is still in its log. Try again."
+                )
+
+        await self._alone(work)
+
+    async def backup(self, target: Path) -> None:
+        def work(db: Connection) -> None:
+            with TemporaryDirectory(dir=target.parent) as folder:  # so that half a backup never has the name
+                copy = Path(folder, "copy")
+                copy.touch(0o600)
+                db.execute("VACUUM INTO ?", (str(copy),))
+                with closing(sqlite3.connect(copy, isolation_level=None)) as copied:
+                    copied.execute("PRAGMA journal_mode = WAL")  # which also syncs the file
+                copy.rename(target)
+
+        await self._alone(work)
+
+    async def _alone(self, work: Callable[[Connection], None]) -> None:
+        """Run statements that cannot be in a transaction."""
+
+        def run() -> None:
+            try:
+                with self._mutex:
+                    self._connection = self._connection or self._connect()
+                    work(self._connection)
+            except sqlite3.Error as error:
+                raise self._explain(error) from None
+
+        await asyncio.wrap_future(self._thread.submit(run))
 
     def _disconnect(self) -> None:
         if self._connection is not None:

@@ -154,6 +154,7 @@ async def _choose(
                 f"Routed to {sure.route}. {sure.reason}".strip(),
                 source=source(classifier),
                 confidence=sure.confidence,
+                route=sure.route,
             )
             return Routed(input, str(sure.route), sure.confidence, sure.reason)
         if single:
@@ -172,7 +173,7 @@ async def _choose(
         confidence=best.confidence if best else None,
         recommended=best.route if best else None,
     )
-    note(f"Routed to {decision.choice}. {decision.note}".strip(), source=decision.by)
+    note(f"Routed to {decision.choice}. {decision.note}".strip(), source=decision.by, route=decision.choice)
     return Routed(input, decision.choice, 1.0, decision.note)
 
 

@@ -13,7 +13,8 @@ from remit.controls.scope import CURRENT
 from remit.controls.step import Step, StepLike
 from remit.errors import RemitError, Stopped, StopReason, UsageError
 from remit.runtime.run import Run
-from remit.runtime.runtime import Models, RunOptions, Runtime
+from remit.runtime.runner import Models
+from remit.runtime.runtime import RunOptions, Runtime
 
 A = TypeVar("A")
 B = TypeVar("B")

@@ -17,7 +17,7 @@ from remit.engine.history import unfinished
 from remit.engine.values import ANY, digest, plain
 from remit.errors import Stopped, StopReason, ToolError, UsageError
 from remit.journal.events import Event
-from remit.journal.store import RunRow
+from remit.journal.rows import RunRow
 from remit.models.usage import Usage
 
 MAX_NAME_LENGTH = 200

@@ -8,7 +8,7 @@ from typing import Any, Generic, Literal, TypeVar
 from remit.controls.requests import Request, moment
 from remit.controls.step import Step
 from remit.errors import Stopped, StopReason
-from remit.journal.store import RunRow
+from remit.journal.rows import RunRow
 from remit.models.usage import Usage
 
 T = TypeVar("T", covariant=True)
@@ -28,7 +28,8 @@ class Limit:
 class Run(Generic[T]):
     """A run at one moment.
 
-    `output` is set when it is done, `stop` when it is stopped or cancelled, and `error` when it has failed.
+    `output` is set when it is done, `stop` when it is stopped or cancelled, and `error` when it has failed
+    or a worker has had to leave it waiting.
     `exception` is the error itself, with its traceback, only as returned by the call in which the run failed.
     `requests` are the open ones. `limits` holds every limit that was hit, even where the code caught it.
     `wake_at` is when it can next move with nobody's help: a sleep's end, a deadline, or now once decided.

@@ -3,34 +3,29 @@
 import asyncio
 import logging
 import os
-import secrets
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping
 from functools import partial
-from random import Random
 from typing import Any, Self, TypedDict, TypeVar, Unpack, get_args, overload
 
 from remit.controls.budget import Budget
-from remit.controls.memory import Memory
+from remit.controls.pools import Pool, distinct
 from remit.controls.requests import DEADLINE, Decision, Request
-from remit.controls.scope import CURRENT, RunState
 from remit.controls.step import Step, StepLike
-from remit.engine.driver import Driver
 from remit.engine.values import ANY
-from remit.errors import NotFound, UsageError
-from remit.journal.events import ENDED
-from remit.journal.store import RunRow, Store
-from remit.models import Model
-from remit.models.names import model_named
-from remit.runtime import lifecycle
+from remit.errors import UsageError
+from remit.journal.rows import RunRow
+from remit.journal.store import Store
+from remit.runtime.notices import Notices
+from remit.runtime.operations import Operations
 from remit.runtime.run import Run, Status, view
+from remit.runtime.runner import Models, Runner
 from remit.runtime.stream import Event, Finished, Reader
 from remit.runtime.trace import Node, build_trace
+from remit.runtime.worker import Worker
 
 A = TypeVar("A")
 B = TypeVar("B")
-Models = Model | str | Mapping[str, Model | str]
 
 
 class RunOptions(TypedDict, total=False):
@@ -42,25 +37,13 @@ class RunOptions(TypedDict, total=False):
     """Whom the run is about. It can reach that subject's memory, and no other."""
 
 
-class _Owned:
-    """A run that this runtime is working on."""
-
-    task: "asyncio.Task[RunRow]"
-    driver: Driver | None = None
-    interrupted = False
-
-    def interrupt(self) -> None:
-        self.interrupted = True
-        if self.driver:
-            self.driver.interrupt()
-
-
-class Runtime:
+class Runtime(Operations):
     """Runs steps and keeps their journals in `store`: a SQLite path, or ":memory:".
 
     `workflows` are the steps whose stored runs this runtime can resume. `deps` reaches tools as
     `Context.deps`. `models` swaps models: one for every agent, or a mapping from an agent's name or a model
-    string. The store is opened on first use.
+    string. `on_request` is given each request that opens, at least once. `pools` are budgets that all runs
+    share. The store is opened on first use.
     """
 
     def __init__(
@@ -70,22 +53,38 @@ class Runtime:
         *,
         deps: Any = None,
         models: Models | None = None,
+        on_request: Callable[[Request], object] | None = None,
+        pools: Iterable[Pool] = (),
     ) -> None:
         location = os.fspath(store)
         if not location or "://" in location:
             raise UsageError('A store is the path of a SQLite file, or ":memory:".')
-        self.deps, self._models = deps, models
         self._store = Store(location)
-        self._steps: dict[tuple[str, str], Step[Any, Any]] = {}
-        self._own_steps: dict[str, Step[Any, Any]] = {}
-        """The steps of unfinished runs that share their name with a different, registered step."""
-        self._owned: dict[str, _Owned] = {}
-        self._background: set[asyncio.Task[RunRow]] = set()
         self._readers: dict[str, list[Reader]] = {}
         self._store.watchers.append(partial(_tell_readers, self._readers))
-        for step in map(Step.of, workflows):
-            if self._steps.setdefault((step.name, step.version), step) is not step:
-                raise UsageError(f"Two workflows are named {step.name}. Give one another name or version.")
+        self._runner = Runner(
+            self._store,
+            workflows,
+            deps,
+            models,
+            distinct(pools),
+            Notices(self._store, on_request),
+            partial(_tell_text, self._readers),
+        )
+        self._worker: Worker | None = None
+
+    @property
+    def deps(self) -> Any:
+        return self._runner.deps
+
+    @deps.setter
+    def deps(self, deps: Any) -> None:
+        self._runner.deps = deps
+
+    @property
+    def workflows(self) -> tuple[Step[Any, Any], ...]:
+        """Those that it was given."""
+        return self._runner.listed
 
     @property
     def store(self) -> str:
@@ -104,21 +103,37 @@ class Runtime:
         The same `id` with the same workflow, input and context is the same run. With anything else it is a
         `Conflict`. Cancelling this call leaves the run ready to be resumed.
         """
-        id, own = await self._create(step, input, **options)
-        row = await self._advance(id)
-        return view(row, own if own.version == row.version else self._step_of(row))
+        id, own = await self._runner.create(step, input, **options)
+        row = await self._runner.advance(id)
+        return view(row, own if own.version == row.version else self._runner.step_of(row))
 
     @overload
     async def start(
-        self, step: Callable[[A], Awaitable[B]], input: A, **options: Unpack[RunOptions]
+        self,
+        step: Callable[[A], Awaitable[B]],
+        input: A,
+        *,
+        queue: bool = False,
+        **options: Unpack[RunOptions],
     ) -> Run[B]: ...
     @overload
-    async def start(self, step: Callable[[A], B], input: A, **options: Unpack[RunOptions]) -> Run[B]: ...
-    async def start(self, step: StepLike[Any, Any], input: Any, **options: Unpack[RunOptions]) -> Run[Any]:
-        """Like `run`, but return once the run is stored, and work on it in the background."""
-        id, _ = await self._create(step, input, **options)
+    async def start(
+        self, step: Callable[[A], B], input: A, *, queue: bool = False, **options: Unpack[RunOptions]
+    ) -> Run[B]: ...
+    async def start(
+        self, step: StepLike[Any, Any], input: Any, *, queue: bool = False, **options: Unpack[RunOptions]
+    ) -> Run[Any]:
+        """Like `run`, but return once the run is stored, and work on it in the background.
+
+        With `queue`, or while this runtime is at `work`, the run is left for a worker to take.
+        """
+        queue = queue or bool(self._worker and Step.of(step) in self.workflows)
+        id, _ = await self._runner.create(step, input, queue=queue, **options)
         run = await self.get(id)
-        self._in_background(id).add_done_callback(partial(_log_failure, id))
+        if not queue:
+            self._runner.in_background(id).add_done_callback(partial(_log_failure, id))
+        elif self._worker:
+            self._worker.wake()
         return run
 
     @overload
@@ -139,11 +154,11 @@ class Runtime:
             raise UsageError(f"`after` is an event's cursor, which is an int, and not {after!r}.")
         if not (resume or isinstance(what, str)):
             raise UsageError("With resume=False, give the id of the run to watch.")
-        id = what if isinstance(what, str) else (await self._create(what, *input, **options))[0]
+        id = what if isinstance(what, str) else (await self._runner.create(what, *input, **options))[0]
         reader = Reader(id, after)
         self._readers.setdefault(id, []).append(reader)
         try:
-            if task := self._in_background(id) if resume else None:
+            if task := self._runner.in_background(id) if resume else None:
                 task.add_done_callback(reader.wake)
             while True:
                 idle = task is None or task.done()
@@ -163,11 +178,11 @@ class Runtime:
 
     async def resume(self, id: str) -> Run[Any]:
         """Take a run on until it ends or waits. One that has ended, or has a live owner, is left alone."""
-        return self._view(await self._advance(id))
+        return self._view(await self._runner.advance(id))
 
     async def retry(self, id: str) -> Run[Any]:
         """Like `resume`, but also takes a failed run on from the call that failed. Finished work is kept."""
-        return self._view(await self._advance(id, retry=True))
+        return self._view(await self._runner.advance(id, retry=True))
 
     async def decide(
         self,
@@ -206,17 +221,29 @@ class Runtime:
         stored = await self._store.decide(
             request_id, ANY.dump(decision, "The decision") | {"at": time.time()}
         )
-        self._nudge(request.run_id)
+        self._runner.nudge(request.run_id)
+        if self._worker:
+            self._worker.wake()
         return Decision.from_json(stored)
 
     async def cancel(self, id: str) -> Run[Any]:
         """End a run, with none of its code. A write in flight finishes first, so it may still be running."""
-        await self._store.cancel(id)
-        self._nudge(id)
-        give_up = time.monotonic() + 1
-        while (row := await self._advance(id)).status not in ENDED and time.monotonic() < give_up:
-            await asyncio.sleep(0.02)
-        return self._view(row)
+        return self._view(await self._runner.cancel(id))
+
+    async def work(
+        self, *, concurrency: int = 32, drain: float = 30, stop: asyncio.Event | None = None
+    ) -> None:
+        """Take ready runs on, up to `concurrency` at once, until `stop` is set or SIGTERM comes.
+
+        Runs in progress then have `drain` seconds to end or wait, and the rest are left ready to be resumed.
+        """
+        if self._worker:
+            raise UsageError("This runtime is already at work.")
+        self._worker = Worker(self._runner, concurrency, drain, stop or asyncio.Event())
+        try:
+            await self._worker.work()
+        finally:
+            self._worker = None
 
     async def get(self, id: str) -> Run[Any]:
         return self._view(await self._store.get(id))
@@ -226,19 +253,34 @@ class Runtime:
         *,
         status: Status | None = None,
         workflow: str | None = None,
+        subject: str | None = None,
         limit: int | None = None,
         before: str | None = None,
     ) -> list[Run[Any]]:
         """Runs, newest first. For the next page, pass the last one's id as `before`."""
         if status not in (None, *get_args(Status)):
             raise UsageError(f"Unknown status {status!r}. It is one of: {', '.join(get_args(Status))}.")
-        return [self._view(row) for row in await self._store.runs(status, workflow, _limit(limit), before)]
+        return [
+            self._view(row)
+            for row in await self._store.runs(status, workflow, subject, _limit(limit), before)
+        ]
 
     async def requests(
-        self, *, run_id: str | None = None, limit: int | None = None, after: str | None = None
+        self,
+        *,
+        run_id: str | None = None,
+        audiences: Collection[str] | None = None,
+        limit: int | None = None,
+        after: str | None = None,
     ) -> list[Request]:
-        """Open requests, oldest first. For the next page, pass the last one's id as `after`."""
-        return [Request.from_json(each) for each in await self._store.requests(run_id, _limit(limit), after)]
+        """Open requests, oldest first. For the next page, pass the last one's id as `after`.
+
+        With `audiences`, those for any other audience are left out.
+        """
+        return [
+            Request.from_json(each)
+            for each in await self._store.requests(run_id, audiences, _limit(limit), after)
+        ]
 
     async def request(self, id: str) -> Request:
         """One request, open or not, with its `decision` if it has one."""
@@ -248,23 +290,11 @@ class Runtime:
         """The run as a tree of steps, calls, requests and decisions, each with its cost."""
         return build_trace(await self.get(id), await self._store.events(id))
 
-    async def memories(self, subject: str) -> list[Memory]:
-        """What is kept about a subject and has not expired."""
-        return [Memory.from_json(each) for each in await self._store.memories(subject, None)]
-
-    async def forget(self, subject: str, key: str | None = None) -> int:
-        """Delete one of a subject's memories, or all of them. Returns how many there were."""
-        return await self._store.forget(subject, key)
-
     async def close(self) -> None:
         """Interrupt the runs in progress, leaving them ready to be resumed, and close the store."""
-        for task in self._background:
-            task.cancel()
-        for owned in self._owned.values():
-            owned.interrupt()
-        tasks = [*self._background, *(owned.task for owned in self._owned.values())]
-        if here := [task for task in tasks if task.get_loop() is asyncio.get_running_loop()]:
-            await asyncio.wait(here)
+        if self._worker:
+            await self._worker.abandon()
+        await self._runner.close()
         await self._store.close()
 
     async def __aenter__(self) -> Self:
@@ -273,108 +303,18 @@ class Runtime:
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
-    async def _create(
-        self, given: StepLike[Any, Any], input: Any, id: str | None = None, **options: Any
-    ) -> tuple[str, Step[Any, Any]]:
-        if CURRENT.get():
-            raise UsageError("Workflow code cannot use a Runtime. Await the step, or move this into a tool.")
-        step = Step.of(given)
-        id = "run_" + secrets.token_hex(8) if id is None else lifecycle.checked_name(id, "A run's id")
-        await self._store.create(id, *lifecycle.creation(step, input, **options))
-        if self._steps.setdefault((step.name, step.version), step) is not step:
-            self._own_steps[id] = step
-        return id, step
-
-    async def _advance(self, id: str, *, retry: bool = False) -> RunRow:
-        mine = _Owned()
-        if self._owned.setdefault(id, mine) is not mine:
-            row = await self._store.get(id)
-            row.status = "running" if row.status == "waiting" else row.status
-            return row
-        # A task of its own, so that cancelling the caller does not cut a commit or a write short.
-        mine.task = asyncio.create_task(self._own(id, mine, retry))
-        try:
-            return await asyncio.shield(mine.task)
-        except asyncio.CancelledError:
-            mine.interrupt()
-            with suppress(Exception):
-                await mine.task
-            raise
-
-    def _in_background(self, id: str) -> "asyncio.Task[RunRow]":
-        task = asyncio.create_task(self._advance(id))
-        self._background.add(task)
-        task.add_done_callback(self._background.discard)
-        return task
-
-    async def _own(self, id: str, owned: _Owned, retry: bool) -> RunRow:
-        try:
-            row = await self._claim_and_drive(id, owned, retry)
-            if row.cancelling and row.status not in ENDED and not row.owner:
-                row = await self._claim_and_drive(id, owned, False)
-            if row.status in ENDED - {"failed"}:
-                self._own_steps.pop(id, None)
-            return row
-        finally:
-            del self._owned[id]
-
-    async def _claim_and_drive(self, id: str, owned: _Owned, retry: bool) -> RunRow:
-        store = self._store
-        row, events = await store.claim(id, retry=retry)
-        if events is None:
-            return row
-        if row.cancelling and row.status != "failed":
-            return await store.release(row, lifecycle.cancellation(row, events), "cancelled") or row
-        step = self._step_of(row)
-        if step is None:
-            await store.release(row, [], row.status, row.wake_at or (time.time() if row.owner else None))
-            raise NotFound(
-                f"Run {id} needs version {row.version} of the workflow {row.workflow}. "
-                "List it in Runtime(workflows=[...])."
-            )
-        driver = owned.driver = Driver(store, row, events, retry=row.status == "failed")
-        if owned.interrupted:
-            driver.interrupt()
-        created = events[0]
-        state = RunState(
-            driver.execution,
-            created["context"],
-            self.deps,
-            Random(created["seed"]),
-            self._pick_model,
-            store,
-            row.subject,
-            partial(self._on_text, id),
-        )
-        return await driver.drive(lifecycle.main(state, step, created), lifecycle.ending)
-
-    def _pick_model(self, agent: str, model: str | Model) -> Model:
-        if isinstance(self._models, Mapping):
-            name = model if isinstance(model, str) else model.name
-            model = self._models.get(agent) or self._models.get(name) or self._models.get("*") or model
-        elif self._models:
-            model = self._models
-        return model_named(model) if isinstance(model, str) else model
-
-    def _on_text(self, id: str, path: tuple[str, ...], text: str) -> None:
-        for reader in self._readers.get(id, ()):
-            reader.heard(path, text)
-
-    def _nudge(self, id: str) -> None:
-        if (owned := self._owned.get(id)) and owned.driver:
-            owned.driver.nudge()
-
-    def _step_of(self, row: RunRow) -> Step[Any, Any] | None:
-        own = self._own_steps.get(row.id)
-        return own if own and own.version == row.version else self._steps.get((row.workflow, row.version))
-
     def _view(self, row: RunRow) -> Run[Any]:
-        return view(row, self._step_of(row))
+        return view(row, self._runner.step_of(row))
 
 
 def _tell_readers(readers: dict[str, list[Reader]], id: str, events: list[Any], what: str) -> None:
     for reader in readers.get(id, ()) if events else ():
         reader.stored(events[-1]["seq"])
+
+
+def _tell_text(readers: dict[str, list[Reader]], id: str, path: tuple[str, ...], text: str) -> None:
+    for reader in readers.get(id, ()):
+        reader.heard(path, text)
 
 
 def _log_failure(id: str, task: "asyncio.Task[RunRow]") -> None:

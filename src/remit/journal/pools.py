@@ -1,0 +1,53 @@
+"""The stored side of spend pools. A balance is read and changed in one transaction."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from remit.journal.events import dumps
+from remit.journal.rows import parse
+from remit.journal.sqlite import Connection
+from remit.journal.store import Store
+
+T = TypeVar("T")
+
+Key = tuple[str, str, str]
+"""A pool's name, and the period and subject of one of its allowances."""
+
+_ONE = "name = ? AND period = ? AND subject = ?"
+
+
+@dataclass
+class Balance:
+    spent: dict[str, Any]
+    holds: dict[str, dict[str, Any]]
+    """The parts of `spent` that calls in flight may yet give back, each with its `owner` and `until`."""
+
+
+async def change(store: Store, keys: Sequence[Key], edit: Callable[[list[Balance]], T], *, create: bool) -> T:
+    """Let `edit` change these balances together. A hold that has outlived its call is by then plain cost."""
+
+    def work(db: Connection) -> T:
+        balances = {}
+        for key in sorted(keys):
+            if create:
+                db.execute("INSERT INTO pools VALUES (?, ?, ?, '{}', '{}') ON CONFLICT DO NOTHING", key)
+            row = db.execute(f"SELECT spent, holds FROM pools WHERE {_ONE}", key).fetchone() or ("{}", "{}")
+            holds = parse(row[1])
+            alive = set(filter(store.owners.is_alive, {hold["owner"] for hold in holds.values()}))
+            live = {id: h for id, h in holds.items() if h["until"] > time.time() and h["owner"] in alive}
+            balances[key] = Balance(parse(row[0]), live)
+        result = edit([balances[key] for key in keys])
+        for key, balance in balances.items():
+            values = (dumps(balance.spent), dumps(balance.holds), *key)
+            db.execute(f"UPDATE pools SET spent = ?, holds = ? WHERE {_ONE}", values)
+        return result
+
+    return await store.db.run(work)
+
+
+async def spent(store: Store, key: Key) -> dict[str, Any]:
+    query = f"SELECT spent FROM pools WHERE {_ONE}"
+    row = await store.db.run(lambda db: db.execute(query, key).fetchone(), writes=False)
+    return dict(parse(row[0])) if row else {}

@@ -1,0 +1,102 @@
+"""What a worker asks of the store: which runs are ready, which lost their owner, and who is owed a notice."""
+
+import time
+from collections.abc import Collection
+from typing import Any
+
+from remit.journal import rows
+from remit.journal.events import ENDED, dumps
+from remit.journal.sqlite import Connection
+from remit.journal.store import Store
+
+SUSPECT = 2
+"""A run that has seen this many owners die is not run beside another such run, so that blame falls on one."""
+
+MAX_CRASHES = 4
+
+
+async def ready(
+    store: Store, known: Collection[tuple[str, str]], limit: int, *, suspects: bool
+) -> list[tuple[str, int]]:
+    """The ids and crash counts of runs that can move and that need one of these workflows, or none."""
+    has_code = "".join(" OR (workflow || '' = ? AND version = ?)" for _ in known)  # not by that index
+    query = (
+        f"SELECT id, crashes FROM runs WHERE wake_at <= ? AND owner IS NULL AND (cancelling = 1{has_code})"
+        " AND crashes < ? ORDER BY wake_at LIMIT ?"
+    )
+    values = (time.time(), *(part for key in known for part in key), 2**30 if suspects else SUSPECT, limit)
+    return await store.db.run(
+        lambda db: [(row[0], row[1]) for row in db.execute(query, values)], writes=False
+    )
+
+
+async def owned(store: Store) -> list[tuple[str, str]]:
+    """The id and owner of each run whose owner is dead, or is this store."""
+
+    def work(db: Connection) -> list[tuple[str, str]]:
+        found = db.execute("SELECT id, owner FROM runs WHERE owner IS NOT NULL").fetchall()
+        others = {row[1] for row in found} - {store.owners.token}
+        alive = {owner for owner in others if store.owners.is_alive(owner)}
+        return [(row[0], row[1]) for row in found if row[1] not in alive]
+
+    return await store.db.run(work, writes=False)
+
+
+async def recover(store: Store, id: str, owner: str) -> str | None:
+    """Make a run ready that this owner has left behind, or set it aside and say why."""
+
+    def work(db: Connection) -> str | None:
+        run = rows.find_run(db, id)
+        if run.owner != owner:
+            return None
+        crashes, why = run.crashes + 1, None
+        if crashes >= MAX_CRASHES and not run.cancelling:
+            why = run.summary["error"] = (
+                f"Set aside: its process died {crashes} times in a row with no call finished. "
+                "Remove the cause, and then resume or cancel it."
+            )
+        db.execute(
+            "UPDATE runs SET owner = NULL, crashes = ?, status = ?, wake_at = ?, summary = ? WHERE num = ?",
+            (crashes, *(("waiting", None) if why else ("running", time.time())), dumps(run.summary), run.num),
+        )
+        return why
+
+    return await store.db.run(work)
+
+
+async def put_off(store: Store, id: str, why: str, seconds: float) -> None:
+    def work(db: Connection) -> None:
+        run = rows.find_run(db, id)
+        if not (run.owner or run.status in ENDED):
+            values = (time.time() + seconds, dumps(run.summary | {"error": why}), run.num)
+            db.execute("UPDATE runs SET status = 'waiting', wake_at = ?, summary = ? WHERE num = ?", values)
+
+    await store.db.run(work)
+
+
+async def due_notices(
+    store: Store, run_id: str | None, limit: int, lease: float
+) -> list[tuple[dict[str, Any], int]]:
+    """Open requests that nobody has been told of, with the tries so far. Each is due again after `lease`."""
+
+    def due(db: Connection) -> list[Any]:
+        clause, values = rows.where({"run = ?": run_id and rows.find_run(db, run_id).num})
+        query = f"SELECT num FROM requests WHERE state = 'open' AND notify_at <= ? AND {clause}"
+        order = "" if run_id else " ORDER BY notify_at"
+        return [row[0] for row in db.execute(f"{query}{order} LIMIT ?", (time.time(), *values, limit))]
+
+    def take(db: Connection) -> list[tuple[dict[str, Any], int]]:
+        taken = db.execute(
+            "UPDATE requests SET notify_at = ?, tries = tries + 1"
+            f" WHERE num IN ({rows.marks(nums)}) AND notify_at <= ? RETURNING body, tries",
+            (time.time() + lease, *nums, time.time()),
+        )
+        return [(rows.parse(row[0]), row[1]) for row in taken.fetchall()]
+
+    nums = await store.db.run(due, writes=False)
+    return await store.db.run(take) if nums else []
+
+
+async def notify_at(store: Store, request_id: str, when: float | None) -> None:
+    query = "UPDATE requests SET notify_at = ? WHERE id = ? AND notify_at IS NOT NULL"
+    await store.db.run(lambda db: db.execute(query, (when, request_id)).rowcount)

@@ -1,0 +1,144 @@
+"""Reading and writing rows, inside a transaction that someone else holds."""
+
+import hashlib
+import json
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from remit.errors import NotFound, StoreError
+from remit.journal.events import Event, dumps
+from remit.journal.sqlite import Connection
+
+
+@dataclass
+class RunRow:
+    num: int
+    id: str
+    workflow: str
+    version: str
+    fingerprint: str
+    status: str
+    owner: str | None
+    wake_at: float | None
+    cancelling: bool
+    created_at: float
+    updated_at: float
+    summary: dict[str, Any]
+    """Derived from the events: `usage`, `limits`, and the `output`, `stop` or `error`."""
+    context: Any
+    subject: str | None
+    crashes: int
+    """How many of its owners in a row have died with no call finished."""
+    requests: list[dict[str, Any]]
+    """The open ones."""
+    exception: BaseException | None = None
+    """Never stored. Set by the owner that saw the run fail."""
+
+
+def where(filters: dict[str, Any]) -> tuple[str, list[Any]]:
+    given = {clause: value for clause, value in filters.items() if value}
+    return " AND ".join(given) or "TRUE", list(given.values())
+
+
+def find_run(db: Connection, id: str) -> RunRow:
+    row = id.isprintable() and db.execute("SELECT * FROM runs WHERE id = ?", (id,)).fetchone()
+    if not row:
+        raise NotFound(f"There is no run {id!r} in this store.")
+    return as_run(db, row)
+
+
+def as_run(db: Connection, row: Any) -> RunRow:
+    requests = db.execute(
+        "SELECT body FROM requests WHERE run = ? AND state = 'open' ORDER BY +num", (row["num"],)
+    )
+    parsed = {column: parse(row[column]) for column in ("summary", "context")}
+    return RunRow(**{**row, **parsed}, requests=[parse(body) for (body,) in requests])
+
+
+def read_events(db: Connection, run: int, after: int = -1) -> list[Event]:
+    rows = db.execute("SELECT body FROM events WHERE run = ? AND seq > ? ORDER BY seq", (run, after))
+    events = [event for (body,) in rows for event in parse(body) if event["seq"] > after]
+    if events and events[-1]["seq"] != after + len(events):
+        raise StoreError("The store is corrupt: a run's journal has a gap. Restore a backup.")
+    return events
+
+
+def parse(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise StoreError("The store is corrupt: a record is not valid JSON. Restore a backup.") from None
+
+
+def insert(db: Connection, run: RunRow, events: list[Event], body: str) -> None:
+    """Store events, and with them their effect on requests, locks and memory."""
+    if events:
+        db.execute("INSERT INTO events VALUES (?, ?, ?)", (run.num, events[-1]["seq"], body))
+    for event in events:
+        if event["type"] == "call" and not event.get("reused"):
+            if request := event.get("request"):
+                db.execute(
+                    "INSERT INTO requests (id, run, call, state, body, audience, notify_at)"
+                    " VALUES (?, ?, ?, 'open', ?, ?, 0)",
+                    (request["id"], run.num, event["id"], dumps(request), request.get("audience", "")),
+                )
+            elif event.get("lock"):
+                db.execute(
+                    "UPDATE locks SET started = 1 WHERE run = ? AND holder = ?", (run.num, event["key"])
+                )
+        elif event["type"] == "drop":
+            db.execute(
+                "UPDATE requests SET state = 'closed' WHERE run = ? AND call = ? AND state = 'open'",
+                (run.num, event["call"]),
+            )
+        elif event["type"] == "settled":
+            db.execute("DELETE FROM locks WHERE run = ? AND holder = ?", (run.num, event["key"]))
+        elif event["type"] in ("remember", "forget"):
+            memory = event.get("memory", event)
+            db.execute(
+                "DELETE FROM memories WHERE subject = ? AND (key = ? OR expires_at <= ?)",
+                (run.subject, memory["key"], time.time()),
+            )
+            if "memory" in event:
+                row = (run.subject, memory["key"], memory["expires_at"], dumps(memory))
+                db.execute("INSERT INTO memories VALUES (?, ?, ?, ?)", row)
+        elif event["type"] == "retry":
+            db.execute("UPDATE runs SET cancelling = 0 WHERE num = ?", (run.num,))
+
+
+def withdraw(db: Connection, run: int) -> None:
+    db.execute("UPDATE requests SET state = 'closed' WHERE run = ? AND state = 'open'", (run,))
+
+
+def find_request(db: Connection, id: str) -> Any:
+    row = id.isprintable() and db.execute("SELECT * FROM requests WHERE id = ?", (id,)).fetchone()
+    if not row:
+        raise NotFound(f"There is no request {id!r} in this store.")
+    return row
+
+
+def standing(db: Connection, row: Any) -> dict[str, Any] | None:
+    """The request's decision. Once its deadline has passed, that is its fallback."""
+    if row["decision"]:
+        return dict(parse(row["decision"]))
+    request = parse(row["body"])
+    if row["state"] == "open" and request.get("deadline") and request["deadline"] <= time.time():
+        return record(
+            db, row["id"], {"choice": request["fallback"], "by": "deadline", "at": request["deadline"]}
+        )
+    return None
+
+
+def record(db: Connection, id: str, decision: dict[str, Any]) -> dict[str, Any]:
+    db.execute("UPDATE requests SET state = 'decided', decision = ? WHERE id = ?", (dumps(decision), id))
+    return decision
+
+
+def marks(values: Any) -> str:
+    return ", ".join("?" for _ in values) or "NULL"
+
+
+def tombstone(id: str) -> str:
+    """An id may itself say whom its run was about, so only its hash outlives the run."""
+    return hashlib.sha256(id.encode()).hexdigest()[:32]

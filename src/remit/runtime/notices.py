@@ -1,0 +1,94 @@
+"""Telling `on_request` of each request, at least once."""
+
+import asyncio
+import inspect
+import logging
+import time
+from collections.abc import Callable
+from contextvars import Context
+
+from remit.controls.hooks import in_thread
+from remit.controls.requests import Request
+from remit.errors import RemitError, UsageError
+from remit.journal import queue
+from remit.journal.events import Event
+from remit.journal.rows import RunRow
+from remit.journal.store import Store
+
+TIMEOUT_SECONDS = 10
+LEASE_SECONDS = 15
+"""A notice whose sender died is sent again after this long."""
+
+BACKOFF_SECONDS, MAX_BACKOFF_SECONDS = 1, 600
+BATCH = 100
+
+_log = logging.getLogger("remit")
+
+
+class Notices:
+    def __init__(self, store: Store, hook: Callable[[Request], object] | None) -> None:
+        if not (hook is None or callable(hook)):
+            raise UsageError(f"`on_request` is a function that takes a Request, not {hook!r}.")
+        self._store, self._hook = store, hook
+        self._sending: dict[asyncio.Task[None], str | None] = {}
+        if hook:
+            store.watchers.append(self._watch)
+
+    def send_overdue(self) -> None:
+        """Send, in the background, what failed before or was left by another process."""
+        if self._hook and None not in self._sending.values():
+            self._start(None)
+
+    async def sent(self, run: RunRow) -> None:
+        """Wait until each of this run's notices has had a try, since the process may be about to exit."""
+        if self._hook:
+            if run.requests and run.id not in self._sending.values():
+                self._start(run.id)
+            if tasks := [task for task, id in self._sending.items() if id == run.id]:
+                await asyncio.wait(tasks)
+
+    async def close(self) -> None:
+        if here := [task for task in self._sending if task.get_loop() is asyncio.get_running_loop()]:
+            for task in (await asyncio.wait(here, timeout=1))[1]:
+                task.cancel()
+            await asyncio.wait(here)
+
+    def _watch(self, run_id: str, events: list[Event], what: str) -> None:
+        if what == "appended" and any("request" in event for event in events):
+            self._start(run_id)
+
+    def _start(self, run_id: str | None) -> None:
+        task = asyncio.create_task(self._send_due(run_id), context=Context())
+        self._sending[task] = run_id
+        task.add_done_callback(self._sending.pop)
+
+    async def _send_due(self, run_id: str | None) -> None:
+        try:
+            while due := await queue.due_notices(self._store, run_id, BATCH, LEASE_SECONDS):
+                sent = await asyncio.gather(*(self._send(Request.from_json(r), tries) for r, tries in due))
+                if len(due) < BATCH or not any(sent):
+                    return
+        except RemitError as error:
+            _log.warning("Notices will be sent later: %s", error)
+
+    async def _send(self, request: Request, tries: int) -> bool:
+        hook, again = self._hook, None
+        assert hook
+        try:
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                said = (
+                    hook(request)
+                    if inspect.iscoroutinefunction(hook)
+                    else await in_thread(lambda: hook(request))
+                )
+                if inspect.isawaitable(said):
+                    await said
+        except Exception as error:
+            # Only the class: the message of a failed webhook call tends to hold its secret URL.
+            _log.warning(
+                "on_request raised %s for %s, and will be tried again.", type(error).__name__, request.id
+            )
+            _log.debug("on_request failed", exc_info=error)
+            again = time.time() + min(BACKOFF_SECONDS * 2 ** min(tries - 1, 20), MAX_BACKOFF_SECONDS)
+        await queue.notify_at(self._store, request.id, again)
+        return again is None

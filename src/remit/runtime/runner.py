@@ -1,0 +1,213 @@
+"""The runs that this process is working on, and the code that they need."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from random import Random
+from typing import Any
+
+from remit.controls.pools import Pool
+from remit.controls.scope import CURRENT, RunState
+from remit.controls.step import Step, StepLike
+from remit.engine.driver import Driver
+from remit.engine.execution import Execution
+from remit.engine.faults import describe
+from remit.engine.history import History
+from remit.errors import Drift, NotFound, UsageError
+from remit.journal.events import ENDED, Event
+from remit.journal.rows import RunRow
+from remit.journal.store import Store
+from remit.models import Model
+from remit.models.names import model_named
+from remit.runtime import lifecycle
+from remit.runtime.notices import Notices
+
+Models = Model | str | Mapping[str, Model | str]
+
+HEAD_START = 2
+"""Seconds for which workers leave a new run to the process that is about to claim it."""
+
+
+class _Owned:
+    """A run that this runtime is working on."""
+
+    task: "asyncio.Task[RunRow]"
+    driver: Driver | None = None
+    interrupted = False
+
+    def interrupt(self) -> None:
+        self.interrupted = True
+        if self.driver:
+            self.driver.interrupt()
+
+
+class Runner:
+    def __init__(
+        self,
+        store: Store,
+        workflows: Iterable[StepLike[Any, Any]],
+        deps: Any,
+        models: Models | None,
+        pools: Sequence[Pool],
+        notices: Notices,
+        on_text: Callable[[str, tuple[str, ...], str], None],
+    ) -> None:
+        self.store, self.deps, self.models, self.pools = store, deps, models, pools
+        self.notices, self._on_text = notices, on_text
+        self.steps: dict[tuple[str, str], Step[Any, Any]] = {}
+        self._own_steps: dict[str, Step[Any, Any]] = {}
+        """The steps of unfinished runs that share their name with a different, registered step."""
+        self.owned: dict[str, _Owned] = {}
+        self._background: set[asyncio.Task[RunRow]] = set()
+        for step in map(Step.of, workflows):
+            if self.steps.setdefault((step.name, step.version), step) is not step:
+                raise UsageError(f"Two workflows are named {step.name}. Give one another name or version.")
+        self.listed = tuple(self.steps.values())
+
+    async def create(
+        self,
+        given: StepLike[Any, Any],
+        input: Any,
+        id: str | None = None,
+        *,
+        queue: bool = False,
+        **options: Any,
+    ) -> tuple[str, Step[Any, Any]]:
+        if CURRENT.get():
+            raise UsageError("Workflow code cannot use a Runtime. Await the step, or move this into a tool.")
+        step = Step.of(given)
+        id = "run_" + secrets.token_hex(8) if id is None else lifecycle.checked_name(id, "A run's id")
+        await self.store.create(
+            id, *lifecycle.creation(step, input, **options), head_start=0 if queue else HEAD_START
+        )
+        if self.steps.setdefault((step.name, step.version), step) is not step:
+            self._own_steps[id] = step
+        return id, step
+
+    async def advance(self, id: str, *, retry: bool = False, notify: bool = True) -> RunRow:
+        mine = _Owned()
+        if self.owned.setdefault(id, mine) is not mine:
+            row = await self.store.get(id)
+            row.status = "running" if row.status == "waiting" else row.status
+            return row
+        # A task of its own, so that cancelling the caller does not cut a commit or a write short.
+        mine.task = asyncio.create_task(self._own(id, mine, retry))
+        try:
+            row = await asyncio.shield(mine.task)
+        except asyncio.CancelledError:
+            mine.interrupt()
+            with suppress(Exception):
+                await mine.task
+            raise
+        if notify:
+            await self.notices.sent(row)
+        return row
+
+    async def cancel(self, id: str) -> RunRow:
+        await self.store.cancel(id)
+        self.nudge(id)
+        give_up = time.monotonic() + 1
+        while (row := await self.advance(id)).status not in ENDED and time.monotonic() < give_up:
+            await asyncio.sleep(0.02)
+        return row
+
+    def in_background(self, id: str) -> "asyncio.Task[RunRow]":
+        task = asyncio.create_task(self.advance(id))
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
+        return task
+
+    async def _own(self, id: str, owned: _Owned, retry: bool) -> RunRow:
+        try:
+            row = await self._claim_and_drive(id, owned, retry)
+            if row.cancelling and row.status not in ENDED and not row.owner:
+                row = await self._claim_and_drive(id, owned, False)
+            if row.status in ENDED - {"failed"}:
+                self._own_steps.pop(id, None)
+            return row
+        finally:
+            del self.owned[id]
+
+    async def _claim_and_drive(self, id: str, owned: _Owned, retry: bool) -> RunRow:
+        store = self.store
+        row, events = await store.claim(id, retry=retry)
+        if events is None:
+            return row
+        if row.cancelling and row.status != "failed":
+            return await store.release(row, lifecycle.cancellation(row, events), "cancelled") or row
+        step = self.step_of(row)
+        if step is None:
+            await store.release(row, [], row.status, row.wake_at or (time.time() if row.owner else None))
+            raise NotFound(_missing(row))
+        driver = owned.driver = Driver(store, row, events, retry=row.status == "failed")
+        if owned.interrupted:
+            driver.interrupt()
+        main = lifecycle.main(self.state(driver.execution, events[0]), step, events[0])
+        return await driver.drive(main, lifecycle.ending)
+
+    def pick_model(self, agent: str, model: str | Model) -> Model:
+        if isinstance(self.models, Mapping):
+            name = model if isinstance(model, str) else model.name
+            model = self.models.get(agent) or self.models.get(name) or self.models.get("*") or model
+        elif self.models:
+            model = self.models
+        return model_named(model) if isinstance(model, str) else model
+
+    def nudge(self, id: str) -> None:
+        if (owned := self.owned.get(id)) and owned.driver:
+            owned.driver.nudge()
+
+    def step_of(self, row: RunRow) -> Step[Any, Any] | None:
+        own = self._own_steps.get(row.id)
+        return own if own and own.version == row.version else self.steps.get((row.workflow, row.version))
+
+    def state(self, execution: Execution, created: Event) -> RunState:
+        return RunState(
+            execution,
+            created["context"],
+            self.deps,
+            Random(created["seed"]),
+            self.pick_model,
+            self.store,
+            created["subject"],
+            partial(self._on_text, execution.run_id),
+            self.pools,
+        )
+
+    def replay(self, row: RunRow, events: list[Event]) -> str | None:
+        """Run today's code over an unfinished run's journal, making no call, and say what is wrong."""
+        if not (step := self.step_of(row)):
+            return _missing(row)
+        history = History(events)
+        if not history.inputs:
+            return None
+        execution = Execution(row.id, history)
+        try:
+            execution.replay(lifecycle.main(self.state(execution, events[0]), step, events[0]))
+            if execution.error and row.status == "waiting":
+                return f"Run {row.id} is waiting, but its code now raises {describe(execution.error)}"
+        except Drift as drift:
+            return str(drift)
+        finally:
+            execution.close()
+        return None
+
+    async def close(self) -> None:
+        for task in self._background:
+            task.cancel()
+        for owned in self.owned.values():
+            owned.interrupt()
+        tasks = [*self._background, *(owned.task for owned in self.owned.values())]
+        if here := [task for task in tasks if task.get_loop() is asyncio.get_running_loop()]:
+            await asyncio.wait(here)
+        await self.notices.close()
+
+
+def _missing(row: RunRow) -> str:
+    return (
+        f"Run {row.id} needs version {row.version} of the workflow {row.workflow}. "
+        "List it in Runtime(workflows=[...])."
+    )

@@ -1,0 +1,142 @@
+"""The loop that takes runs on as they become ready. A waiting run costs it nothing."""
+
+import asyncio
+import logging
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from remit.engine.faults import describe
+from remit.errors import Conflict, NotFound, RemitError, StoreError, UsageError
+from remit.journal import queue
+from remit.runtime.runner import Runner
+
+POLL_SECONDS = 0.2
+SWEEP_SECONDS = 1.0
+"""How often it looks for dead owners and for notices to send again."""
+
+PUT_OFF_SECONDS = 60
+"""How long a run that this code cannot take on is left, in case a deploy or another worker can."""
+
+_log = logging.getLogger("remit")
+
+
+class Worker:
+    def __init__(self, runner: Runner, concurrency: int, drain: float, stop: asyncio.Event) -> None:
+        if not (type(concurrency) is int and concurrency > 0 and drain >= 0):
+            raise UsageError(
+                "`concurrency` is a whole number of 1 or more, and `drain` is 0 or more seconds."
+            )
+        self._runner, self._store = runner, runner.store
+        self._concurrency, self._drain, self._stop = concurrency, drain, stop
+        self._active: dict[str, asyncio.Task[None]] = {}
+        self._suspect = ""
+        self._undriven: set[str] = set()
+        self._loop = asyncio.get_running_loop()
+        self._news, self._over = asyncio.Event(), asyncio.Event()
+
+    def wake(self) -> None:
+        """May be called from any thread."""
+        self._loop.call_soon_threadsafe(self._news.set)
+
+    async def work(self) -> None:
+        try:
+            with _on_sigterm(self._stop):
+                await self._sweep()  # a store that cannot be used is an error now, and a retry later
+                await self._poll()
+                give_up = time.monotonic() + self._drain
+                while self._active and time.monotonic() < give_up and self._drain:
+                    await asyncio.wait(self._active.values(), timeout=0.05)
+        finally:
+            for task in self._active.values():
+                task.cancel()
+            await asyncio.gather(*self._active.values(), return_exceptions=True)
+            self._over.set()
+
+    async def abandon(self) -> None:
+        self._drain = 0
+        self._loop.call_soon_threadsafe(self._stop.set)
+        self.wake()
+        if self._loop is asyncio.get_running_loop():
+            await self._over.wait()
+
+    async def _poll(self) -> None:
+        swept, pause = time.monotonic(), POLL_SECONDS
+        while not self._stop.is_set():
+            self._news.clear()
+            try:
+                if time.monotonic() - swept >= SWEEP_SECONDS:
+                    swept = time.monotonic()
+                    await self._sweep()
+                await self._take_ready()
+                pause = POLL_SECONDS
+            except StoreError as error:
+                pause = min(pause * 2, 5)
+                _log.error("%s The worker will try again.", error)
+                await asyncio.sleep(pause)
+            timer = self._loop.call_later(POLL_SECONDS, self._news.set)
+            await self._news.wait()
+            timer.cancel()
+
+    async def _take_ready(self) -> None:
+        if len(self._active) >= self._concurrency:
+            return
+        suspects = self._suspect not in self._active
+        for id, crashes in await queue.ready(
+            self._store, list(self._runner.steps), self._concurrency, suspects=suspects
+        ):
+            if id in self._active or id in self._runner.owned or len(self._active) >= self._concurrency:
+                continue
+            if crashes >= queue.SUSPECT:
+                if self._suspect in self._active:
+                    continue
+                self._suspect = id
+            self._active[id] = asyncio.create_task(self._advance(id))
+
+    async def _advance(self, id: str) -> None:
+        try:
+            await self._runner.advance(id, notify=False)
+        except (StoreError, Conflict) as error:
+            _log.error("Run %s could not go on: %s", id, error)
+            await asyncio.sleep(SWEEP_SECONDS)
+        except Exception as error:
+            known = isinstance(error, RemitError)
+            _log.error("Run %s could not go on: %s", id, error, exc_info=not known)
+            with suppress(RemitError):
+                await queue.put_off(
+                    self._store, id, str(error) if known else describe(error), PUT_OFF_SECONDS
+                )
+        finally:
+            del self._active[id]
+            self._news.set()
+
+    async def _sweep(self) -> None:
+        before, self._undriven = self._undriven, set()
+        for id, owner in await queue.owned(self._store):
+            if owner == self._store.owners.token:
+                # Ours, but with no driver: the store failed as it let go. One sighting may be a race.
+                if id in self._runner.owned:
+                    continue
+                self._undriven.add(id)
+                if id not in before:
+                    continue
+            with suppress(NotFound):
+                if why := await queue.recover(self._store, id, owner):
+                    _log.error("Run %s: %s", id, why)
+        self._runner.notices.send_overdue()
+
+
+@contextmanager
+def _on_sigterm(stop: asyncio.Event) -> Iterator[None]:
+    """Unless the application has a handler of its own."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM):
+        yield
+        return
+    loop = asyncio.get_running_loop()
+    signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(stop.set))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
