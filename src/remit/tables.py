@@ -84,9 +84,8 @@ def _body(path: object, rows: "csv.Reader", names: list[str]) -> dict[int, dict[
 
 def parse_amount(text: str) -> Decimal:
     """Dollars, as `1299`, `$1,299.00` or `1.299,00`. Raises `ValueError` for the unclear `1.299`."""
-    number = re.sub(
-        r"(?i)^(usd|us\$|\$)|(usd|\$)$", "", re.sub(r"[\s'\N{RIGHT SINGLE QUOTATION MARK}]", "", text)
-    )
+    number = re.sub(r"(?i)^(usd|us\$|\$)|(usd|\$)$", "", text.strip()).strip()
+    number = re.sub(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}\b)", "", number)
     if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", number) and not re.match(r"\s*\$\s*\d+,", text):
         raise ValueError(f"{text!r} could be thousands or a fraction. Write it with two decimals")
     for group, point in (",.", ".,"):
@@ -105,7 +104,7 @@ def parse_date(text: str) -> date:
             for day_first, default in ((False, datetime(2000, 1, 1)), (True, datetime(2004, 3, 3)))
         }
     except (ValueError, OverflowError):
-        raise ValueError(f"{text!r} is not a date. Write it as 2026-02-01") from None
+        raise ValueError(f"{text!r} is not a date. Write it as YYYY-MM-DD") from None
     if len(readings) > 1 or not re.search(r"\d{4}|[^\W\d]", text):
-        raise ValueError(f"{text!r} could be more than one date. Write it as 2026-02-01")
+        raise ValueError(f"{text!r} could be more than one date. Write it as YYYY-MM-DD")
     return readings.pop()

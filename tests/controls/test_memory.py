@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from remit import Conflict, Contract, Mode, UsageError, ask, escalate, scope, workflow
+from remit import Conflict, Contract, Mode, UsageError, ask, escalate, scope, tool, workflow
 from remit.memory import Facts, forget, recall, remember
 from remit.testing import ScriptedModel
 from tests.helpers import answer, notes, scripted, seen
@@ -91,3 +91,51 @@ def test_a_contract_needs_a_version(tmp_path):
     (tmp_path / "rules.md").write_text("Be exact.")
     with pytest.raises(UsageError, match="version"):
         Contract.from_path(tmp_path / "rules.md")
+
+
+async def test_a_retry_does_not_bring_back_what_was_forgotten_since(runtime):
+    failures = [OSError("down")]
+
+    @tool(effect="read")
+    async def flaky() -> None:
+        if failures:
+            raise failures.pop()
+
+    @workflow
+    async def flow(town: str):
+        try:
+            await flaky()
+        finally:
+            await remember("town", town, source="test", expires=None)
+
+    run = await runtime.run(flow, "Leeds", subject="a")
+    assert (run.status, await runtime.forget("a")) == ("failed", 1)
+    assert (await runtime.retry(run.id)).status == "done"
+    assert await runtime.memories("a") == []
+
+
+async def test_a_nested_workflow_cannot_be_about_someone_else(runtime):
+    inner = swap.replace(subject="payee")
+
+    @workflow(subject="customer")
+    async def outer(town: str):
+        return await inner(town)
+
+    assert "one subject" in (await runtime.run(outer, "Leeds", context={"customer": "a", "payee": "b"})).error
+    assert (await runtime.run(outer, "Leeds", context={"customer": "a", "payee": "a"})).status == "done"
+
+
+async def test_a_run_keeps_the_contract_that_it_began_with(runtime):
+    agent, rules = scripted("writer", ["ok"]), [Contract("rules", "1", "Old.")]
+
+    @workflow
+    async def flow(text: str):
+        async with scope("before", contract=rules[0]):
+            await ask("Go on?")
+        async with scope("after", contract=rules[0]):
+            await agent(text)
+
+    run = await runtime.run(flow, "Hi")
+    rules[0] = Contract("rules", "2", "New.")
+    await answer(runtime, run, "answer", value="yes")
+    assert agent.model.requests[0].instructions == "Old."

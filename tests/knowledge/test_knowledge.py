@@ -111,3 +111,35 @@ async def test_retrieval_is_recorded_and_a_grounded_answer_passes(runtime, folde
     run = await runtime.run(adviser, "How long?")
     [search] = [node for node in (await runtime.trace(run.id)).walk() if node.kind == "tool"]
     assert (run.status, search.details["result"][0]["id"]) == ("done", "refunds@3.10#1")
+
+
+@pytest.mark.parametrize(
+    ("text", "passes"),
+    [
+        ("[a#1] [fake@9.9]", False),
+        ("[a#1, #7]", False),
+        ("[a#1] [B#2]", False),
+        ("[a#1] (b#2)", False),
+        ("Order#1042 is covered [a#1]. Write to [help@example.com], about item, #3.", True),
+    ],
+)
+def test_an_invented_citation_beside_a_real_one_is_refused(folder, text, passes):
+    observations = [{"tool": "search", "result": [{"id": "a#1"}]}]
+    assert (Knowledge(folder).check(text, observations) is None) == passes
+
+
+@pytest.mark.parametrize(("version", "effective"), [("5", ""), ("3.10-draft1", "2021-01-01")])
+def test_versions_in_no_clear_order_are_refused(folder, version, effective):
+    (folder / "x.md").write_text(f"---\nid: refunds\nversion: {version}\neffective: {effective}\n---\nNo.")
+    with pytest.raises(UsageError, match="which is later"):
+        Knowledge(folder).refresh()
+
+
+async def test_any_file_name_can_be_cited_under_any_instructions(runtime, tmp_path):
+    (tmp_path / "kb_docs").mkdir()
+    (tmp_path / "kb_docs/Bob's refunds (EU).md").write_text("We refund within 30 days.")
+    (tmp_path / "kb_docs/~$open.html").write_bytes(b"\0\1")
+    agent = scripted("adviser", [SEARCH, "30 [bob-s-refunds-eu#1]"], instructions=lambda: "Be brief.")
+    run = await runtime.run(Knowledge(tmp_path / "kb_docs", tmp_path / "kb").grounded(agent), "How long?")
+    assert run.status == "done"
+    assert "Be brief.\n\nSearch first" in agent.model.requests[0].instructions

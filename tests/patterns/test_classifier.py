@@ -27,6 +27,7 @@ def test_labels_that_mean_nothing_give_no_sure_answer():
     examples = [(f"ticket number {n * 7919 % 1000}", "ab"[n * 2654435761 % 97 % 2]) for n in range(120)]
     noise = Classifier(examples)
     assert {noise.classify(text).route for text, _ in examples} == {None}
+    assert "too few or too mixed" in noise.classify("ticket").reason
 
 
 def test_a_cache_is_used_only_for_the_same_examples(tmp_path):

@@ -49,7 +49,12 @@ def test_what_is_unclear_names_the_file_the_row_and_the_cause(folder, row, cause
 def test_amounts_and_dates_are_never_guessed():
     assert parse_amount("$1,299") == parse_amount("1 299,00") == Decimal(1299)
     assert parse_date("31/01/2026") == parse_date("Jan 31, 2026") == parse_date("2026-01-31")
-    for parse, text in [(parse_date, "01/02/2026"), (parse_date, "May 2026"), (parse_amount, "-5")]:
+    for parse, text in [
+        (parse_date, "01/02/2026"),
+        (parse_date, "May 2026"),
+        (parse_amount, "-5"),
+        (parse_amount, "12 50"),
+    ]:
         with pytest.raises(ValueError):
             parse(text)
 
@@ -60,3 +65,14 @@ def test_an_edited_file_is_taken_in_and_an_export_overwrites_nothing(folder, tmp
     assert Shop(tmp_path / "s.db", folder).order("A-1", "C-1").paid == 5
     with pytest.raises(UsageError, match="not empty"):
         export_data(folder)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [("excludes:", "exclude:", "Write excludes"), ("window_days: 30", "", "needs window_days")],
+)
+def test_a_misspelt_or_missing_limit_is_refused(folder, tmp_path, old, new, cause):
+    policy = folder / "policies/refunds-3.2.md"
+    policy.write_text(policy.read_text().replace(old, new))
+    with pytest.raises(UsageError, match=cause):
+        Shop(tmp_path / "s.db", folder)

@@ -113,7 +113,7 @@ def _granted(scope: Scope, call: "Proposal") -> dict[str, Any] | None:
     for grant in reversed(grants):
         if (call.tool.audience or scope.audience) in (None, grant["audience"]):
             grants.remove(grant)
-            return grant
+            return dict(grant)
     return None
 
 

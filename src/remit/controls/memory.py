@@ -80,13 +80,13 @@ async def remember(key: str, value: Any, *, source: str, expires: timedelta | fl
         "stored_at": now,
         "expires_at": None if expires is None else now + as_timedelta(expires).total_seconds(),
     }
-    execution.emit("remember", memory=memory)
+    execution.change_memory("remember", memory=memory)
     scope.note(f"Remembered {key}.", source=str(source))
 
 
 async def forget(key: str) -> None:
     scope = _writable(key)
-    scope.run.execution.emit("forget", key=key)
+    scope.run.execution.change_memory("forget", key=key)
     scope.note(f"Forgot {key}.")
 
 

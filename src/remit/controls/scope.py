@@ -68,6 +68,8 @@ class RunState:
     refusals: int = 0
     facts: dict[type, Any] = field(default_factory=dict)
     """The run's instance of each `Facts` class."""
+    contracts: dict[Contract, dict[str, str]] = field(default_factory=dict)
+    """Each contract as it was when the run first used it."""
     accounts: dict[Account, None] = field(default_factory=dict)
     writes: list[Write] = field(default_factory=list)
     finished: dict[str, list[Finished]] = field(default_factory=lambda: defaultdict(list))
@@ -162,7 +164,7 @@ class Scope:
 
         def record() -> dict[str, Any]:
             budgets = {"budget": budget, "hold_back": hold_back}
-            rules = {"contract": asdict(contract)} if contract else {}
+            rules = {"contract": self.run.contracts.get(contract) or asdict(contract)} if contract else {}
             return setup() | rules | {key: value.to_json() for key, value in budgets.items() if value}
 
         execution = self.run.execution
@@ -172,7 +174,9 @@ class Scope:
         )
         """As recorded when the scope was first entered, so that a deploy does not change it."""
         self.contracts: tuple[str, ...] = parent.contracts if parent else ()
-        if (used := self.setup.get("contract")) and used["text"] not in self.contracts:
+        if (used := self.setup.get("contract")) and contract:
+            self.run.contracts.setdefault(contract, used)
+        if used and used["text"] not in self.contracts:
             self.contracts += (used["text"],)
             self.note(f"Under version {used['version']} of {used['name']}.")
         if mode:

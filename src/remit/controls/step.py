@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, overload
 from remit.controls.budget import Budget
 from remit.controls.context import Context
 from remit.controls.contract import Contract
-from remit.controls.scope import ReadOnly, Scope, in_workflow
+from remit.controls.scope import ReadOnly, Scope, current, in_workflow
 from remit.controls.signature import VARIADIC, Parameter, Signature
 from remit.engine.values import Codec
 from remit.errors import UsageError
@@ -152,6 +152,14 @@ class Step(Steppable, Generic[In, Out]):
 
     def _scope(self, input: Any, **options: Any) -> Scope:
         options.setdefault("read_only", self.read_only)
+        if self.subject:
+            run = current().run
+            named = run.data.get(self.subject) if isinstance(run.data, dict) else None
+            if named is not None and str(named) != run.subject:
+                raise UsageError(
+                    f"{self.name} is about the {self.subject} in the context, and this run is not. A run has "
+                    f"one subject: give the outer workflow subject={self.subject!r}, or start another run."
+                )
         return Scope(
             self.name,
             kind=self.kind,

@@ -61,6 +61,7 @@ class Execution:
         self._counts: Counter[str] = Counter()
         self._started: dict[str, None] = {}
         self._reusable: dict[str, deque[tuple[Event, Event, Refund]]] = defaultdict(deque)
+        self._changed: dict[str, deque[str]] = defaultdict(deque)
 
     # For code on the private loop
 
@@ -74,6 +75,14 @@ class Execution:
         if self.input > self._history.known and not self._closed:
             self.log.append(event)
         return event
+
+    def change_memory(self, type: str, **fields: Any) -> None:
+        """Emit the change, unless this is a retry and the failed try made it."""
+        key, change = _memory_change(fields)
+        if self._changed[key] and self._changed[key].popleft() == change:
+            return
+        self._changed[key].clear()
+        self.emit(type, **fields)
 
     def recorded(self, id: str, compute: Callable[[], Any], type: str = "value", **fields: Any) -> Any:
         """JSON that is worked out once and read back on every replay."""
@@ -221,6 +230,8 @@ class Execution:
         for id, pending in self.pending.items():
             pending.reuse = rewind.results.get(id, pending.reuse or LOST)
         self._counts.update(id.rpartition("#")[0] for id in rewind.started)
+        for key, change in map(_memory_change, rewind.memory):
+            self._changed[key].append(change)
         refund = self.on_retry(rewind.spent)
         for call in rewind.made:
             self._reusable[call["id"].rpartition("#")[0]].append(
@@ -246,6 +257,11 @@ class Execution:
             "code has not changed, it reads a clock, a random value or outside state: "
             "move that into a tool."
         )
+
+
+def _memory_change(event: Event) -> tuple[str, str]:
+    memory = event.get("memory")
+    return (memory["key"], digest(memory["value"], memory["source"])) if memory else (event["key"], "")
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -20,6 +20,8 @@ class Rewind:
     """Those of them that were not answered from an earlier try."""
     spent: Usage = field(default_factory=Usage)
     """What those cost."""
+    memory: list[Event] = field(default_factory=list)
+    """Its changes to memory, which stand."""
 
 
 class History:
@@ -62,6 +64,8 @@ def _rewind(undone: list[Event]) -> Rewind:
     # A reused result is a copy, and `first` is the `seq` of its original.
     failed = {event.get("first", event["seq"]) for event in undone if event["seq"] in marked}
     for event in undone:
+        if event["type"] in ("remember", "forget"):
+            rewind.memory.append(event)
         if event["type"] == "result":
             kept = {part: event[part] for part in event if part not in ("type", "seq", "call", "at", "t")}
             first = kept.setdefault("first", event["seq"])

@@ -84,7 +84,8 @@ class Knowledge:
             report, problems, known = Refreshed(), [], index.hashes()
             for path in sorted(self.folder.rglob("*")):
                 name = path.relative_to(self.folder).as_posix()
-                if path.is_dir() or "/." in f"/{name}" or str(path).startswith(os.path.abspath(self._path)):
+                ours = str(path).removesuffix("-journal") == os.path.abspath(self._path)
+                if ours or path.is_dir() or "/." in f"/{name}" or path.name.startswith("~$"):
                     continue
                 if path.suffix.lower() not in SUFFIXES:
                     logging.getLogger("remit").warning(
@@ -96,7 +97,7 @@ class Knowledge:
             for name in known:
                 index.remove(name)
                 report.removed.append(name)
-            problems += [f"{twins}: they have the same name and version" for twins in index.twins()]
+            problems += index.clashes()
             if problems:
                 raise UsageError("Cannot index these documents. " + "; ".join(problems))
             self._fresh = True
@@ -119,6 +120,8 @@ class Knowledge:
 
     def find(self, query: str, *, on: date | None = None) -> list[Passage]:
         """The relevant passages of the versions in force `on` a day, today by default. Use it in tools."""
+        if not isinstance(on, date | None):
+            raise UsageError(f"`on` is a date, such as date(2026, 1, 31), not {on!r}.")
         day, query = on or date.today(), query[:2000]
         with self._ready() as index:
             if self._vectors:

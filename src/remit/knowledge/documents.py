@@ -48,15 +48,17 @@ def read_document(path: Path, folder: Path) -> Document:
     if not passages:
         raise ValueError("it has no text. A scanned PDF needs a text layer")
     return Document(
-        re.sub(r"[\s\[\]@#,;]+", "-", name.casefold()),
-        re.sub(
-            r"[\s\[\]@#,;]+", "-", (metadata.get("version") or named[2] or named[3] or "").removeprefix("v")
-        ),
+        _citable(name.casefold()),
+        _citable((metadata.get("version") or named[2] or named[3] or "").removeprefix("v")),
         parse_date(effective) if effective else None,
         parse_date(metadata["expires"]) if metadata.get("expires") else None,
         metadata,
         passages,
     )
+
+
+def _citable(text: str) -> str:
+    return re.sub(r"[\s\[\]()@#,;\"'`*\\]+", "-", text).strip("-")
 
 
 def _markdown(path: Path) -> tuple[dict[str, str], str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from pydantic_core import to_json
@@ -15,11 +16,14 @@ RULE = (
 )
 
 _CITATION = re.compile(r"[^\s\[\](),;\"'`*\\]+#\d+\b")
+_HALF_CITATION = re.compile(r"[\[,;]\s*([^\s\[\],;@\"]+@v?\d[\w.-]*|#\d+)\s*(?=\]|[,;][^\[\]]{0,200}\])")
 
 
 def citation_fault(answer: Any, retrieved: set[str]) -> str | None:
     text = answer if isinstance(answer, str) else to_json(answer).decode()
-    cited = _CITATION.findall(text)
+    # Names are in lower case, so `Order#1042` is prose unless it is put as a citation.
+    cited = [id for id in _CITATION.findall(text) if "@" in id or id == id.casefold() or f"[{id}" in text]
+    cited += _HALF_CITATION.findall(text)
     if invented := [id for id in cited if id not in retrieved]:
         return f"You cite {invented[0]}, which you did not retrieve."
     if not retrieved:
@@ -31,9 +35,8 @@ def grounded(agent: Agent[Any], search: Tool[..., Any], check: Callable[..., str
     def cites(answer: Any, observations: list[dict[str, Any]]) -> str | None:
         return None if _is_unknown(answer) else check(answer, observations)
 
-    own = agent.instructions
     held = agent.replace(
-        instructions=own if callable(own) else f"{own}\n\n{RULE}".strip(),
+        instructions=_with_rule(agent.instructions),
         tools=[*(each for each in agent.tools if each is not search), search],
         require=[*agent.require, search],
         check=[cites, *agent.check],
@@ -67,6 +70,12 @@ def grounded(agent: Agent[Any], search: Tool[..., Any], check: Callable[..., str
         output=agent.output,
         parts=[held],
     )
+
+
+def _with_rule(own: str | Callable[..., str]) -> str | Callable[..., str]:
+    if not callable(own):
+        return f"{own}\n\n{RULE}".strip()
+    return wraps(own)(lambda *args, **kwargs: f"{own(*args, **kwargs)}\n\n{RULE}")
 
 
 def _is_unknown(answer: Any) -> bool:

@@ -5,6 +5,7 @@ import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from datetime import date
+from itertools import combinations, groupby
 from typing import Any
 
 import numpy
@@ -94,13 +95,18 @@ class Index:
         self._db.execute("DELETE FROM passages WHERE path = ?", [path])
         self._db.execute("DELETE FROM documents WHERE path = ?", [path])
 
-    def twins(self) -> list[str]:
-        """Files whose passages would have the same ids."""
-        query = (
-            "SELECT group_concat(path, ' and ') FROM documents"
-            " GROUP BY name, coalesce(nullif(version, ''), effective) HAVING count(*) > 1"
-        )
-        return [row[0] for row in self._db.execute(query)]
+    def clashes(self) -> Iterator[str]:
+        """Files of one name whose passages would have the same ids, or of which the later is unclear."""
+        query = "SELECT name, version, effective, path FROM documents ORDER BY name, effective, path"
+        for _, files in groupby(self._db.execute(query), lambda row: row[0]):
+            for (_, one, day, path), (_, two, other_day, other) in combinations(files, 2):
+                numeric = all(re.fullmatch(r"[\d.]*", each) for each in (one, two))
+                if (one or day) == (two or other_day):
+                    yield f"{path} and {other}: they have the same name and version"
+                elif (day == other_day and not numeric) or (
+                    other_day and not day and _numbers(one) > _numbers(two)
+                ):
+                    yield f"{path} and {other}: it is unclear which is later. Give each an `effective` date"
 
     def passages(self, nums: Sequence[int] | None = None) -> Iterator[Passage]:
         query = (
@@ -182,7 +188,11 @@ class Index:
         rows = self._db.execute("SELECT name, coalesce(effective, ''), version, expires, path FROM documents")
         started = sorted(
             (row for row in rows if row[1] <= on),
-            key=lambda row: (row[1], [int(n) for n in re.findall(r"\d+", row[2])]),
+            key=lambda row: (row[1], _numbers(row[2])),
         )
         latest = {name: (expires, path) for name, _, _, expires, path in started}
         return {path for expires, path in latest.values() if not expires or on < expires}
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(n) for n in re.findall(r"\d+", version)]

@@ -82,6 +82,10 @@ class Classifier:
         """The route is None unless the classifier is sure."""
         model = self._trained()
         route, margin, familiar = model.predict(text)
+        if not model.precision:
+            return Choice(
+                None, 0, f"The examples are too few or too mixed to show {self._precision:.0%} precision."
+            )
         if route is None or not familiar:
             return Choice(None, 0, "It is like no example of any route.")
         if margin < model.threshold:

@@ -27,6 +27,8 @@ MAX_EXAMPLES = 12_000
 WORDING, SHARPNESS, RIDGE, SHRINKAGE = 0.25, 2, 0.1, 4
 STRANGEST = 0.01
 """A text that is further from every example than all but this share of examples are fits no route."""
+FEWEST_STRANGE = 5
+"""In a small set that share would be one example, and one odd example would let anything in."""
 
 Example = tuple[str, str | None]
 _BLOCK = 500
@@ -84,7 +86,8 @@ class Ridge:
         fit["weights"] = matrix @ targets
         held_out = (targets - fit["weights"] / matrix.diagonal()[:, None])[:real]
 
-        guesses, top, floor = held_out.argmax(1), numpy.sort(held_out), numpy.quantile(nearest, STRANGEST)
+        strange = min(max(STRANGEST, FEWEST_STRANGE / real), 0.5)
+        guesses, top, floor = held_out.argmax(1), numpy.sort(held_out), numpy.quantile(nearest, strange)
         answered = numpy.array([self._routes[guess] is not None for guess in guesses]) & (nearest >= floor)
         margins, right = (top[:, -1] - top[:, -2])[answered], (guesses == labels[:real])[answered]
         order = numpy.argsort(-margins)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import date
 from decimal import Decimal
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from remit.technova import sheets
 from remit.technova.records import Order, Payout, Policy, Shipment, Ticket
 
 APPLICATION_ID = 0x544E5631  # marks a SQLite file as a shop
+LIMITS = {"window_days", "approval_over"}
 TABLES = (
     "orders (id TEXT PRIMARY KEY, customer TEXT, item TEXT, paid TEXT)",
     "shipments (order_id TEXT PRIMARY KEY, item, status, days_since_delivery, delivered_on, damage,"
@@ -57,6 +59,8 @@ class Shop:
             raise StoreError(f"Cannot open the shop at {path}: {error}. Give another path.") from error
         self.policies = Knowledge(Path(source or sheets.SAMPLE, "policies"), limit=20)
         self.policies.refresh()
+        for name, fields in {each.document: each.metadata for each in self.policies.passages()}.items():
+            _check_limits(name, fields)
         self.policy("")  # a bad limit is found now, and not in the middle of a claim
 
     def order(self, order_id: str, customer: str) -> Order | None:
@@ -92,7 +96,7 @@ class Shop:
         found = [
             passage
             for passage in self.policies.find("Refund or replacement of an order that arrived damaged")
-            if {"window_days", "approval_over"} <= passage.metadata.keys()
+            if passage.metadata.keys() >= LIMITS
             and item not in re.split(r"\s*[,;]\s*", passage.metadata.get("excludes", "-").lower())
         ]
         if len({passage.document for passage in found}) != 1:
@@ -151,6 +155,15 @@ class Shop:
         db = sqlite3.connect(self.path, timeout=30, isolation_level=None)
         db.row_factory = sqlite3.Row
         return closing(db)
+
+
+def _check_limits(policy: str, fields: dict[str, str]) -> None:
+    """A limit that is misspelt or left out would otherwise just not apply."""
+    for field in fields.keys() - LIMITS - {"excludes"}:
+        if meant := get_close_matches(field, [*LIMITS, "excludes"], cutoff=0.7):
+            raise UsageError(f"The policy {policy} has {field} in its front matter. Write {meant[0]}.")
+    if len(missing := LIMITS - fields.keys()) == 1:
+        raise UsageError(f"The policy {policy} also needs {min(missing)} in its front matter.")
 
 
 def _create(db: sqlite3.Connection) -> None:
