@@ -1,18 +1,33 @@
 """The list of commands."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-from remit.cli.commands import act, demo, look
+from remit.cli.commands import act, demo, look, service, upkeep
 from remit.cli.failure import BAD_ARGUMENTS, Failure, explained, report
 from remit.cli.output import out
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
-for command in (demo.demo, look.runs, look.inbox, look.show, act.decide, act.resume, act.retry, act.cancel):
-    app.command()(explained()(command))
+_COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Start": (demo.demo,),
+    "Runs": (look.runs, look.inbox, look.show, act.decide, act.resume, act.retry, act.cancel),
+    "Service": (
+        service.serve,
+        service.worker,
+        upkeep.check,
+        upkeep.costs,
+        upkeep.erase,
+        upkeep.prune,
+        upkeep.backup,
+    ),
+}
+for panel, commands in _COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(explained()(command))
 
 
 @explained()

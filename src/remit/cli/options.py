@@ -14,3 +14,5 @@ App = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 RunId = Annotated[str, Argument(metavar="RUN", help="A run's id, from `remit runs`.")]
+AppArgument = Annotated[str, Argument(metavar="MODULE:RUNTIME", help="Your Runtime object.")]
+Port = Annotated[int, Option(min=0, max=65535, metavar="N", help="The console's port. 0 picks a free one.")]

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len
 
+from remit.display.words import clean
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -21,14 +23,7 @@ Advice = tuple[str, ...]
 
 MAX_WIDTH = 100
 
-# Control characters, line separators, lone surrogates, and the marks that reorder text on screen.
-UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _ASCII = str.maketrans("│├└─·…", "||`-,~")
-
-
-def clean(text: str) -> str:
-    """Text for one line, with each character that a terminal would act on spelled out."""
-    return UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def wrap(text: str, width: int) -> list[str]:
@@ -44,17 +39,6 @@ def wrap(text: str, width: int) -> list[str]:
                 line += f" {word}"
         lines.append(line.rstrip())
     return lines
-
-
-def as_text(value: Any) -> str:
-    """A JSON value on one line. Text stands as it is."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def shorten(text: str, most: int) -> str:
-    """Text on one line, ending at a word's end where it has to be cut."""
-    text = " ".join(text.split())
-    return text if len(text) <= most else text[:most].rsplit(" ", 1)[0] + " …"
 
 
 class Printer:

@@ -7,7 +7,7 @@ import shutil
 import sys
 from collections.abc import Sequence
 
-from remit.cli.output import UNSAFE
+from remit.display.words import UNSAFE
 
 
 def command(name: str, arguments: Sequence[str], options: Sequence[str]) -> str:

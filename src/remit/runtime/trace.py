@@ -60,7 +60,7 @@ class Tracer:
         now = self._times[event["seq"]] = event.get("at") or self._times[event["after"]]
         if type == "created":
             root.name, root.started_at = event["workflow"], now
-            root.details = {"input": event["input"], "context": event["context"]}
+            root.details = {part: event[part] for part in ("input", "context", "budgets")}
         elif type == "end":
             root.status, root.seconds = event["status"], now - root.started_at
             root.message = event.get("error") or event.get("stop", {}).get("message", "")

@@ -2,6 +2,7 @@
 
 import secrets
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,13 +10,15 @@ from typer import Argument, Option
 
 from remit import Conflict, Run
 from remit.cli import answers, shell
+from remit.cli.commands.service import run_console
 from remit.cli.connection import Connection, connect
 from remit.cli.desk import Desk
 from remit.cli.driving import follow, resumable
 from remit.cli.failure import BAD_ARGUMENTS, INTERRUPTED, Failure
-from remit.cli.options import App, Store
+from remit.cli.options import App, Port, Store
 from remit.cli.output import out
-from remit.cli.views import outcome, request, words
+from remit.cli.views import outcome, request
+from remit.display import words
 
 
 def demo(
@@ -34,6 +37,10 @@ def demo(
     export_data: Annotated[
         Path | None, Option(metavar="DIR", help="Write the sample shop's files there, and stop.")
     ] = None,
+    serve: Annotated[
+        bool, Option("--serve", help="Open the console, with a box to write as a customer.")
+    ] = False,
+    port: Port = 8000,
     store: Store = None,
     app: App = None,
 ) -> None:
@@ -45,9 +52,13 @@ def demo(
         out.say(f"Wrote the sample shop to {export_data}.")
         out.advise(("Edit it, and then run:", shell.command("demo", [], ["--data", str(export_data)])))
         return
+    if message is not None and serve:
+        raise Failure("With --serve, write the message in the console.", code=BAD_ARGUMENTS)
     if message is not None:
         _check(message)
-    desk = Desk.new(DEFAULT_MODEL if model is None else model, fresh_shop=message is None, data=data)
+    desk = Desk.new(
+        DEFAULT_MODEL if model is None else model, fresh_shop=message is None and not serve, data=data
+    )
     messages = SAMPLES if message is None else [message]
     with connect(store, app, create=True) as connection:
         try:
@@ -55,6 +66,17 @@ def demo(
         except KeyboardInterrupt:
             said = "Interrupted before any run began. Run the same command again to go on."
             raise Failure(said, code=INTERRUPTED) from None
+        if serve:
+            from remit.console.customer import add_customer_box
+
+            first = _customer(customer, customers) if customer else CUSTOMER
+            customers.sort(key=lambda each: each != first)
+            samples = () if data else SAMPLES
+            box = partial(
+                add_customer_box, desk=support, context=desk.context, customers=customers, samples=samples
+            )
+            run_console(connection, "127.0.0.1", port, extend=box)
+            return
         context = desk.context(_customer(customer or CUSTOMER, customers) if customer or data else CUSTOMER)
         for number, text in enumerate(messages, 1):
             id = f"run_{secrets.token_hex(8)}"  # chosen here, to follow the run from its first step

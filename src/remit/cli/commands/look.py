@@ -3,15 +3,16 @@
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from rich.cells import cell_len
 from typer import Option
 
 from remit import Run, Usage
 from remit.cli.connection import connect
 from remit.cli.options import App, Json, RunId, Store
-from remit.cli.output import as_text, clean, out, shorten
-from remit.cli.views import outcome, request, tree, words
-from remit.cli.views.data import as_json
+from remit.cli.output import out
+from remit.cli.views import layout, outcome, request, tree
+from remit.display import words
+from remit.display.data import as_json
+from remit.display.words import as_text, shorten
 from remit.runtime.run import Status
 
 _MAX_INPUT = 2000
@@ -63,7 +64,7 @@ def show(id: RunId, json: Json = False, store: Store = None, app: App = None) ->
         if json:
             out.json(as_json(run) | {"trace": as_json(trace)})
             return
-        status = (f"  {run.status}", words.STATUS_STYLES.get(run.status, ""))
+        status = (f"  {run.status}", layout.STATUS_STYLES.get(run.status, ""))
         out.line((run.id, "bold"), status, (f"  started {words.moment(run.created_at)}", "dim"))
         out.line()
         given = trace.details["input"]
@@ -77,20 +78,11 @@ def show(id: RunId, json: Json = False, store: Store = None, app: App = None) ->
 
 
 def _table(found: list[Run[Any]]) -> None:
-    rows = [["run", "workflow", "status", "started", "tokens", "cost"]]
+    rows = []
     for run in found:
         started = f"{run.created_at.astimezone():%Y-%m-%d %H:%M}"
-        figures = [words.tokens(run.usage), words.cost(run.usage)]
-        rows.append([run.id, clean(run.workflow), run.status, started, *figures])
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        cells = [
-            f"{c}{gap}  " if n < 4 else f"{gap}{c}  "
-            for n, (c, gap) in enumerate(zip(row, gaps, strict=True))
-        ]
-        styles = (
-            ["dim"] * 6 if row is rows[0] else ["", "", words.STATUS_STYLES.get(row[2], ""), "dim", "", ""]
+        rows.append(
+            [run.id, run.workflow, run.status, started, words.tokens(run.usage), words.cost(run.usage)]
         )
-        out.line(*zip(cells, styles, strict=True))
-    words.explain_marks(sum((run.usage for run in found), Usage()))
+    layout.table(["run", "workflow", "status", "started", "tokens", "cost"], rows, text_columns=4)
+    layout.explain_marks(sum((run.usage for run in found), Usage()))

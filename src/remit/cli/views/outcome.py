@@ -8,13 +8,17 @@ from remit.cli import shell
 from remit.cli.connection import Connection
 from remit.cli.desk import is_demo
 from remit.cli.failure import Failure
-from remit.cli.output import Advice, as_text, out
-from remit.cli.views import request, words
+from remit.cli.output import Advice, out
+from remit.cli.views import layout, request
+from remit.display import words
+from remit.display.words import as_text
 from remit.engine.values import plain
 
 
 def draw(connection: Connection, run: Run[Any]) -> None:
     """The run's output, its open requests, or why it has neither."""
+    if run.status == "waiting" and run.error:
+        out.say(run.error, "red")
     if run.status == "done":
         value("Reply" if is_demo(run) else "Output", run.output)
     elif run.stop:
@@ -68,7 +72,7 @@ def value(title: str, content: Any) -> None:
     content = plain(content)
     if isinstance(content, dict) and content:
         out.say(title, "bold")
-        words.fields(content)
+        layout.fields(content)
     else:
         out.quote(title, as_text(content))
 

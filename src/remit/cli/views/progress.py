@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from remit import Node
-from remit.cli.output import out, shorten
-from remit.cli.views import steps, words
+from remit.cli.output import out
+from remit.cli.views import layout
+from remit.display import steps, words
+from remit.display.words import shorten
 
 _CALLS = ("model", "tool", "check", "snapshot", "reconcile")
 
@@ -41,4 +43,4 @@ def _print(step: str, node: Node) -> None:
         said += f", {took}" if (took := words.duration(node.seconds)) else ""
     if tags := [tag for tag in steps.tags(node) if tag != node.kind or node.kind in steps.REMARKS]:
         said += f" [{', '.join(tags)}]"
-    out.say(" ".join([said, *steps.reasons(node)]), steps.style(node), lead=(f"  {step:16}  ", "dim"))
+    out.say(" ".join([said, *steps.reasons(node)]), layout.style(node), lead=(f"  {step:16}  ", "dim"))

@@ -1,38 +1,33 @@
 """A request, with all that a person needs to decide it."""
 
-from typing import Any
-
 from remit import Request
 from remit.cli.connection import Connection
-from remit.cli.output import Advice, as_text, out
-from remit.cli.views import words
+from remit.cli.output import Advice, out
+from remit.cli.views import layout
+from remit.display import words
+from remit.display.requests import sections
+from remit.display.words import as_text
 
 
 def draw(request: Request, *, numbered: bool = False) -> None:
-    details = dict(request.details)
-    calls, recommended = details.pop("calls", {}), details.pop("recommended", None)
+    shown, details = sections(request)
+    calls, recommended = request.details.get("calls", {}), request.details.get("recommended")
     kind = request.kind.replace("_", " ").capitalize()
     out.line((f"{kind} {request.id}", "bold yellow"), (f"  in {request.run_id}", "dim"))
     out.say(request.message, "bold", lead=("  ", ""))
     out.line()
 
-    facts, policy = details.pop("facts", {}), details.pop("policy", {})
-    record = details.pop("snapshot", _records(calls))
-    if details.get("schema") == {"type": "string"}:
-        del details["schema"]
     if request.tool:
         details = {"call": words.call(request.tool, request.arguments or {}), **details}
     if request.deadline:
         details["deadline"] = f"{words.moment(request.deadline)}, and then: {request.fallback}"
-    sections = {"Facts": facts, "On record": {} if record in facts.values() else record, "Policy": policy}
-    for title, content in sections.items():
-        if content != {}:
-            out.say(title, "bold", lead=("  ", ""))
-            if isinstance(content, dict):
-                words.fields(content, 4)
-            else:
-                out.say(as_text(content), lead=("    ", ""))
-    words.fields({name.replace("_", " ").capitalize(): each for name, each in details.items()}, 2, "bold")
+    for title, content in shown.items():
+        out.say(title, "bold", lead=("  ", ""))
+        if isinstance(content, dict):
+            layout.fields(content, 4)
+        else:
+            out.say(as_text(content), lead=("    ", ""))
+    layout.fields({name.replace("_", " ").capitalize(): each for name, each in details.items()}, 2, "bold")
 
     out.say("Options", "bold", lead=("  ", ""))
     for number, option in enumerate(request.options, 1):
@@ -40,13 +35,6 @@ def draw(request: Request, *, numbered: bool = False) -> None:
         out.line((lead, "dim"), (option, "cyan"), ("  (recommended)" * (option == recommended), "green"))
         if call := calls.get(option):
             out.say(words.call(call["tool"], call["arguments"]), lead=(" " * (len(lead) + 2), ""))
-
-
-def _records(calls: dict[str, Any]) -> dict[str, Any]:
-    """The snapshots that the options' calls rest on, once if they are all the same."""
-    records = {option: call["snapshot"] for option, call in calls.items() if "snapshot" in call}
-    first = next(iter(records.values()), None)
-    return first if isinstance(first, dict) and all(each == first for each in records.values()) else records
 
 
 def how_to_decide(connection: Connection, request: Request) -> Advice:

@@ -7,7 +7,8 @@ from rich.cells import cell_len
 
 from remit import Node
 from remit.cli.output import out, wrap
-from remit.cli.views import steps, words
+from remit.cli.views import layout
+from remit.display import steps, words
 
 _HEADINGS = ("tokens", "cost", "time")
 _NARROWEST = 20
@@ -32,14 +33,14 @@ def draw(root: Node) -> None:
             guide, text = hang if number else branch, line.removesuffix(tags)
             figures = " " * (left - len(guide) - cell_len(line)) + aligned(_figures(node))
             after = line[len(text) :] + ("" if number else figures)
-            out.line((guide, "dim"), (text, steps.style(node)), (after, "dim"))
+            out.line((guide, "dim"), (text, layout.style(node)), (after, "dim"))
         for reason in steps.reasons(node):
             out.say(reason, "italic", lead=(hang, "dim"), hang=(hang, "dim"))
     out.line()
     if len(models) == 1:
         out.say(f"Model: {models[0]}", "dim")
     out.say(words.totals(root.usage), "dim")
-    words.explain_marks(root.usage)
+    layout.explain_marks(root.usage)
 
 
 def _tidied(node: Node, name_models: bool) -> Node:

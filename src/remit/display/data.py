@@ -1,4 +1,4 @@
-"""The form that `--json` prints."""
+"""The form that `--json` prints and the HTTP API gives."""
 
 from dataclasses import fields, is_dataclass
 from datetime import datetime
@@ -12,8 +12,10 @@ from remit.engine.values import plain
 def as_json(value: Any) -> Any:
     """A run, request or trace with its Python field names. Money is text, and moments are ISO 8601."""
     match value:
-        case list():
+        case list() | tuple():
             return [as_json(each) for each in value]
+        case dict():
+            return {name: as_json(each) for name, each in value.items()}
         case Decimal():
             return f"{value:f}"
         case datetime():

@@ -1,8 +1,8 @@
 """What to say about one node of a trace."""
 
 from remit import Node
-from remit.cli.output import as_text, shorten
-from remit.cli.views import words
+from remit.display import words
+from remit.display.words import as_text, shorten
 
 REMARKS = ("note", "limit", "retry")
 """The kinds that are a sentence, with no cost or time of their own."""
@@ -43,9 +43,3 @@ def reasons(node: Node) -> list[str]:
         given = [as_text(decision[part]) for part in ("value", "arguments", "note") if decision.get(part)]
         found.append(" · ".join([f"{decision['by']} chose {decision['choice']}", *given]))
     return [shorten(reason, _MAX_REASON) for reason in found]
-
-
-def style(node: Node) -> str:
-    if node.status != "done" or node.kind == "limit":
-        return words.STATUS_STYLES.get(node.status if node.kind != "limit" else "stopped", "dim")
-    return "italic" if node.kind in REMARKS else "bold" if node.children else ""

@@ -1,0 +1,107 @@
+"""The commands that keep running: `serve` and `worker`."""
+
+import asyncio
+import logging
+import os
+import secrets
+import signal
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from remit.cli.connection import Connection, connect
+from remit.cli.failure import Failure
+from remit.cli.options import AppArgument, Port
+from remit.cli.output import out
+from remit.display.words import clean
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+Concurrency = Annotated[int, Option(min=1, metavar="N", help="The most runs to work on at once.")]
+Drain = Annotated[float, Option(min=0, metavar="SECONDS", help="How long runs may go on after SIGTERM.")]
+
+
+def serve(
+    app: AppArgument,
+    port: Port = 8000,
+    host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    tokens: Annotated[
+        Path | None, Option(metavar="FILE", help="Named tokens and their roles, in TOML.")
+    ] = None,
+    concurrency: Concurrency = 32,
+    drain: Drain = 30,
+) -> None:
+    """Run a worker, the HTTP API and the console."""
+    with connect(None, app, create=True) as connection:
+        run_console(connection, host, port, tokens, concurrency=concurrency, drain=drain)
+
+
+def worker(app: AppArgument, concurrency: Concurrency = 32, drain: Drain = 30) -> None:
+    """Take runs on as they become ready, with no console."""
+    with connect(None, app, create=True) as connection:
+        _work(connection, [f"Working on {connection.runtime.store}."], concurrency=concurrency, drain=drain)
+
+
+def run_console(
+    connection: Connection,
+    host: str,
+    port: int,
+    tokens_file: Path | None = None,
+    extend: Callable[["FastAPI"], None] = lambda app: None,
+    **options: Any,
+) -> None:
+    from remit.console import User, create_app, server
+    from remit.console.access import read_tokens
+
+    tokens = read_tokens(tokens_file) if tokens_file else {}
+    given = os.environ.get("REMIT_TOKEN", "").strip()
+    made = "" if given or tokens else secrets.token_urlsafe(24)
+    if given or made:
+        tokens.setdefault(given or made, User("operator", "admin"))
+    app = create_app(connection.runtime, tokens=tokens)
+    extend(app)
+    with server.listen(host, port) as listener:
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        said = f"Sign in: {url}/sign-in?token={made}" if made else f"Sign in with your token: {url}"
+        _work(connection, [said], lambda stop: server.serve(app, listener, stop), **options)
+
+
+def _work(
+    connection: Connection,
+    greeting: list[str],
+    beside: Callable[[asyncio.Event], Coroutine[Any, Any, Any]] = asyncio.Event.wait,
+    **options: Any,
+) -> None:
+    if not connection.runtime.workflows:
+        raise Failure("This runtime has no workflows to run. List them in Runtime(workflows=[...]).")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Plain("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(handlers=[handler])
+
+    async def main() -> None:
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+
+        def on_signal(*_: object) -> None:
+            signal.signal(signal.SIGINT, before)  # a second Ctrl-C cuts the drain short
+            loop.call_soon_threadsafe(stop.set)
+
+        before = signal.signal(signal.SIGINT, on_signal)
+        signal.signal(signal.SIGTERM, on_signal)
+        for line in greeting:
+            out.line((line, "bold"))
+        other = asyncio.create_task(beside(stop))
+        try:
+            await connection.runtime.work(stop=stop, **options)
+        finally:
+            stop.set()
+            await other
+
+    connection.wait(main())
+
+
+class _Plain(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return "\n  ".join(map(clean, super().format(record).split("\n")))

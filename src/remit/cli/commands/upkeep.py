@@ -1,0 +1,90 @@
+"""The commands that look after a store: `check`, `costs`, `erase`, `prune` and `backup`."""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from remit.cli.connection import connect
+from remit.cli.failure import Failure
+from remit.cli.options import App, AppArgument, Json, Store
+from remit.cli.output import out
+from remit.cli.views import layout
+from remit.display import words
+from remit.display.data import as_json
+
+_MAX_DAYS = 36_500
+_MAX_SHOWN = 20
+
+
+def check(app: AppArgument) -> None:
+    """Replay every unfinished run against this code, with no effects. Run it before a deploy."""
+    with connect(None, app) as connection:
+        found = connection.wait(connection.runtime.check())
+    problems = [problem for problem in found.values() if problem]
+    for problem in problems[:_MAX_SHOWN]:
+        out.say(problem, lead=("- ", "red"))
+    checked = words.count(len(found), "unfinished run")
+    if problems:
+        raise Failure(f"{len(problems):,} of {checked} could not go on with this code.")
+    out.say(f"Replayed {checked}, and found nothing wrong.", "green")
+
+
+def costs(
+    days: Annotated[
+        int | None, Option(min=1, max=_MAX_DAYS, metavar="N", help="Only the last N days.")
+    ] = None,
+    json: Json = False,
+    store: Store = None,
+    app: App = None,
+) -> None:
+    """Show what runs spent on models, by workflow, route, agent and model."""
+    since = datetime.now(UTC) - timedelta(days) if days else None
+    with connect(store, app) as connection:
+        found = connection.wait(connection.runtime.costs(since=since))
+    if json:
+        out.json(as_json(found))
+        return
+    out.say(
+        f"{words.count(found.runs, 'run')} · {words.tokens(found.total)} tokens · {words.cost(found.total)}"
+    )
+    for title, shares in words.cost_tables(found):
+        out.line()
+        cells = [
+            [name, f"{use.model_calls:,}", words.tokens(use), words.cost(use), f"{share:.0%}"]
+            for name, use, share in shares
+        ]
+        layout.table([title, "calls", "tokens", "cost", "share"], cells, text_columns=1)
+    layout.explain_marks(found.total)
+
+
+def erase(
+    subject: Annotated[str, Argument(metavar="SUBJECT", help="Whom to erase, such as a customer's id.")],
+    store: Store = None,
+    app: App = None,
+) -> None:
+    """Delete every run and memory about one subject, for good."""
+    with connect(store, app) as connection:
+        count = connection.wait(connection.runtime.erase(subject))
+    out.say(f"Erased {words.count(count, 'run')}, and any memories, about {subject}.")
+
+
+def prune(
+    days: Annotated[int, Option(min=0, max=_MAX_DAYS, metavar="N", help="Keep the runs of the last N days.")],
+    store: Store = None,
+    app: App = None,
+) -> None:
+    """Delete the runs that ended long ago."""
+    with connect(store, app) as connection:
+        count = connection.wait(connection.runtime.prune(timedelta(days)))
+    out.say(f"Pruned {words.count(count, 'run')}.")
+
+
+def backup(
+    path: Annotated[Path, Argument(metavar="FILE", help="A new file.")], store: Store = None, app: App = None
+) -> None:
+    """Copy the store. It is safe while the store is in use."""
+    with connect(store, app) as connection:
+        connection.wait(connection.runtime.backup(path))
+    out.say(f"Copied the store to {path}.")

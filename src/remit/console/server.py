@@ -1,0 +1,39 @@
+"""Serving the console, with a worker beside it."""
+
+import asyncio
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from fastapi import FastAPI
+
+from remit import UsageError
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # uvicorn would raise the signal again as it ends, and cut the worker's drain short
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, TypeError) as error:
+        raise UsageError(f"Cannot listen on {host}, port {port}: {error}. Try another --port.") from None
+
+
+async def serve(app: FastAPI, listener: socket.socket, stop: asyncio.Event) -> None:
+    # An access log would hold the token of a sign-in link.
+    config = uvicorn.Config(
+        app, access_log=False, log_level="warning", ws="none", lifespan="off", timeout_graceful_shutdown=2
+    )
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    serving.add_done_callback(lambda _: stop.set())
+    try:
+        await stop.wait()
+    finally:
+        server.should_exit = True
+        await serving

@@ -1,0 +1,1 @@
+"""How runs are put to people, in the terminal and in the console alike."""
