@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-model test-live lint
+.PHONY: demo test test-slow test-model test-live lint
 
 demo: .venv/.installed
 	$(BIN)/remit demo
 
 test: .venv/.installed
 	$(BIN)/pytest -q -n 2
+
+# Needs Chromium.
+test-slow: .venv/.installed
+	$(BIN)/pytest -q -n 2 -m slow
 
 # Downloads 3.7 GB of models on first use.
 test-model: .venv/.installed

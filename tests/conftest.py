@@ -5,8 +5,13 @@ from remit.agent import model_call
 
 
 @pytest.fixture
-async def runtime(tmp_path):
-    async with Runtime(tmp_path / "runs.db") as runtime:
+def store(tmp_path):
+    return tmp_path / "runs.db"
+
+
+@pytest.fixture
+async def runtime(store):
+    async with Runtime(store) as runtime:
         yield runtime
 
 

@@ -1,4 +1,9 @@
+import asyncio
+import os
+import shutil
 from decimal import Decimal
+
+import pytest
 
 from remit import Agent, tool
 from remit.testing import ScriptedModel
@@ -35,3 +40,21 @@ def payer(**options):
         return f"paid {amount}"
 
     return pay, paid
+
+
+async def until(runtime, id, status):
+    """The run, once a worker has taken it to this status and it has nothing to do."""
+    async with asyncio.timeout(60):
+        while (run := await runtime.get(id)).status != status or (
+            run.wake_at and not run.requests and not run.error
+        ):
+            await asyncio.sleep(0.01)
+    return run
+
+
+def program(*names):
+    """The path of a program that a test needs. Without it the test is skipped, except in CI."""
+    found = next(filter(None, map(shutil.which, names)), None)
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+    return found

@@ -1,9 +1,10 @@
 """The bodies that the API takes and gives, as OpenAPI describes them."""
 
+import json
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, JsonValue
+from pydantic import AfterValidator, BaseModel, Field, JsonValue
 
 from remit import Request, StopReason
 from remit.runtime.run import Limit, Status
@@ -11,20 +12,28 @@ from remit.runtime.run import Limit, Status
 MAX_NOTE = 10_000
 
 
+def _finite(value: Any) -> Any:
+    json.dumps(value, allow_nan=False)  # Python's parser lets NaN in, and it would be stored as null
+    return value
+
+
+Json = Annotated[JsonValue, AfterValidator(_finite)]
+
+
 class NewRun(BaseModel, extra="forbid"):
     workflow: str
-    input: JsonValue
+    input: Json
     version: str | int | None = Field(None, description="By default, the one that is listed last.")
     id: str | None = Field(None, description="The same id and body again is the same run.")
-    context: JsonValue = None
+    context: Json = None
     subject: str | None = None
 
 
 class NewDecision(BaseModel, extra="forbid"):
     choice: str
     note: str = Field("", max_length=MAX_NOTE)
-    value: JsonValue = Field(None, description="An answer, a new limit, or the result of a write.")
-    arguments: dict[str, JsonValue] | None = Field(None, description="Edits to the approved call.")
+    value: Json = Field(None, description="An answer, a new limit, or the result of a write.")
+    arguments: dict[str, Json] | None = Field(None, description="Edits to the approved call.")
     by: JsonValue = Field(None, exclude=True, description="Ignored: whoever is signed in signs it.")
 
 
