@@ -48,6 +48,10 @@ def test_the_laptop_case_goes_from_the_customers_box_through_the_inbox_to_the_re
     fits(page, "inbox")
     assert payouts() == [[]]
 
+    page.get_by_role("article").locator("time").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Escalation")
+    fits(page, "request")
+    page.go_back()
     page.get_by_label("Note").fill("The photo is convincing.")
     page.keyboard.press("Tab")
     expect(page.get_by_role("button", name="Approve replacement Recommended")).to_be_focused()
