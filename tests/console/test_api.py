@@ -154,3 +154,9 @@ def test_a_bad_tokens_file_is_refused(tmp_path, text, cause):
     (tmp_path / "t.toml").write_text(text)
     with pytest.raises(UsageError, match=cause):
         access.read_tokens(tmp_path / "t.toml")
+
+
+@pytest.mark.parametrize("word", ["trace", "events"])
+async def test_an_id_that_ends_like_a_route_can_be_read(client, runtime, word):
+    await runtime.run(shop.survey, 1, id=f"a/{word}")
+    assert (await client().get(f"/api/runs/a%2F{word}")).json()["id"] == f"a/{word}"

@@ -59,4 +59,14 @@ async def test_a_run_shows_its_prompt_and_budget_and_the_costs_add_up(client, ru
     page = (await read(client("vic"), f"/runs/{run.id}")).text
     assert "Repeat it." in page and "$0.0001 of $0.25" in page
     rows = [row.text.split() for row in (await read(client("vic"), "/costs")).select("tbody tr")]
-    assert rows == [[name, "1", str(run.usage.tokens), "$0.0001"] for name in ("pay", "writer", "scripted")]
+    assert rows == [
+        [name, "1", str(run.usage.tokens), "0%", "$0.0001"] for name in ("pay", "writer", "scripted")
+    ]
+
+
+async def test_an_edit_leaves_an_argument_with_hidden_characters_as_it_was(client, runtime):
+    run = await runtime.run(shop.pay, "A\N{RIGHT-TO-LEFT MARK}1")
+    shown = (await read(client(), "/")).find(attrs={"name": "argument.order"}).text.strip()
+    form = {"choice": "approve", "argument.order": shown, "argument.amount": "4"}
+    await client().post(f"/requests/{run.requests[0].id}", data=form)
+    assert (await runtime.request(run.requests[0].id)).decision.arguments == {"amount": "4"}

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from remit import Conflict, NotFound, Runtime, UsageError, ask, workflow
+from remit import Conflict, NotFound, Runtime, UsageError, ask, tool, workflow
 from remit.memory import remember
 from tests.helpers import answer, payer
 
@@ -68,3 +68,20 @@ async def test_check_names_the_runs_that_new_code_would_break_and_has_no_effect(
         async with Runtime(store, workflows) as new:
             assert problem in (await new.check())[run.id]
     assert (paid, await runtime.get(run.id)) == ([], before)
+
+
+async def test_check_sees_a_queued_input_that_no_longer_fits(runtime, store):
+    run = await runtime.start(keep, "x", queue=True)
+    async with Runtime(store, [keep.replace(input=int)]) as new:
+        assert "no longer takes" in (await new.check())[run.id]
+
+
+async def test_erasure_does_not_bury_a_write_of_unknown_outcome(runtime):
+    @tool(effect="write", needs_approval=False)
+    def pay(amount: int) -> None:
+        raise OSError
+
+    await runtime.run(pay, 1, subject="a")
+    with pytest.raises(Conflict, match="unknown outcome"):
+        await runtime.erase("a")
+    assert len(await runtime.requests()) == 1

@@ -1,7 +1,9 @@
 import asyncio
 from contextlib import asynccontextmanager
 
-from remit import Runtime, ask, escalate, tool, workflow
+import pytest
+
+from remit import Runtime, UsageError, ask, escalate, tool, workflow
 from remit.runtime import notices
 from tests.helpers import payer, until
 
@@ -91,3 +93,22 @@ async def test_a_notice_that_failed_is_sent_again_by_another_process(store, monk
     async with working(store, question, on_request=heard.put):
         assert await heard.get() == run.requests[0]
     assert heard.empty() and "OSError" in caplog.text and "secret" not in caplog.text
+
+
+async def test_sleepers_and_a_workflow_that_exits_hold_up_no_other_run(store):
+    @workflow
+    async def flow(seconds: int):
+        if not seconds:
+            raise SystemExit(2)
+        await asyncio.sleep(seconds)
+
+    async with working(store, flow, question, concurrency=1, drain=0) as runtime:
+        _, exits = [await runtime.start(flow, seconds, queue=True) for seconds in (59, 0)]
+        async with asyncio.timeout(30):
+            assert "SystemExit" in (await until(runtime, exits.id, "failed")).error
+
+
+async def test_a_step_cannot_run_under_the_name_of_another_that_is_listed(store):
+    async with Runtime(store, [question]) as runtime:
+        with pytest.raises(UsageError, match="another name"):
+            await runtime.start(question.replace(read_only=True), None, queue=True)

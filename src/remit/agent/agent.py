@@ -192,7 +192,7 @@ class Agent(Step[object, Out]):
                 messages = tuple(loop.transcript.messages)
                 return Conversation(messages=messages, setup=digest(setup, plain(messages)))
 
-        return Step(chat, name=f"{self.name}_chat", kind="conversation", parts=[self])
+        return Step(chat, name=f"{self.name}_chat", kind="conversation", parts=[self], shape=[(self, 1)])
 
     def _accept(self, input: Any) -> None:
         if isinstance(input, Conversation) and self.input is not Conversation:

@@ -53,7 +53,7 @@ def connect(store: str | None, app: str | None, *, create: bool = False) -> Iter
         runtime = Runtime(store) if app is None else load(app, Runtime)
     except RuntimeError as error:  # such as an unknown ~user, or a loop of links
         raise Failure(f"Cannot use the store {store}: {error}") from None
-    path = _checked(runtime.store, create)
+    path = _checked(runtime.store, create, app is not None)
     with asyncio.Runner() as runner:
         connection = Connection(runtime, path, app, runner)
         try:
@@ -63,7 +63,7 @@ def connect(store: str | None, app: str | None, *, create: bool = False) -> Iter
             connection.wait(connection.runtime.close())
 
 
-def _checked(store: str, create: bool) -> Path:
+def _checked(store: str, create: bool, of_app: bool) -> Path:
     path = Path(store)
     if store == ":memory:":
         raise Failure("A store in memory would be gone when this command ends. Use a file.")
@@ -75,5 +75,10 @@ def _checked(store: str, create: bool) -> Path:
         except OSError as error:
             raise Failure(f"Cannot make the folder {path.parent} for the store: {error.strerror}.") from None
     elif not (path.is_file() and path.stat().st_size):
-        raise Failure(f"There is no store at {path}. Name one with --store or --app, or run `remit demo`.")
+        advice = (
+            "The app makes it on its first run"
+            if of_app
+            else "Name one with --store or --app, or run `remit demo`"
+        )
+        raise Failure(f"There is no store at {path}. {advice}.")
     return path

@@ -5,18 +5,19 @@ import shlex
 import sys
 from contextlib import redirect_stdout
 from importlib import import_module
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from remit.cli.failure import BAD_ARGUMENTS, Failure
 
 T = TypeVar("T")
 
 
-def load(spec: str, kind: type[T]) -> T:
+def load(spec: str, kind: type[T] | tuple[type[Any], ...], noun: str = "") -> T:
     """The object at MODULE:NAME, looked for first in the current folder."""
+    noun = noun or getattr(kind, "__name__", "")
     module, _, name = spec.partition(":")
     if not all(part.isidentifier() for part in (*module.split("."), name)) or module.endswith(".py"):
-        example = f"desk:{kind.__name__.lower()}"
+        example = f"desk:{noun.lower()}"
         raise Failure(f"{spec!r} is not MODULE:NAME. For desk.py, write {example}.", code=BAD_ARGUMENTS)
     sys.path.insert(0, os.getcwd())
     try:
@@ -33,5 +34,5 @@ def load(spec: str, kind: type[T]) -> T:
     if not isinstance(found, kind):
         fitting = [f"{module}:{each}" for each, value in vars(loaded).items() if isinstance(value, kind)]
         advice = f"Try {' or '.join(fitting)}." if fitting else "Make one at the top level of the module."
-        raise Failure(f"{module} has no {kind.__name__} named {name}. {advice}")
+        raise Failure(f"{module} has no {noun} named {name}. {advice}")
     return found

@@ -59,6 +59,10 @@ class Printer:
     def width(self) -> int:
         return min(self._console.width, MAX_WIDTH)
 
+    @property
+    def is_terminal(self) -> bool:
+        return self._console.is_interactive and self._console.file.isatty()
+
     def line(self, *spans: Span) -> None:
         """One line, never wrapped or cut."""
         from rich.text import Text
@@ -101,7 +105,7 @@ class Printer:
         """Gives a function that says what is going on. It shows only at a terminal."""
         from rich.text import Text
 
-        if not (self._console.is_interactive and self._console.file.isatty()):
+        if not self.is_terminal:
             yield lambda text: None
             return
         with self._console.status("", spinner="line", refresh_per_second=6) as status:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Query, Response
+from fastapi import Request as Http
 from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPBearer
 
@@ -64,8 +65,10 @@ async def list_runs(
 
 
 @router.get("/runs/{id:path}/trace")
-async def read_trace(id: str, runtime: Runs) -> Response:
+async def read_trace(id: str, http: Http, runtime: Runs) -> Response:
     """The run as a tree of steps, calls, requests and decisions."""
+    if _ends_the_id(http, "trace"):
+        return await read_run(f"{id}/trace", runtime)
     return data(await runtime.trace(id))
 
 
@@ -73,12 +76,19 @@ async def read_trace(id: str, runtime: Runs) -> Response:
     "/runs/{id:path}/events", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}}
 )
 async def stream_run(
-    id: str, runtime: Runs, after: int = -1, last_event_id: Annotated[int | None, Header()] = None
+    id: str, http: Http, runtime: Runs, after: int = -1, last_event_id: Annotated[int | None, Header()] = None
 ) -> Response:
     """Server-sent events, until the run ends or waits. An event's id is a cursor for `after`."""
+    if _ends_the_id(http, "events"):
+        return await read_run(f"{id}/events", runtime)
     await runtime.get(id)
     events = _events(runtime, id, after if last_event_id is None else last_event_id)
     return StreamingResponse(events, media_type="text/event-stream")
+
+
+def _ends_the_id(http: Http, word: str) -> bool:
+    """Routes are matched after `%2F` has become a slash."""
+    return bool((http.scope.get("raw_path") or b"").lower().endswith(f"%2f{word}".encode()))
 
 
 async def _events(runtime: Runtime, id: str, after: int) -> AsyncIterator[str]:

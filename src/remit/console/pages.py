@@ -10,7 +10,7 @@ from remit import Request, UsageError
 from remit.console import actions, timeline
 from remit.console.access import SESSION_SECONDS, cookie_name, require, session_for
 from remit.console.actions import Runs, SignedIn
-from remit.console.render import form, go_to, lines, link, page, unchanged
+from remit.console.render import form, go_to, link, page, unchanged, visible
 from remit.console.schemas import MAX_NOTE, NewDecision
 from remit.display.requests import typed_argument, typed_value
 from remit.display.words import as_text
@@ -83,9 +83,11 @@ def _decision(request: Request, fields: dict[str, str]) -> NewDecision:
     edits = {
         name: typed_argument(request, name, text)
         for name, old in (request.arguments or {}).items()
-        if (text := fields.get(f"argument.{name}")) is not None and text != lines(as_text(old))
+        if (text := fields.get(f"argument.{name}")) is not None and text != visible(as_text(old))
     }
-    given: dict[str, Any] = {"choice": fields.get("choice", ""), "note": fields.get("note", "").strip()}
+    choice = fields.get("choice", "")
+    choice = next((option for option in request.options if visible(option) == choice), choice)
+    given: dict[str, Any] = {"choice": choice, "note": fields.get("note", "").strip()}
     if fields.get("value", "").strip() and given["choice"] in ("answer", "raise", "happened"):
         given["value"] = typed_value(request, fields["value"])
     return NewDecision(**given, arguments=edits)

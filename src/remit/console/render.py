@@ -17,7 +17,7 @@ from remit.display import requests, steps, words
 from remit.display.data import as_json
 
 
-def _visible(value: Any) -> Any:
+def visible(value: Any) -> Any:
     """Spell out the characters that would hide or reorder text."""
     if isinstance(value, Markup) or not isinstance(value, str):
         return value
@@ -32,7 +32,7 @@ _templates = Environment(
     loader=PackageLoader("remit.console"),
     autoescape=True,
     undefined=StrictUndefined,
-    finalize=_visible,
+    finalize=visible,
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,

@@ -1,15 +1,15 @@
 """The real side of the tool gate: the hooks and the tool itself. The journal keeps what these return."""
 
 import asyncio
-import time
+from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
 from remit.controls.context import Context, Write
-from remit.controls.hooks import invoke
 from remit.controls.scope import RunState
 from remit.engine.faults import describe, dump_error
 from remit.engine.values import ANY, digest, plain
 from remit.errors import ToolError, ToolTimeout, UsageError
+from remit.journal import clock
 from remit.journal.events import Event, dumps
 
 if TYPE_CHECKING:
@@ -39,6 +39,9 @@ class Attempt:
                 earlier.append(Write(event["name"], arguments, result.get("value")))
         return self._run.context(self.key, *earlier)
 
+    def _invoke(self, role: str) -> Awaitable[Any]:
+        return (self._run.intercept or type(self.call).invoke)(self.call, role, self._context)
+
     async def check(self, approval: dict[str, Any] | None, must_ask: bool) -> Event:
         """Take the lock and ask the hooks. The verdict is "go", "ask" (a person) or "void" (ask again)."""
         hooks, verdict = self._tool.hooks, dict[str, Any](verdict="go")
@@ -65,9 +68,7 @@ class Attempt:
     async def perform(self, *, eager: bool) -> Event:
         tool, result = self._tool, dict[str, Any](usage=USAGE, eager=eager and not self._tool.writes)
         try:
-            return result | self._stored(
-                await invoke(tool.signature, self.call.values, self._context, tool.timeout)
-            )
+            return result | self._stored(await self._invoke("tool"))
         except Exception as error:
             timed_out = isinstance(error, TimeoutError) or any(
                 "Timeout" in k.__name__ for k in type(error).__mro__
@@ -81,7 +82,7 @@ class Attempt:
     async def reconcile(self) -> Event:
         """The result's `happened` is True, False or None for "cannot tell"."""
         try:
-            said = await self._tool.hooks["reconcile"](self.call.values, self._context, self._tool.timeout)
+            said = await self._invoke("reconcile")
         except ToolError:
             return {"status": "ok", "happened": False}
         except Exception as error:
@@ -108,7 +109,7 @@ class Attempt:
 
     async def _ask(self, role: str) -> Any:
         try:
-            return await self._tool.hooks[role](self.call.values, self._context, self._tool.timeout)
+            return await self._invoke(role)
         except ToolError:
             raise
         except Exception as error:
@@ -130,9 +131,9 @@ class Attempt:
 
     async def _lock(self) -> str:
         name = str(await self._ask("lock"))
-        give_up, pause = time.monotonic() + self._tool.timeout, 0.002
+        give_up, pause = clock.monotonic() + self._tool.timeout, 0.002
         while not await self._run.store.lock(self._run.execution.run_id, name, self.key):
-            if time.monotonic() > give_up:
+            if clock.monotonic() > give_up:
                 raise ToolError(
                     f"Another run has held the lock on {name} for {self._tool.timeout:g} seconds."
                 )

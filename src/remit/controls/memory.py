@@ -119,8 +119,10 @@ async def _read(key: str | None) -> list[Memory]:
 
 
 async def _fetch(scope: Scope, key: str | None) -> Event:
-    assert scope.run.subject
-    return {"status": "ok", "value": await scope.run.store.memories(scope.run.subject, key)}
+    store = scope.run.store
+    subject = (await store.get(scope.run.execution.run_id)).subject  # the one that writes are stored under
+    assert subject
+    return {"status": "ok", "value": await store.memories(subject, key)}
 
 
 def _with_subject() -> Scope:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field
@@ -26,6 +26,9 @@ from remit.models.usage import Usage
 
 if TYPE_CHECKING:
     from remit.controls.mode import Mode
+
+Intercept = Callable[[Any, str, Callable[[], Context]], Awaitable[Any]]
+"""Stands in for `Proposal.invoke`, in a rehearsal."""
 
 ReadOnly = bool | Literal["unless_named"]
 
@@ -58,6 +61,7 @@ class RunState:
     subject: str | None
     on_text: Callable[[tuple[str, ...], str], None]
     pools: Sequence[Pool]
+    intercept: Intercept | None
     writer: tuple[tuple[str, ...], bool] | None = None
     """The agents down to the run's writer, and whether that one holds a write tool itself."""
     named_writers: set[str] = field(default_factory=set)

@@ -41,6 +41,9 @@ class Step(Steppable, Generic[In, Out]):
     `input` and `output` are types, and default to the function's annotations. `kind` and `parts` (the steps
     and tools that it is made of) describe it. A `read_only` step cannot write, and nor can anything that it
     calls. With "unless_named", it can if an enclosing step names it in `writers`. A step is immutable.
+
+    `shape` is for `explain`. It pairs all that the function can call with the most times that it does so.
+    Each is a step, tool or function, or a list of those if each time it is any one of them.
     """
 
     run_alone: ClassVar[Callable[["Step[Any, Any]", Any], Awaitable[Any]]]
@@ -56,6 +59,7 @@ class Step(Steppable, Generic[In, Out]):
     contract: Contract | None
     subject: str | None
     parts: tuple[Steppable, ...]
+    shape: tuple[tuple[Any, float], ...] | None
     _given: dict[str, Any]
     _signature: Signature
     _parameter: str
@@ -76,6 +80,7 @@ class Step(Steppable, Generic[In, Out]):
         contract: Contract | None = None,
         subject: str | None = None,
         parts: Sequence[Steppable] = (),
+        shape: Iterable[tuple[Any, float]] | None = None,
     ) -> None:
         signature = Signature(fn)
         names = [n for n, p in signature.parameters.items() if p.kind not in VARIADIC]
@@ -98,6 +103,7 @@ class Step(Steppable, Generic[In, Out]):
             "contract": contract,
             "subject": subject,
             "parts": tuple(parts),
+            "shape": None if shape is None else tuple(shape),
         }
         vars(self).update(
             settings,

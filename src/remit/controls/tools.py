@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from remit.controls import gate
 from remit.controls.context import Context
-from remit.controls.hooks import Hook
+from remit.controls.hooks import Hook, invoke
 from remit.controls.scope import CURRENT, current, in_workflow
 from remit.controls.signature import VARIADIC, Signature, Untitled
 from remit.controls.step import Step, Steppable
@@ -58,6 +58,13 @@ class Proposal:
         edited.values |= {name: self.values[name] for name in kept}
         edited.json |= {name: self.json[name] for name in kept}
         return edited
+
+    async def invoke(self, role: str, context: Callable[[], Context]) -> Any:
+        """Run the tool itself, as the role "tool", or one of its hooks. Only the gate does this."""
+        tool = self.tool
+        if role == "tool":
+            return await invoke(tool.signature, self.values, context, tool.timeout)
+        return await tool.hooks[role](self.values, context, tool.timeout)
 
     def __str__(self) -> str:
         return f"{self.tool.name}({', '.join(f'{name}={value!r}' for name, value in self.json.items())})"
@@ -154,6 +161,7 @@ class Tool(Steppable, Generic[P, R]):
             input=input,
             output=self.result.annotation,
             parts=[self],
+            shape=[(self, 1)],
         )
 
     def __repr__(self) -> str:

@@ -50,6 +50,11 @@ def cost(usage: Usage) -> str:
     return f"{'~' * bool(usage.estimated_calls and usage.usd)}{dollars(usage.usd)}{marks}"
 
 
+def cached(usage: Usage) -> str:
+    """The share of input that was read from a cache."""
+    return f"{usage.cache_read_tokens / (usage.input_tokens or 1):.0%}"
+
+
 def totals(usage: Usage) -> str:
     calls = [count(usage.model_calls, "model call"), count(usage.tool_calls, "tool call")]
     return " · ".join([*calls, f"{tokens(usage)} tokens", cost(usage)])

@@ -1,7 +1,6 @@
 """The live side of a run: makes its calls, stores what happens, and feeds it back in stored order."""
 
 import asyncio
-import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from math import inf
@@ -11,6 +10,7 @@ from remit.engine.execution import LOST, Execution, Pending, Perform
 from remit.engine.faults import describe, dump_error
 from remit.engine.history import History
 from remit.errors import RemitError, UsageError
+from remit.journal import clock
 from remit.journal.events import Event
 from remit.journal.rows import RunRow
 from remit.journal.store import POLL_SECONDS, Store
@@ -31,7 +31,7 @@ class Driver:
         self._unstored: list[Event] = []
         if retry:
             end = events[-1]
-            marker = {"type": "retry", "seq": len(events), "at": time.time(), "t": end["t"], **end["retry"]}
+            marker = {"type": "retry", "seq": len(events), "at": clock.now(), "t": end["t"], **end["retry"]}
             self._unstored.append(marker)
         self._history = History(events + self._unstored)
         self.execution = Execution(run.id, self._history)
@@ -47,6 +47,8 @@ class Driver:
         """The deadline of each open request."""
         self._waiter: asyncio.Future[None] | None = None
         self._began = 0.0
+        self.crowded: Callable[[], bool] = bool
+        """Whether to let go during a short sleep too, so that another run can have the slot."""
         self._signalled = self._interrupted = self._cancelled = False
 
     def nudge(self) -> None:
@@ -69,7 +71,7 @@ class Driver:
                 await self._let_writes_finish()
                 await self._stop_tasks()
                 run = await self._store.get(self._run.id)
-                wake_at = time.time() if run.status == "running" else self._run.wake_at
+                wake_at = clock.now() if run.status == "running" else self._run.wake_at
                 await self._store.release(run, [], run.status, wake_at)
             raise
         finally:
@@ -80,7 +82,7 @@ class Driver:
     def _resume(self, main: Coroutine[Any, Any, Any]) -> None:
         execution = self.execution
         execution.replay(main)
-        self._began = time.monotonic() - execution.loop.active
+        self._began = clock.monotonic() - execution.loop.active
         self._run.summary.pop("error", None)
         if all(event["type"] == "retry" for event in self._history.inputs):
             self._inbox.append({"type": "wake", "eager": True})
@@ -133,7 +135,7 @@ class Driver:
         """Give an input its time and its place in the journal."""
         self._collect()
         event.pop("eager", None)
-        event.update(at=round(time.time(), 6), t=round(time.monotonic() - self._began, 6))
+        event.update(at=round(clock.now(), 6), t=round(clock.monotonic() - self._began, 6))
         if pending := self.execution.pending.get(event.get("call", "")):
             pending.answered = True
         self._add(event)
@@ -228,15 +230,15 @@ class Driver:
 
     def _until_timer(self) -> float:
         loop = self.execution.loop
-        active = min(loop.timeouts.next(), loop.watchdogs.next()) - (time.monotonic() - self._began)
-        return min(active, loop.sleeps.next() - time.time())
+        active = min(loop.timeouts.next(), loop.watchdogs.next()) - (clock.monotonic() - self._began)
+        return min(active, loop.sleeps.next() - clock.now())
 
     def _stays_awake(self) -> bool:
         """With no call in flight: whether a timer is worth waiting for in this process."""
         loop = self.execution.loop
-        sleep, timeout = loop.sleeps.next() - time.time(), loop.timeouts.next() - loop.active
+        sleep, timeout = loop.sleeps.next() - clock.now(), loop.timeouts.next() - loop.active
         if sleep <= PARK_AFTER:
-            return True
+            return sleep <= 1 or timeout < inf or not self.crowded()
         return not self._requests and timeout < inf and (timeout <= PARK_AFTER or sleep == inf)
 
     def _wake(self) -> None:
@@ -254,7 +256,7 @@ class Driver:
             self._signalled = True
 
     def _overdue(self) -> bool:
-        return min(self._requests.values(), default=inf) <= time.time()
+        return min(self._requests.values(), default=inf) <= clock.now()
 
     # Letting go
 
@@ -274,7 +276,7 @@ class Driver:
     async def _end(self, end: Event) -> RunRow:
         self._collect()
         loop = self.execution.loop
-        self._add({"type": "end", "at": time.time(), "t": loop.active, **end})
+        self._add({"type": "end", "at": clock.now(), "t": loop.active, **end})
         self._run.summary |= {part: end[part] for part in ("output", "stop", "error") if part in end}
         run = await self._release(end["status"], None)
         run.exception = self.execution.error if run.status == "failed" else None
@@ -294,7 +296,7 @@ class Driver:
         for event in self._inbox:
             if not event.get("eager"):
                 self._stamp(event)
-        return await self._release("running", time.time())
+        return await self._release("running", clock.now())
 
     async def _let_writes_finish(self) -> None:
         writes = []

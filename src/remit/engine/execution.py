@@ -186,6 +186,8 @@ class Execution:
                 self.loop.fire_timers()
         except UsageError as spinning:
             self.abort(spinning)
+        except SystemExit as exit:  # it would end every worker that took this run
+            self.abort(RuntimeError(f"the workflow raised {exit!r}"))
         if self.ending:
             self.unwind()
 
@@ -213,7 +215,7 @@ class Execution:
                 task.cancel()
             try:
                 self.loop.run()
-            except UsageError:
+            except (UsageError, SystemExit):
                 return
 
     def _finish(self, root: Task) -> None:

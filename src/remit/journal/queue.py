@@ -19,12 +19,12 @@ async def ready(
     store: Store, known: Collection[tuple[str, str]], limit: int, *, suspects: bool
 ) -> list[tuple[str, int]]:
     """The ids and crash counts of runs that can move and that need one of these workflows, or none."""
-    has_code = "".join(" OR (workflow || '' = ? AND version = ?)" for _ in known)  # not by that index
+    has_code = f" OR workflow || '@' || version IN ({rows.marks(known)})"
     query = (
         f"SELECT id, crashes FROM runs WHERE wake_at <= ? AND owner IS NULL AND (cancelling = 1{has_code})"
         " AND crashes < ? ORDER BY wake_at LIMIT ?"
     )
-    values = (time.time(), *(part for key in known for part in key), 2**30 if suspects else SUSPECT, limit)
+    values = (time.time(), *map("@".join, known), 2**30 if suspects else SUSPECT, limit)
     return await store.db.run(
         lambda db: [(row[0], row[1]) for row in db.execute(query, values)], writes=False
     )

@@ -2,11 +2,12 @@
 
 import hashlib
 import json
-import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from remit.errors import NotFound, StoreError
+from remit.journal import clock
 from remit.journal.events import Event, dumps
 from remit.journal.sqlite import Connection
 
@@ -58,10 +59,14 @@ def as_run(db: Connection, row: Any) -> RunRow:
 
 def read_events(db: Connection, run: int, after: int = -1) -> list[Event]:
     rows = db.execute("SELECT body FROM events WHERE run = ? AND seq > ? ORDER BY seq", (run, after))
-    events = [event for (body,) in rows for event in parse(body) if event["seq"] > after]
-    if events and events[-1]["seq"] != after + len(events):
-        raise StoreError("The store is corrupt: a run's journal has a gap. Restore a backup.")
-    return events
+    with suppress(ValueError):
+        events = [event for (body,) in rows for event in json.loads(body) if event["seq"] > after]
+        if not events or events[-1]["seq"] == after + len(events):
+            return events
+    [(id,)] = db.execute("SELECT id FROM runs WHERE num = ?", (run,))
+    raise StoreError(
+        f"The store is corrupt: the journal of run {id} has a gap or is not JSON. Restore a backup."
+    )
 
 
 def parse(text: str) -> Any:
@@ -76,35 +81,37 @@ def insert(db: Connection, run: RunRow, events: list[Event], body: str) -> None:
     if events:
         db.execute("INSERT INTO events VALUES (?, ?, ?)", (run.num, events[-1]["seq"], body))
     for event in events:
-        if event["type"] == "call" and not event.get("reused"):
-            if request := event.get("request"):
-                db.execute(
-                    "INSERT INTO requests (id, run, call, state, body, audience, notify_at)"
-                    " VALUES (?, ?, ?, 'open', ?, ?, 0)",
-                    (request["id"], run.num, event["id"], dumps(request), request.get("audience", "")),
-                )
-            elif event.get("lock"):
-                db.execute(
-                    "UPDATE locks SET started = 1 WHERE run = ? AND holder = ?", (run.num, event["key"])
-                )
-        elif event["type"] == "drop":
+        apply(db, run, event)
+
+
+def apply(db: Connection, run: RunRow, event: Event) -> None:
+    if event["type"] == "call" and not event.get("reused"):
+        if request := event.get("request"):
             db.execute(
-                "UPDATE requests SET state = 'closed' WHERE run = ? AND call = ? AND state = 'open'",
-                (run.num, event["call"]),
+                "INSERT INTO requests (id, run, call, state, body, audience, notify_at)"
+                " VALUES (?, ?, ?, 'open', ?, ?, 0)",
+                (request["id"], run.num, event["id"], dumps(request), request.get("audience", "")),
             )
-        elif event["type"] == "settled":
-            db.execute("DELETE FROM locks WHERE run = ? AND holder = ?", (run.num, event["key"]))
-        elif event["type"] in ("remember", "forget"):
-            memory = event.get("memory", event)
-            db.execute(
-                "DELETE FROM memories WHERE subject = ? AND (key = ? OR expires_at <= ?)",
-                (run.subject, memory["key"], time.time()),
-            )
-            if "memory" in event:
-                row = (run.subject, memory["key"], memory["expires_at"], dumps(memory))
-                db.execute("INSERT INTO memories VALUES (?, ?, ?, ?)", row)
-        elif event["type"] == "retry":
-            db.execute("UPDATE runs SET cancelling = 0 WHERE num = ?", (run.num,))
+        elif event.get("lock"):
+            db.execute("UPDATE locks SET started = 1 WHERE run = ? AND holder = ?", (run.num, event["key"]))
+    elif event["type"] == "drop":
+        db.execute(
+            "UPDATE requests SET state = 'closed' WHERE run = ? AND call = ? AND state = 'open'",
+            (run.num, event["call"]),
+        )
+    elif event["type"] == "settled":
+        db.execute("DELETE FROM locks WHERE run = ? AND holder = ?", (run.num, event["key"]))
+    elif event["type"] in ("remember", "forget"):
+        memory = event.get("memory", event)
+        db.execute(
+            "DELETE FROM memories WHERE subject = ? AND (key = ? OR expires_at <= ?)",
+            (run.subject, memory["key"], clock.now()),
+        )
+        if "memory" in event:
+            row = (run.subject, memory["key"], memory["expires_at"], dumps(memory))
+            db.execute("INSERT INTO memories VALUES (?, ?, ?, ?)", row)
+    elif event["type"] == "retry":
+        db.execute("UPDATE runs SET cancelling = 0 WHERE num = ?", (run.num,))
 
 
 def withdraw(db: Connection, run: int) -> None:
@@ -123,7 +130,7 @@ def standing(db: Connection, row: Any) -> dict[str, Any] | None:
     if row["decision"]:
         return dict(parse(row["decision"]))
     request = parse(row["body"])
-    if row["state"] == "open" and request.get("deadline") and request["deadline"] <= time.time():
+    if row["state"] == "open" and request.get("deadline") and request["deadline"] <= clock.now():
         return record(
             db, row["id"], {"choice": request["fallback"], "by": "deadline", "at": request["deadline"]}
         )

@@ -2,12 +2,11 @@
 
 import json
 import logging
-import time
 from collections.abc import Callable, Collection
 from typing import Any
 
 from remit.errors import Conflict, ToolError
-from remit.journal import rows
+from remit.journal import clock, rows
 from remit.journal.events import ENDED, Event, dumps
 from remit.journal.owners import Owners
 from remit.journal.rows import RunRow
@@ -99,7 +98,7 @@ class Store:
             run = rows.find_run(db, id)
             if run.status not in ENDED:
                 db.execute(
-                    "UPDATE runs SET cancelling = 1, wake_at = ? WHERE num = ?", (time.time(), run.num)
+                    "UPDATE runs SET cancelling = 1, wake_at = ? WHERE num = ?", (clock.now(), run.num)
                 )
                 rows.withdraw(db, run.num)
 
@@ -137,7 +136,7 @@ class Store:
             signalled = self._fence(db, run)
             db.execute(
                 "UPDATE runs SET summary = ?, updated_at = ?, crashes = ? WHERE num = ?",
-                (summary, time.time(), run.crashes, run.num),
+                (summary, clock.now(), run.crashes, run.num),
             )
             if run.status != "running":
                 db.execute("UPDATE runs SET status = 'running' WHERE num = ?", (run.num,))
@@ -162,7 +161,7 @@ class Store:
         body, summary = dumps(events), dumps(run.summary)
 
         def work(db: Connection) -> RunRow | None:
-            signalled, now = self._fence(db, run), time.time()
+            signalled, now = self._fence(db, run), clock.now()
             if signalled and not force:
                 return None
             rows.insert(db, run, events, body)
@@ -196,8 +195,8 @@ class Store:
 
     async def is_signalled(self, run: RunRow) -> bool:
         """Whether `signals` has something new. All the runs of this owner share one query."""
-        if time.monotonic() - self._signalled[0] >= POLL_SECONDS:
-            self._signalled = (time.monotonic(), set())
+        if clock.monotonic() - self._signalled[0] >= POLL_SECONDS:
+            self._signalled = (clock.monotonic(), set())
             query = "SELECT num FROM runs WHERE owner = ? AND +wake_at IS NOT NULL"
             found = await self.db.run(
                 lambda db: db.execute(query, (self.owners.token,)).fetchall(), writes=False
@@ -260,7 +259,7 @@ class Store:
                 return standing
             if row["state"] != "open":
                 raise Conflict(f"Request {id} is closed: its run has ended or gone on without it.")
-            db.execute("UPDATE runs SET wake_at = ? WHERE num = ?", (time.time(), row["run"]))
+            db.execute("UPDATE runs SET wake_at = ? WHERE num = ?", (clock.now(), row["run"]))
             return rows.record(db, id, decision)
 
         return await self.db.run(work)
@@ -269,7 +268,7 @@ class Store:
 
     async def memories(self, subject: str, key: str | None) -> list[dict[str, Any]]:
         clause, values = rows.where(
-            {"subject = ?": subject, "key = ?": key, "(expires_at IS NULL OR expires_at > ?)": time.time()}
+            {"subject = ?": subject, "key = ?": key, "(expires_at IS NULL OR expires_at > ?)": clock.now()}
         )
         query = f"SELECT body FROM memories WHERE {clause} ORDER BY key"
         found = await self.db.run(lambda db: db.execute(query, values).fetchall(), writes=False)

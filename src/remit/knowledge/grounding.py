@@ -69,6 +69,7 @@ def grounded(agent: Agent[Any], search: Tool[..., Any], check: Callable[..., str
         input=agent.input,
         output=agent.output,
         parts=[held],
+        shape=[(held, 1)],
     )
 
 

@@ -23,6 +23,8 @@ class ModelOptions(TypedDict, total=False):
     """Called when the attempts are used up on errors that could pass, such as an overload."""
     max_concurrency: int | None
     requests_per_minute: int | None
+    context_window: int | None
+    """The most input tokens that it takes. `explain` works its bounds out from this."""
 
 
 class Model(ABC):
@@ -35,6 +37,7 @@ class Model(ABC):
     fallback: "str | Model | None" = None
     max_concurrency: int | None = None
     requests_per_minute: int | None = None
+    context_window: int | None = None
 
     def __init__(self, **options: Unpack[ModelOptions]) -> None:
         for name, value in options.items():
@@ -67,6 +70,9 @@ class Model(ABC):
             if isinstance(message, Reply) and message.raw:  # thinking that goes back, with no count of it
                 added += len(json.dumps(message.raw))
         return added + self.hidden_tokens(request) + sum(_size(t) + FRAMING_TOKENS for t in preamble(request))
+
+    def _window(self) -> int | None:
+        return self.context_window
 
     def hidden_tokens(self, request: ModelRequest) -> int:
         """The most that the provider adds to the start of a prompt, as when it explains the tools."""

@@ -27,3 +27,7 @@ def model_named(name: str) -> Model:
         forms = ", ".join(f"{known}:NAME" for known in _PROVIDERS)
         raise UsageError(f"Unknown model {name!r}. A model string is one of: {forms}.")
     return _PROVIDERS[provider](model)
+
+
+def is_model_string(name: str) -> bool:
+    return name.partition(":")[0] in _PROVIDERS

@@ -10,12 +10,17 @@ from remit.models.usage import Price
 @lru_cache(256)
 def published_price(model: str, provider: str, url: str, long_cache: bool, hour: int) -> Price | None:
     """`url` wins over `provider` if it is a known one's. `hour` is there to expire the cache."""
+    listed = listing(model, provider, url)
+    return _converted(listed.model_price, long_cache) if listed else None
+
+
+def listing(model: str, provider: str, url: str) -> Any:
     from genai_prices import Usage, calc_price  # slow to import
 
     wheres: list[dict[str, Any]] = [{"provider_api_url": url}, {"provider_id": provider}]
     for where in wheres:
         with suppress(LookupError):
-            return _converted(calc_price(Usage(), model, **where).model_price, long_cache)
+            return calc_price(Usage(), model, **where)
     return None
 
 

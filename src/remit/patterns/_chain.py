@@ -52,7 +52,9 @@ def gate(
         note("Passed.")
         return value
 
-    return Step(run, name=name, kind="gate", parts=[fixer] if fixer else [])
+    parts = [fixer] if fixer else []
+    shape = [(check, max_repairs + 1), (parts, max_repairs)]
+    return Step(run, name=name, kind="gate", parts=parts, shape=shape)
 
 
 # Up to six steps keep their types. The last may be async or not, which takes two overloads.
@@ -177,4 +179,5 @@ def chain(*steps: _AnyStep, name: str = "chain", budget: Budget | None = None) -
         output=typed[-1].output,
         budget=budget,
         parts=parts,
+        shape=[(step, 1) for step in parts],
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 from remit import Agent, Budget, Step, Stopped, StopReason, UsageError, keep, note
 from remit.patterns._shared import (
+    MAX_CORRECTIONS,
     WORDING,
     Team,
     Tries,
@@ -136,6 +137,9 @@ def handoff(
         budget=budget,
         writers=writers,
         parts=list(steps.values()),
+        shape=[
+            (list(steps.values()), min(max_handoffs + 1, max_visits * len(steps)) * (MAX_CORRECTIONS + 1))
+        ],
     )
 
 

@@ -1,6 +1,7 @@
 """Branches that run together, and a join that says what happens when one comes back empty."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from math import inf
 from typing import Any, TypeVar, get_args, overload
 
 from typing_extensions import Unpack
@@ -90,6 +91,9 @@ def parallel(
         return await Join(work, timeout, policies, conflict, quorum or 0, max_concurrency).run()
 
     parts = [each.step for each in fixed.values()]
+    actions = [action for policy in policies.values() for action in policy]
+    # A list may have any length, and a person may ask for any number of retries.
+    tries = inf if "escalate" in actions or not named else 1 + actions.count("retry")
     key, value = str if named else int, any_of(step.output for step in parts)
     input = input_of(each.step for each in fixed.values() if each.task is None)
     return Step(
@@ -101,6 +105,7 @@ def parallel(
         budget=budget,
         read_only=read_only,
         parts=parts,
+        shape=[(step, tries) for step in parts],
     )
 
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, Unpack, overload
 from remit import Budget, Step, StepLike, Stopped, StopReason, UsageError, ask, escalate, keep, note
 from remit.patterns._plan_shape import Assignment, Plan, Planning, PlanStep, Results, plan_fault
 from remit.patterns._shared import (
+    MAX_CORRECTIONS,
     Check,
     Named,
     Team,
@@ -137,8 +138,22 @@ def plan(
             raise work.stop(stop) from stop
 
     parts = [step for step in (author, *crew.values(), last) if isinstance(step, Step)]
+    plans = 1 if isinstance(author, Plan) else max_replans + 1
+    tries = (
+        (len(author.steps) if isinstance(author, Plan) and not approve else max_steps)
+        * plans
+        * (max_retries + 1)
+    )
+    shape = [
+        ([author] if isinstance(author, Step) else [], plans * (MAX_CORRECTIONS + 1)),
+        (list(crew.values()), tries),
+        (list((gates or {}).values()), tries),
+        ([last] if last else [], 1),
+    ]
     output = last.output if last else dict[str, Any]
-    return Step(run, name=name, kind="plan", output=output, budget=budget, writers=writers, parts=parts)
+    return Step(
+        run, name=name, kind="plan", output=output, budget=budget, writers=writers, parts=parts, shape=shape
+    )
 
 
 async def _approved(made: Plan, check: Check) -> Plan:

@@ -13,6 +13,7 @@ from remit.patterns._shared import (
     Named,
     Tries,
     Writers,
+    any_of,
     at_least,
     expects,
     fault,
@@ -168,7 +169,18 @@ def refine(
                     return drafts[-1]
             raise
 
+    typed = last_resort and last_resort.output is not Any
+    output = any_of([writer.output, last_resort.output]) if last_resort and typed else writer.output
+    each_round = [(each, max_rounds) for each in (writer, *checks, judge) if each]
+    loop: Step[Any, Any] = Step(run, name=f"{name} rounds", kind="scope", budget=budget, shape=each_round)
     parts = [step for step in (writer, judge, last_resort) if step]
     return Step(
-        run, name=name, kind="refine", input=input, output=writer.output, writers=writers, parts=parts
+        run,
+        name=name,
+        kind="refine",
+        input=input,
+        output=output,
+        writers=writers,
+        parts=parts,
+        shape=[(loop, 1), *((step, 1) for step in [last_resort] if step)],
     )

@@ -53,7 +53,10 @@ def rules(tests: Mapping[str, Iterable[str] | Callable[[Any], object]]) -> Step[
         found = {name: check(input) for name, check in checks.items()}
         return [name for name, said in found.items() if (await said if inspect.isawaitable(said) else said)]
 
-    return Step(match, name="rules", output=list[one_of(tests)])  # type: ignore[misc]
+    output: Any = list[one_of(tests)]  # type: ignore[misc]
+    return Step(
+        match, name="rules", output=output, shape=[(test, 1) for test in tests.values() if callable(test)]
+    )
 
 
 class Options(Named, total=False):
@@ -126,7 +129,11 @@ def route(
     output = any_of(step.output for step in specialists.values())
     parts = [*first, *specialists.values()]
     input = input_of(step for step in parts if not declares(step, Routed))
-    return Step(run, name=name, kind="route", input=input, output=output, budget=budget, parts=parts)
+    tries = min(max_reroutes + 1, len(specialists))
+    shape = [*((step, tries) for step in first), (list(specialists.values()), tries)]
+    return Step(
+        run, name=name, kind="route", input=input, output=output, budget=budget, parts=parts, shape=shape
+    )
 
 
 async def _choose(

@@ -9,6 +9,7 @@ from remit import Agent, Budget, Step, StepLike, Stopped, StopReason, UsageError
 from remit.patterns._briefing import Briefing, Finding, Orders, Progress, Report, Reported, Situation, Subtask
 from remit.patterns._join import Unknown
 from remit.patterns._shared import (
+    MAX_CORRECTIONS,
     Named,
     Team,
     Tries,
@@ -95,6 +96,12 @@ def supervise(
         max_retries,
         max_depth,
     )
+    # Each round's orders may be corrected, and then come an answer that is checked and a wrap-up.
+    asks = (rounds + 1) * (MAX_CORRECTIONS + 1) + 2
+    subtasks: list[Step[Any, Any]] = [
+        Step(office.run, name=key, kind="scope", budget=shares.get(key), shape=[(worker, max_retries + 1)])
+        for key, worker in crew.items()
+    ]
     parts = [boss, *crew.values()]
     return Step(
         office.run,
@@ -104,6 +111,7 @@ def supervise(
         budget=budget,
         writers=writers,
         parts=parts,
+        shape=[(boss, asks), (subtasks, max_subtasks)],
     )
 
 

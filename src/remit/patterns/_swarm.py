@@ -83,7 +83,14 @@ def swarm(
         raise Stopped(StopReason.STEP_FAILED, "Some tasks were beyond every member.", gaps=gaps)
 
     return Step(
-        run, name=name, kind="swarm", output=Board, budget=budget, read_only=True, parts=list(steps.values())
+        run,
+        name=name,
+        kind="swarm",
+        output=Board,
+        budget=budget,
+        read_only=True,
+        parts=list(steps.values()),
+        shape=[(step, max_tasks) for step in steps.values()],
     )
 
 

@@ -118,7 +118,15 @@ def vote(
     parts = [each.step for each in panel.values()] + ([arbiter] if arbiter else [])
     input = input_of(each.step for each in panel.values() if each.task is None)
     return Step(
-        run, name=name, kind="vote", input=input, output=Tally, budget=budget, writers=writers, parts=parts
+        run,
+        name=name,
+        kind="vote",
+        input=input,
+        output=Tally,
+        budget=budget,
+        writers=writers,
+        parts=parts,
+        shape=[(step, 1) for step in parts],
     )
 
 

@@ -3,7 +3,6 @@
 import inspect
 import logging
 import secrets
-import time
 from collections.abc import Iterator
 from contextlib import AsyncExitStack
 from typing import Any
@@ -16,6 +15,7 @@ from remit.engine.faults import describe
 from remit.engine.history import unfinished
 from remit.engine.values import ANY, digest, plain
 from remit.errors import Stopped, StopReason, ToolError, UsageError
+from remit.journal import clock
 from remit.journal.events import Event
 from remit.journal.rows import RunRow
 from remit.models.usage import Usage
@@ -37,7 +37,7 @@ def creation(
     created = {
         "type": "created",
         "seq": 0,
-        "at": time.time(),
+        "at": clock.now(),
         "workflow": step.name,
         "version": step.version,
         "input": step._codecs[0].dump(input, f"The input of {step.name}"),
@@ -129,7 +129,7 @@ def cancellation(run: RunRow, events: list[Event]) -> list[Event]:
     gaps = [f"The outcome of {call['name']} {call['arguments']} is unknown." for call in in_doubt.values()]
     stop = _stop(Stopped(StopReason.CANCELLED, "The run was cancelled.", partial=done, gaps=gaps))
     run.summary |= {"usage": usage.to_json(), "stop": stop}
-    added.append({"type": "end", "at": time.time(), "status": "cancelled", "stop": stop})
+    added.append({"type": "end", "at": clock.now(), "status": "cancelled", "stop": stop})
     return [event | {"seq": seq} for seq, event in enumerate(added, len(events))]
 
 

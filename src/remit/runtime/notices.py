@@ -29,6 +29,11 @@ class Notices:
     def __init__(self, store: Store, hook: Callable[[Request], object] | None) -> None:
         if not (hook is None or callable(hook)):
             raise UsageError(f"`on_request` is a function that takes a Request, not {hook!r}.")
+        try:
+            if inspect.isfunction(hook):
+                inspect.signature(hook).bind(None)
+        except TypeError:
+            raise UsageError("`on_request` must take one argument, the Request.") from None
         self._store, self._hook = store, hook
         self._sending: dict[asyncio.Task[None], str | None] = {}
         if hook:
@@ -85,8 +90,9 @@ class Notices:
                     await said
         except Exception as error:
             # Only the class: the message of a failed webhook call tends to hold its secret URL.
+            what = f"{type(error).__name__} for {request.id}"
             _log.warning(
-                "on_request raised %s for %s, and will be tried again.", type(error).__name__, request.id
+                "on_request raised %s, and will be tried again. The DEBUG log has the traceback.", what
             )
             _log.debug("on_request failed", exc_info=error)
             again = time.time() + min(BACKOFF_SECONDS * 2 ** min(tries - 1, 20), MAX_BACKOFF_SECONDS)

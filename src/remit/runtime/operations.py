@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from remit.controls.memory import Memory
-from remit.errors import NotFound, UsageError
+from remit.errors import Conflict, NotFound, UsageError
 from remit.journal import pools, upkeep
 from remit.journal.events import ENDED
 from remit.journal.store import Store
@@ -32,6 +32,8 @@ class Operations:
 
     async def costs(self, *, since: datetime | None = None, limit: int | None = None) -> Costs:
         """What the runs that began at or after `since` spent on models. `limit` keeps the newest."""
+        if not isinstance(since, datetime | None):
+            raise UsageError(f"`since` is a datetime, not {since!r}.")
         costs = Costs()
         async for _, events in upkeep.journals(self._store, since=since.timestamp() if since else 0):
             if costs.runs == limit:
@@ -61,8 +63,12 @@ class Operations:
         Their ids cannot be used again. The store's files are rewritten, and other work waits for that.
         """
         for row in await self._store.runs(None, None, checked_name(subject, "A subject"), 2**62, None):
+            if any(request["kind"] == "unknown_outcome" for request in row.requests):
+                raise Conflict(f"Run {row.id} has a write of unknown outcome. Settle or cancel it first.")
             if row.status not in ENDED:
-                await self._runner.cancel(row.id)
+                ended = await self._runner.cancel(row.id)
+                if gaps := ended.summary.get("stop", {}).get("gaps"):
+                    raise Conflict(f"Run {row.id} is cancelled. {gaps[0]} Look into that, and erase again.")
         return await upkeep.erase(self._store, subject)
 
     async def prune(self, older_than: timedelta) -> int:

@@ -10,12 +10,14 @@ from random import Random
 from typing import Any
 
 from remit.controls.pools import Pool
-from remit.controls.scope import CURRENT, RunState
+from remit.controls.requests import Request
+from remit.controls.scope import CURRENT, Intercept, RunState
 from remit.controls.step import Step, StepLike
 from remit.engine.driver import Driver
 from remit.engine.execution import Execution
 from remit.engine.faults import describe
 from remit.engine.history import History
+from remit.engine.values import explain
 from remit.errors import Drift, NotFound, UsageError
 from remit.journal.events import ENDED, Event
 from remit.journal.rows import RunRow
@@ -45,24 +47,31 @@ class _Owned:
 
 
 class Runner:
+    intercept: Intercept | None = None
+
     def __init__(
         self,
         store: Store,
         workflows: Iterable[StepLike[Any, Any]],
         deps: Any,
         models: Models | None,
-        pools: Sequence[Pool],
-        notices: Notices,
-        on_text: Callable[[str, tuple[str, ...], str], None],
+        pools: Sequence[Pool] = (),
+        on_request: Callable[[Request], object] | None = None,
+        on_text: Callable[[str, tuple[str, ...], str], None] = lambda *_: None,
     ) -> None:
         self.store, self.deps, self.models, self.pools = store, deps, models, pools
-        self.notices, self._on_text = notices, on_text
+        self.notices, self._on_text = Notices(store, on_request), on_text
         self.steps: dict[tuple[str, str], Step[Any, Any]] = {}
         self._own_steps: dict[str, Step[Any, Any]] = {}
         """The steps of unfinished runs that share their name with a different, registered step."""
         self.owned: dict[str, _Owned] = {}
         self._background: set[asyncio.Task[RunRow]] = set()
-        for step in map(Step.of, workflows):
+        self.crowded = False
+        """Whether ready runs are waiting for a worker's slot."""
+        self._listed: dict[tuple[str, str], Any] = {}
+        for given in workflows:
+            step = Step.of(given)
+            self._listed[step.name, step.version] = given
             if self.steps.setdefault((step.name, step.version), step) is not step:
                 raise UsageError(f"Two workflows are named {step.name}. Give one another name or version.")
         self.listed = tuple(self.steps.values())
@@ -79,6 +88,15 @@ class Runner:
         if CURRENT.get():
             raise UsageError("Workflow code cannot use a Runtime. Await the step, or move this into a tool.")
         step = Step.of(given)
+        if (key := (step.name, step.version)) in self._listed:
+            if given not in (
+                self._listed[key],
+                self.steps[key],
+            ):  # another process would resume it as that one
+                raise UsageError(
+                    f"This is not the {step.name} in `workflows`. Give it another name or version."
+                )
+            step = self.steps[key]
         id = "run_" + secrets.token_hex(8) if id is None else lifecycle.checked_name(id, "A run's id")
         await self.store.create(
             id, *lifecycle.creation(step, input, **options), head_start=0 if queue else HEAD_START
@@ -143,6 +161,7 @@ class Runner:
             await store.release(row, [], row.status, row.wake_at or (time.time() if row.owner else None))
             raise NotFound(_missing(row))
         driver = owned.driver = Driver(store, row, events, retry=row.status == "failed")
+        driver.crowded = lambda: self.crowded
         if owned.interrupted:
             driver.interrupt()
         main = lifecycle.main(self.state(driver.execution, events[0]), step, events[0])
@@ -175,6 +194,7 @@ class Runner:
             created["subject"],
             partial(self._on_text, execution.run_id),
             self.pools,
+            self.intercept,
         )
 
     def replay(self, row: RunRow, events: list[Event]) -> str | None:
@@ -183,6 +203,10 @@ class Runner:
             return _missing(row)
         history = History(events)
         if not history.inputs:
+            try:
+                step._codecs[0].load(events[0]["input"])
+            except ValueError as error:
+                return f"Run {row.id} has an input that {step.name} no longer takes: {explain(error)}"
             return None
         execution = Execution(row.id, history)
         try:

@@ -15,8 +15,8 @@ from remit.controls.step import Step, StepLike
 from remit.engine.values import ANY
 from remit.errors import UsageError
 from remit.journal.rows import RunRow
+from remit.journal.schema import VERSION
 from remit.journal.store import Store
-from remit.runtime.notices import Notices
 from remit.runtime.operations import Operations
 from remit.runtime.run import Run, Status, view
 from remit.runtime.runner import Models, Runner
@@ -68,7 +68,7 @@ class Runtime(Operations):
             deps,
             models,
             distinct(pools),
-            Notices(self._store, on_request),
+            on_request,
             partial(_tell_text, self._readers),
         )
         self._worker: Worker | None = None
@@ -289,6 +289,10 @@ class Runtime(Operations):
     async def trace(self, id: str) -> Node:
         """The run as a tree of steps, calls, requests and decisions, each with its cost."""
         return build_trace(await self.get(id), await self._store.events(id))
+
+    async def export(self, id: str) -> dict[str, Any]:
+        """A run's whole journal as JSON, for `remit.testing.replay` and `fork`."""
+        return {"remit_journal": VERSION, "run_id": id, "events": await self._store.events(id)}
 
     async def close(self) -> None:
         """Interrupt the runs in progress, leaving them ready to be resumed, and close the store."""

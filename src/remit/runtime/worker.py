@@ -50,6 +50,7 @@ class Worker:
                 while self._active and time.monotonic() < give_up and self._drain:
                     await asyncio.wait(self._active.values(), timeout=0.05)
         finally:
+            self._runner.crowded = False
             for task in self._active.values():
                 task.cancel()
             await asyncio.gather(*self._active.values(), return_exceptions=True)
@@ -81,7 +82,8 @@ class Worker:
             timer.cancel()
 
     async def _take_ready(self) -> None:
-        if len(self._active) >= self._concurrency:
+        self._runner.crowded = len(self._active) >= self._concurrency
+        if self._runner.crowded:
             return
         suspects = self._suspect not in self._active
         for id, crashes in await queue.ready(
@@ -98,8 +100,12 @@ class Worker:
     async def _advance(self, id: str) -> None:
         try:
             await self._runner.advance(id, notify=False)
+        except NotFound:
+            pass  # it has just been erased
         except (StoreError, Conflict) as error:
             _log.error("Run %s could not go on: %s", id, error)
+            with suppress(RemitError):  # if only this run is at fault, it must not stay first in line
+                await queue.put_off(self._store, id, str(error), 5 * SWEEP_SECONDS)
             await asyncio.sleep(SWEEP_SECONDS)
         except Exception as error:
             known = isinstance(error, RemitError)

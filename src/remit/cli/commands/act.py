@@ -83,6 +83,8 @@ def cancel(id: RunId, store: Store = None, app: App = None) -> None:
 
 def _take_on(connection: Connection, id: str, *, retry: bool = False) -> None:
     run = connection.wait(connection.runtime.get(id))
+    if run.stop:
+        out.say("The run had already ended, and only a failed run can be retried. Start a new one.")
     if run.status in ("running", "waiting") or (retry and run.status == "failed"):
         if desk := Desk.of(run):
             desk.open(connection)

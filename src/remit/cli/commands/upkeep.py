@@ -52,10 +52,17 @@ def costs(
     for title, shares in words.cost_tables(found):
         out.line()
         cells = [
-            [name, f"{use.model_calls:,}", words.tokens(use), words.cost(use), f"{share:.0%}"]
+            [
+                name,
+                f"{use.model_calls:,}",
+                words.tokens(use),
+                words.cached(use),
+                words.cost(use),
+                f"{share:.0%}",
+            ]
             for name, use, share in shares
         ]
-        layout.table([title, "calls", "tokens", "cost", "share"], cells, text_columns=1)
+        layout.table([title, "calls", "tokens", "cached", "cost", "share"], cells, text_columns=1)
     layout.explain_marks(found.total)
 
 

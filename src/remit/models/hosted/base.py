@@ -16,7 +16,7 @@ from remit.errors import ModelError
 from remit.models.base import Model, ModelOptions
 from remit.models.hosted import failures, schemas
 from remit.models.messages import Message, ModelRequest, Reply, ToolCall, UserMessage
-from remit.models.prices import published_price
+from remit.models.prices import listing, published_price
 from remit.models.usage import Price, Usage
 
 Json = dict[str, Any]
@@ -87,6 +87,10 @@ class HostedModel(Model):
         return given or published_price(
             self.model, self.sdk, self._url, self.long_cache, int(time.time() // 3600)
         )
+
+    def _window(self) -> int | None:
+        listed = listing(self.model, self.sdk, self._url)
+        return self.context_window or (listed and listed.model.context_window)
 
     @property
     def _url(self) -> str:

@@ -1,0 +1,176 @@
+"""The commands that try a workflow out: `rehearse`, `export`, `replay`, `fork` and `explain`."""
+
+import asyncio
+import sys
+from contextlib import redirect_stdout
+from math import inf
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from remit import Budget, testing
+from remit.cli import setting, shell
+from remit.cli.connection import connect
+from remit.cli.failure import Failure
+from remit.cli.options import App, Json, RunId, Store
+from remit.cli.output import out
+from remit.cli.setting import Allow, Deps, ModelName, StandIn, Workflow
+from remit.cli.views import layout, outcome, tree
+from remit.display import words
+from remit.engine.values import plain
+from remit.testing.evaluation.cases import input_for
+from remit.testing.explanation import Explanation
+
+JournalFile = Annotated[Path, Argument(metavar="FILE", help="A journal from `remit export`.")]
+
+_MAX_BROKEN = 10
+
+
+def rehearse(
+    workflow: Workflow,
+    input: Annotated[str, Argument(metavar="INPUT", help="Text, or JSON for any other type.")],
+    context: Annotated[str | None, Option(metavar="JSON", help="The run's context.")] = None,
+    subject: Annotated[str | None, Option(metavar="ID", help="Whom the run is about.")] = None,
+    invariant: Annotated[
+        list[str] | None, Option(metavar="MODULE:FUNCTION", help="Must hold for every outcome.")
+    ] = None,
+    decide: Annotated[str | None, Option(metavar="MODULE:FUNCTION", help="Answers each request.")] = None,
+    model: ModelName = None,
+    live: Annotated[
+        bool, Option("--live", help="Call the model where a fault leaves the recording.")
+    ] = False,
+    orders: Annotated[int, Option(min=0, metavar="N", help="How many orders of completion to try.")] = 5,
+    only: Annotated[str | None, Option(metavar="FAULT", help="Repeat one fault, and draw its run.")] = None,
+    deps: Deps = None,
+    allow: Allow = None,
+    stand_in: StandIn = None,
+    json: Json = False,
+) -> None:
+    """Run a workflow, and then again under each single fault. No write runs unless you allow it."""
+    step = setting.step(workflow)
+    with setting.progress() as progress, redirect_stdout(sys.stderr):
+        work = testing.rehearse(
+            step,
+            input_for(step, input),
+            context=setting.json_option("--context", context),
+            subject=subject,
+            invariants=list(map(setting.function, invariant or ())),
+            decide=setting.function(decide) if decide else None,
+            models=setting.model(model),
+            live=live,
+            orders=orders,
+            only=only,
+            progress=progress if out.is_terminal else None,
+            **setting.setting(deps, allow, stand_in),
+        )
+        found = asyncio.run(work)
+    if json:
+        out.json(
+            {"ok": found.ok, "simulated": found.simulated, "outcomes": list(map(_as_json, found.outcomes))}
+        )
+    else:
+        rows = [[each.id, each.fault, _ending(each), _writes(each)] for each in found.outcomes]
+        layout.table(["fault", "", "ending", "writes"], rows, text_columns=4)
+        out.line()
+        if only:
+            tree.draw(found.outcomes[-1].trace)
+        if found.simulated:
+            out.say(f"Simulated, with a made-up result: {', '.join(found.simulated)}.")
+        if off := sum(bool(each.off_recording) for each in found.outcomes):
+            then = "It was called." if live else "Those runs end there, and --live would call it."
+            out.say(f"{words.count(off, 'fault')} asked a model something off the recording. {then}")
+        for each in found.broken[:_MAX_BROKEN]:
+            for problem in each.problems:
+                out.say(problem, lead=(f"{each.id}: ", "red"))
+    summary = f"{words.count(len(found.outcomes), 'run')}, {len(found.broken):,} broken."
+    if found.broken:
+        again = shell.command("rehearse", [], [*sys.argv[2:], "--only", found.broken[0].id])
+        raise Failure(summary, advice=() if only else ("To repeat the first:", again))
+    if not json:
+        out.say(summary, "green")
+
+
+def _ending(each: testing.Outcome) -> str:
+    off = " (off the recording)" * bool(each.off_recording and each.run.status != "running")
+    return "BROKEN " * bool(each.problems) + words.shorten(each.ending, 60) + off
+
+
+def _writes(each: testing.Outcome) -> str:
+    return ", ".join(write.tool for write in each.writes) or "none"
+
+
+def _as_json(each: testing.Outcome) -> dict[str, Any]:
+    named = {
+        name: plain(getattr(each, name))
+        for name in ("id", "fault", "ending", "writes", "off_recording", "problems")
+    }
+    return named | {"status": each.run.status, "output": plain(each.run.output)}
+
+
+def export(id: RunId, store: Store = None, app: App = None) -> None:
+    """Print a run's journal as JSON, to keep as a regression test."""
+    with connect(store, app) as connection:
+        out.json(connection.wait(connection.runtime.export(id)))
+
+
+def replay(workflow: Workflow, file: JournalFile) -> None:
+    """Check that today's code still does what an exported run did, with no model and no effects."""
+    testing.replay(setting.step(workflow), file)
+    out.say("The code makes the same calls, and ends in the same way.", "green")
+
+
+def fork(
+    workflow: Workflow,
+    file: JournalFile,
+    at: Annotated[str, Option(metavar="CALL", help="An agent or tool, or its Nth call as NAME.N.")],
+    model: ModelName = None,
+    deps: Deps = None,
+    allow: Allow = None,
+    stand_in: StandIn = None,
+) -> None:
+    """Go on from one call of an exported run, with another model or today's prompts."""
+    options = setting.setting(deps, allow, stand_in)
+    found = asyncio.run(
+        testing.fork(setting.step(workflow), file, at, models=setting.model(model), **options)
+    )
+    tree.draw(found.trace)
+    out.say(f"Writes after the fork: {_writes(found)}. Only those given with --allow really ran.")
+    if found.problems or found.run.status != "done":
+        raise Failure(" ".join([f"The fork ended as {found.ending}.", *found.problems]))
+    outcome.value("Output", found.run.output)
+
+
+def explain(
+    step: Annotated[str, Argument(metavar="MODULE:STEP", help="An agent, pattern or workflow.")],
+    model: ModelName = None,
+    mermaid: Annotated[bool, Option("--mermaid", help="Print a Mermaid flowchart.")] = False,
+) -> None:
+    """Show who may call what, what needs approval, and the most that a run can use."""
+    found = testing.explain(setting.step(step), models=setting.model(model))
+    if mermaid:
+        for line in found.mermaid().split("\n"):
+            out.line((line, ""))
+        return
+    _outline(found, 0)
+    out.line()
+    out.say("The most that one run can use", "bold")
+    layout.fields(_bounds(found.bound))
+    if any(node.hidden for node in found.walk()):
+        out.say("Below plain code are only the steps that it names, and its bound is its budget.", "dim")
+    out.say("After a crash or a retry, only the budgets hold.", "dim")
+
+
+def _outline(node: Explanation, depth: int) -> None:
+    times = "" if node.times in (1, inf) else f", up to {node.times:,} times"
+    out.line(("  " * depth + node.name, "bold"), (f"  {', '.join([node.kind, *node.notes])}{times}", "dim"))
+    for child in node.children:
+        _outline(child, depth + 1)
+
+
+def _bounds(bound: Budget) -> dict[str, str]:
+    shown = {
+        name: words.dollars(most) if name == "usd" else f"{most:,}" for name, most in bound.limits.items()
+    }
+    names = {"model_calls": "model calls", "tool_calls": "tool calls", "tokens": "tokens", "usd": "money"}
+    return {label: shown.get(name, f"no bound: set Budget({name}=...)") for name, label in names.items()}

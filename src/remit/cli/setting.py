@@ -1,0 +1,68 @@
+"""The options of the commands that run a workflow outside its application."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from remit import Step
+from remit.cli.failure import BAD_ARGUMENTS, Failure
+from remit.cli.loading import load
+from remit.cli.output import err
+from remit.models import Model
+from remit.models.names import is_model_string, model_named
+from remit.testing.effects import Setting
+
+Workflow = Annotated[str, Argument(metavar="MODULE:WORKFLOW", help="Your workflow, agent or pattern.")]
+ModelName = Annotated[
+    str | None, Option("--model", metavar="MODEL", help="For every agent: a model string, or MODULE:MODEL.")
+]
+Deps = Annotated[str | None, Option(metavar="MODULE:FUNCTION", help="Makes fresh deps for each run.")]
+Allow = Annotated[list[str] | None, Option(metavar="TOOL", help="Let this write tool really run.")]
+StandIn = Annotated[
+    list[str] | None, Option(metavar="TOOL=MODULE:FUNCTION", help="Run this in place of that tool.")
+]
+
+
+def function(spec: str) -> Any:
+    return load(spec, (Callable,), "function")  # type: ignore[arg-type]
+
+
+def step(spec: str) -> Step[Any, Any]:
+    return Step.of(load(spec, (Callable,), "workflow"))  # type: ignore[arg-type]
+
+
+def model(spec: str | None) -> Model | None:
+    if spec is None:
+        return None
+    return model_named(spec) if is_model_string(spec) or ":" not in spec else load(spec, Model)
+
+
+def setting(deps: str | None, allow: list[str] | None, stand_ins: list[str] | None) -> Setting:
+    pairs = [each.partition("=") for each in stand_ins or ()]
+    if not all(name and equals for name, equals, _ in pairs):
+        raise Failure("--stand-in takes TOOL=MODULE:FUNCTION.", code=BAD_ARGUMENTS)
+    given = {name: function(spec) for name, _, spec in pairs}
+    return {"deps": function(deps) if deps else None, "allow": allow or (), "stand_ins": given}
+
+
+def json_option(name: str, text: str | None) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise Failure(f"{name} is not valid JSON: {error}.", code=BAD_ARGUMENTS) from None
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[int, int], None]]:
+    """A spinner at a terminal, and elsewhere a line for each tenth."""
+    with err.spinner() as show:
+
+        def tell(done: int, total: int) -> None:
+            show(f"{done:,} of {total:,} runs")
+            if not err.is_terminal and done and done * 10 // total > (done - 1) * 10 // total:
+                err.say(f"{done:,} of {total:,} runs", "dim")
+
+        yield tell

@@ -1,0 +1,89 @@
+"""The rule on writes outside a real run: a write tool runs only if it is allowed by name."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, TypedDict
+
+from remit import Budget, Context, ToolError, UsageError
+from remit.controls.context import Write
+from remit.controls.hooks import Hook
+from remit.controls.tools import Proposal
+from remit.runtime.runner import Models
+from remit.testing.samples import sample
+
+
+class Setting(TypedDict, total=False):
+    deps: Callable[[], Any] | None
+    """Makes fresh `Context.deps` for each run."""
+    stand_ins: Mapping[str, Any] | None
+    """By tool name: a function to run in its place, which names the parameters it needs, or a result."""
+    allow: Collection[str]
+    """The names of the write tools that may really run."""
+
+
+class RunSetting(Setting, total=False):
+    context: Any
+    subject: str | None
+    budget: Budget | None
+    models: Models | None
+
+
+def check_setting(setting: Setting, kind: type) -> None:
+    if unknown := setting.keys() - kind.__annotations__.keys():
+        raise TypeError(f"There is no option {min(unknown)!r}.")
+
+
+class Effects:
+    """Reads and hooks are real. A write is real, a stand-in, or else simulated with a made-up result."""
+
+    def __init__(self, setting: Setting) -> None:
+        self._stand_ins, allow = setting.get("stand_ins") or {}, setting.get("allow", ())
+        self._allowed = {allow} if isinstance(allow, str) else allow
+        self._make_deps = setting.get("deps") or (lambda: None)
+        if not callable(self._make_deps):
+            raise UsageError("Each run needs fresh deps, so `deps` is a function that makes them.")
+        if not all(isinstance(name, str) for name in (*self._stand_ins, *self._allowed)):
+            raise UsageError("`stand_ins` and `allow` go by a tool's name, such as refund.name.")
+        self.calls: list[Write] = []
+        self.writes: list[tuple[Proposal, Write]] = []
+        self.by_key: dict[str, Any] = {}
+        """The result of each write that happened, by its idempotency key."""
+        self.simulated: set[str] = set()
+        self.unusable: UsageError | None = None
+
+    async def fresh_deps(self) -> Any:
+        made = self._make_deps()
+        return await made if inspect.isawaitable(made) else made
+
+    async def __call__(self, call: Proposal, role: str, context: Callable[[], Context]) -> Any:
+        tool, key = call.tool, context().idempotency_key
+        real = tool.name not in self._stand_ins and (not tool.writes or tool.name in self._allowed)
+        if role == "reconcile" and not real:  # its own hook would look in books that were never written
+            if key not in self.by_key:
+                raise ToolError("It did not happen.")
+            return True if self.by_key[key] is None else self.by_key[key]
+        if role != "tool":
+            return await call.invoke(role, context)
+        repeat = tool.effect == "idempotent" and key in self.by_key
+        if real:
+            result = await call.invoke(role, context)
+        elif repeat:
+            result = self.by_key[key]
+        elif tool.name not in self._stand_ins:
+            result = self._made_up(call)
+        elif callable(result := self._stand_ins[tool.name]):
+            result = await Hook("stand-in", result, tool.signature)(call.values, context, tool.timeout)
+        self.calls.append(Write(tool.name, call.values, result))
+        if tool.writes and not repeat:
+            self.by_key[key] = result
+            self.writes.append((call, self.calls[-1]))
+        return result
+
+    def _made_up(self, call: Proposal) -> Any:
+        name, codec = call.tool.name, call.tool.result
+        self.simulated.add(name)
+        try:
+            return codec.load(sample(codec.adapter.json_schema()))
+        except (ValueError, TypeError):
+            self.unusable = UsageError(f"No result could be made up for {name}. Give it a stand-in.")
+            raise self.unusable from None

@@ -1,0 +1,1 @@
+"""Comparing variants of a workflow over a file of cases."""

@@ -1,0 +1,184 @@
+"""Running every variant on every case, within one budget."""
+
+import asyncio
+import inspect
+import json
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Any, Unpack
+
+from remit import Budget, Drift, Pool, Run, Step, StepLike, UsageError
+from remit.engine.faults import describe
+from remit.engine.values import digest, plain
+from remit.journal.events import dumps
+from remit.journal.store import Store
+from remit.runtime import lifecycle
+from remit.runtime.run import view
+from remit.runtime.runner import Models, Runner
+from remit.testing.effects import Effects, Setting, check_setting
+from remit.testing.evaluation.cases import Case, input_for, read_cases
+from remit.testing.evaluation.scores import Evaluation, Trial, score
+
+Check = Callable[[Run[Any], Case], Any]
+
+_POOL = "for this evaluation"
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A step, with `models` swapped as in `Runtime`."""
+
+    step: StepLike[Any, Any]
+    models: Models | None = None
+
+
+async def evaluate(
+    variants: Mapping[str, Variant | StepLike[Any, Any]],
+    cases: Iterable[Case] | str | os.PathLike[str],
+    *,
+    checks: Iterable[Check] = (),
+    repeats: int = 1,
+    budget: Budget | None = None,
+    store: str | os.PathLike[str] = ":memory:",
+    concurrency: int = 1,
+    progress: Callable[[int, int], object] | None = None,
+    **setting: Unpack[Setting],
+) -> Evaluation:
+    """Run each variant on each case, from a list or a CSV or JSON Lines file.
+
+    A check is given the `Run` and the `Case`, and returns None or True to pass. With no checks, a run must be
+    done, with any `expected` output. `budget` is for all runs together. With the same `store` again, runs
+    that have finished are scored and not repeated.
+    """
+    check_setting(setting, Setting)
+    if not (isinstance(variants, Mapping) and variants and repeats >= 1 and concurrency >= 1):
+        raise UsageError("Give variants by name, as {name: step}, and repeats and concurrency of 1 or more.")
+    if budget and budget.limits.keys() - {"usd", "tokens", "model_calls"}:
+        raise UsageError("An evaluation's budget limits usd, tokens or model_calls.")
+    given = {name: each if isinstance(each, Variant) else Variant(each) for name, each in variants.items()}
+    listed = _checked(cases, [Step.of(each.step) for each in given.values()])
+    # With no limit it still counts, so that a budget given on resuming covers what was spent before.
+    pool = Pool(_POOL, **(budget.limits if budget else {}) or {"model_calls": 2**62})
+    batch = _Batch(Store(os.fspath(store)), pool, list(checks) or [_as_expected], setting)
+    jobs = [(name, case, repeat) for case in listed for repeat in range(1, repeats + 1) for name in given]
+    queue, done = enumerate(jobs), dict[int, Trial]()
+
+    async def lane() -> None:
+        for index, (name, case, repeat) in queue:
+            if progress:
+                progress(len(done), len(jobs))
+            if not (trial := await batch.trial(name, given[name], case, repeat)):
+                return
+            done[index] = trial
+
+    lanes = [asyncio.create_task(lane()) for _ in range(min(concurrency, len(jobs)))]
+    try:
+        await asyncio.gather(*lanes)
+    finally:
+        for task in lanes:
+            task.cancel()
+        await asyncio.wait(lanes)
+        await batch.store.close()
+    trials = [done[index] for index in sorted(done)]
+    counts = Counter(trial.case for trial in trials)
+    whole = [trial for trial in trials if counts[trial.case] == repeats * len(given)]
+    scores = [score(name, [trial for trial in whole if trial.variant == name]) for name in given if whole]
+    return Evaluation(scores, trials, len(jobs) - len(trials), sorted(batch.simulated))
+
+
+def _checked(cases: Iterable[Case] | str | os.PathLike[str], steps: list[Step[Any, Any]]) -> list[Case]:
+    if isinstance(cases, str | os.PathLike):
+        found = read_cases(cases)
+    else:
+        found = {f"Case {n}": replace(case, id=case.id or str(n)) for n, case in enumerate(cases, 1)}
+    if not found:
+        raise UsageError("There are no cases.")
+    seen = set()
+    for where, case in found.items():
+        try:
+            if case.id in seen:
+                raise UsageError(f"The id {case.id!r} is already used above.")
+            seen.add(case.id)
+            for step in steps:
+                lifecycle.creation(step, input_for(step, case.input), case.context)
+        except UsageError as error:
+            raise UsageError(f"{where}: {error}") from None
+    return list(found.values())
+
+
+class _Batch:
+    def __init__(self, store: Store, pool: Pool, checks: list[Check], setting: Setting) -> None:
+        self.store, self._pool, self._checks, self._setting = store, pool, checks, setting
+        self.simulated: set[str] = set()
+
+    async def trial(self, name: str, variant: Variant, case: Case, repeat: int) -> Trial | None:
+        """None if the budget ran out. That run is over for good, so a later try at it has a new id."""
+        step, effects = Step.of(variant.step), Effects(self._setting)
+        key = digest(name, step.name, step.version, case.id, case.input, case.context, repeat)
+        for attempt in count():
+            id = f"eval_{key}_{attempt}"
+            runner = Runner(self.store, [step], None, variant.models, [self._pool])
+            await runner.create(step, input_for(step, case.input), id, context=case.context)
+            row = await self.store.get(id)
+            if fresh := row.status == "running":
+                await self._isolate(id)
+                runner.deps, runner.intercept = await effects.fresh_deps(), effects
+                try:
+                    row = await runner.advance(id)
+                except Drift:  # it was cut short, and the code has changed since
+                    continue
+                if row.status == "running":
+                    raise UsageError("Another process is running this evaluation. Let it finish first.")
+            run = view(row, step)
+            if not any(limit.message.startswith(f"The pool {_POOL} ") for limit in run.limits):
+                break
+            if fresh:
+                return None
+        if effects.unusable:
+            raise effects.unusable
+        self.simulated |= effects.simulated
+        seconds = max(event.get("t", 0) for event in await self.store.events(id))
+        problem = " ".join(filter(None, [await _fault(check, run, case) for check in self._checks])) or None
+        output, escalated = plain(run.output), bool(run.requests)
+        return Trial(
+            name, case.id, repeat, id, run.status, output, not problem, problem, escalated, run.usage, seconds
+        )
+
+    async def _isolate(self, id: str) -> None:
+        """Give the run a memory of its own, or one variant would learn from another."""
+        query = "UPDATE runs SET subject = id WHERE id = ? AND subject IS NOT NULL"
+        await self.store.db.run(lambda db: db.execute(query, (id,)).rowcount)
+
+
+async def _fault(check: Check, run: Run[Any], case: Case) -> str | None:
+    try:
+        said = check(run, case)
+        said = await said if inspect.isawaitable(said) else said
+    except Exception as error:
+        said = _unfinished(run) or describe(error)
+    return (
+        None
+        if said is None or said is True
+        else str(said or f"It failed {getattr(check, '__name__', 'a check')}.")
+    )
+
+
+def _unfinished(run: Run[Any]) -> str | None:
+    why = run.error or run.stop or (run.requests[0].message if run.requests else "")
+    return None if run.status == "done" else f"{run.status}: {why}"
+
+
+def _as_expected(run: Run[Any], case: Case) -> str | None:
+    def words(value: Any) -> str:
+        return " ".join((value if isinstance(value, str) else dumps(value)).casefold().split())
+
+    output, expected = plain(run.output), plain(case.expected)
+    if isinstance(expected, str) and not isinstance(output, str):  # a CSV cell is text, whatever it holds
+        with suppress(ValueError):
+            expected = json.loads(expected)
+    right = expected is None or output == expected or words(output) == words(expected)
+    return _unfinished(run) or (None if right else f"Expected {words(expected):.200}.")

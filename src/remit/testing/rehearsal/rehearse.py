@@ -1,0 +1,92 @@
+"""Running a workflow once, and then again under each single fault."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Unpack
+
+from remit import Drift, Step, StepLike, UsageError
+from remit.testing.effects import RunSetting, check_setting
+from remit.testing.rehearsal import promises
+from remit.testing.rehearsal.faults import Fault, faults_of
+from remit.testing.rehearsal.journals import replayed
+from remit.testing.rehearsal.recording import Recording
+from remit.testing.rehearsal.stage import Decide, Outcome, Stage
+
+
+@dataclass
+class Rehearsal:
+    """`outcomes` begins with the run that had no fault. `simulated` names the writes that were made up."""
+
+    outcomes: list[Outcome]
+    simulated: list[str]
+
+    @property
+    def broken(self) -> list[Outcome]:
+        return [each for each in self.outcomes if each.problems]
+
+    @property
+    def ok(self) -> bool:
+        return not self.broken
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        lines = [f"{len(self.outcomes)} runs, {len(self.broken)} broken."]
+        lines += [f"only={each.id!r} ({each.fault}): {' '.join(each.problems)}" for each in self.broken[:20]]
+        return "\n".join(lines)
+
+
+async def rehearse(
+    step: StepLike[Any, Any],
+    input: Any,
+    *,
+    invariants: Iterable[promises.Invariant] = (),
+    decide: Decide | None = None,
+    live: bool = False,
+    orders: int = 5,
+    only: str | None = None,
+    progress: Callable[[int, int], object] | None = None,
+    **setting: Unpack[RunSetting],
+) -> Rehearsal:
+    """Run a step, and then again under each single fault, on a virtual clock.
+
+    An invariant is given each `Outcome`, and returns None or True if it holds. `decide` is given each
+    request, and returns an option, a question's answer, or None for the default. With `live`, a model is
+    called where a fault leads off the recording. `only` is the id of one fault to repeat.
+    """
+    check_setting(setting, RunSetting)
+    step, replies = Step.of(step), Recording()
+    invariants = [invariants] if callable(invariants) else list(invariants)
+    rehearsal = Rehearsal([], [])
+
+    async def play(fault: Fault) -> Stage:
+        stage = Stage(step, setting, decide, replies, fault, live=live)
+        outcome = await stage.play(partial(stage.create, input=input))
+        rehearsal.outcomes.append(outcome)
+        rehearsal.simulated = sorted({*rehearsal.simulated, *stage.effects.simulated})
+        problems = [*outcome.problems, *promises.broken(stage, outcome, rehearsal.outcomes[0])]
+        if not fault.site.startswith(("crash.", "order.")):  # those take no path of their own
+            with promises.unrecorded() as found:
+                try:
+                    replayed(step, outcome.run.id, stage.events, outcome.deps)
+                except Drift as drift:
+                    problems += [] if outcome.problems else [f"It cannot be replayed. {drift}"]
+            problems[:0] = found
+        problems += filter(None, [await promises.verdict(each, outcome) for each in invariants])
+        outcome.problems = list(dict.fromkeys(problems))
+        return stage
+
+    first = await play(Fault())
+    faults = list(faults_of(first.sites, rehearsal.outcomes[0].run.usage, orders))
+    if only is not None:
+        if not (faults := [fault for fault in faults if fault.id == only]) and only != "none":
+            raise UsageError(f"This run has no fault {only!r}. A whole rehearsal lists them.")
+    elif rehearsal.broken:  # every other run would only say the same
+        return rehearsal
+    for number, fault in enumerate(faults):
+        if progress:
+            progress(number, len(faults))
+        await play(fault)
+    return rehearsal

@@ -1,0 +1,268 @@
+"""One run of a workflow on the real engine, with one fault put in its way."""
+
+import asyncio
+import secrets
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from random import Random
+from typing import Any
+
+from remit import Budget, Context, Drift, Node, Request, Run, Step, StoreError, ToolError, UsageError
+from remit.controls.context import Write
+from remit.controls.tools import Proposal
+from remit.engine.values import plain
+from remit.journal.events import ENDED, Event
+from remit.journal.rows import RunRow
+from remit.journal.store import Store
+from remit.models import Model, ModelRequest, Reply
+from remit.runtime.run import view
+from remit.runtime.runner import Runner
+from remit.runtime.trace import build_trace
+from remit.testing.effects import Effects, RunSetting
+from remit.testing.rehearsal import recording
+from remit.testing.rehearsal.faults import UNANSWERED, Fault, Sites
+from remit.testing.rehearsal.virtual import VirtualTime
+from remit.testing.samples import sample
+
+MAX_WAITS = 30
+"""A run that has waited for people or timers this often is left waiting."""
+
+Decide = Callable[[Request], Any]
+
+
+@dataclass
+class Outcome:
+    """How a run went under one fault. `id` names the fault, for `only=`.
+
+    `writes` are those that happened, whether or not the run knows it, and `calls` has the reads too.
+    `off_recording` says where a model was asked something new. Unless that is `live`, the run is cut there.
+    """
+
+    id: str
+    fault: str
+    run: Run[Any]
+    trace: Node = field(repr=False)
+    writes: list[Write]
+    calls: list[Write] = field(repr=False)
+    deps: Any = field(repr=False)
+    off_recording: str | None
+    problems: list[str]
+
+    @property
+    def ending(self) -> str:
+        run = self.run
+        if run.status == "running":
+            return f"off the recording at {self.off_recording}" if self.off_recording else "cannot go on"
+        why = run.stop.reason if run.stop else run.error or ", ".join(each.kind for each in run.requests)
+        asked = [n.kind for n in self.trace.walk() if n.kind == "unknown_outcome" and n.status == "done"]
+        past = [*dict.fromkeys(str(limit.reason) for limit in run.limits if limit.reason != why), *asked[:1]]
+        return f"{run.status}{f': {why}' if why else ''}{f', after {past[0]}' if past else ''}"
+
+
+class _MortalStore(Store):
+    def __init__(self, stage: "Stage") -> None:
+        super().__init__(":memory:")
+        self._stage, self.dead = stage, False
+
+    async def create(self, id: str, created: Event, fingerprint: str, **options: Any) -> None:
+        await super().create(id, created | {"seed": self._stage.seed}, fingerprint, **options)
+
+    async def append(self, run: RunRow, events: list[Event]) -> Any:
+        return await self._write(events, lambda: Store.append(self, run, events))
+
+    async def release(self, run: RunRow, events: list[Event], *args: Any, **options: Any) -> Any:
+        return await self._write(events, lambda: Store.release(self, run, events, *args, **options))
+
+    async def _write(self, events: list[Event], write: Callable[[], Awaitable[Any]]) -> Any:
+        how = None if self.dead else self._stage.strikes("crash", _summary(events))
+        result = None if self.dead or how == "before" else await write()
+        if how or self.dead:
+            self.dead = True
+            raise StoreError("The process has crashed, in a rehearsal.")
+        return result
+
+
+def _summary(events: list[Event]) -> str:
+    for event in reversed(events):
+        if event["type"] == "call":
+            return f"the {event['kind']} call of {event['name']}" if "request" not in event else "a request"
+        if event["type"] == "result":
+            return f"the result of {event['call'].split(':')[1]}"
+        if event["type"] == "end":
+            return "the end"
+    return "a step" if events else "a wait"
+
+
+class Stage:
+    """`replies` is filled by a run with no fault, and used by the others."""
+
+    seed = 0
+
+    def __init__(
+        self,
+        step: Step[Any, Any],
+        setting: RunSetting,
+        decide: Decide | None,
+        replies: recording.Recording,
+        fault: Fault,
+        *,
+        live: bool,
+        start: float | None = None,
+    ) -> None:
+        self.step, self.fault, self.sites, self.effects = step, fault, Sites(), Effects(setting)
+        self.events: list[Event] = []
+        self.store = _MortalStore(self)
+        self._setting, self._decide, self._replies, self._live = setting, decide, replies, live
+        self._time, self._order = VirtualTime(start), Random(fault.id)
+        self._given: Counter[str] = Counter()
+        self._asked: Counter[str] = Counter()
+        self._problems: list[str] = []
+        self._off: str | None = None
+        self._over = False
+
+    def strikes(self, name: str, what: Any) -> str | None:
+        """Pass a site, and say what goes wrong there."""
+        return self.fault.how if self.sites.next(name, what) == self.fault.site else None
+
+    async def create(self, runner: Runner, input: Any) -> str:
+        budget = self._setting.get("budget")
+        if self.fault.site.startswith("budget."):
+            _, dimension, number = self.fault.site.split(".")
+            limits: Any = (budget.limits if budget else {}) | {dimension: int(number) - 1}
+            budget = Budget(**limits)
+        context, subject = self._setting.get("context"), self._setting.get("subject")
+        id = f"rehearsal_{secrets.token_hex(8)}"  # or an allowed write would reuse an idempotency key
+        return (await runner.create(self.step, input, id, context=context, subject=subject, budget=budget))[0]
+
+    async def play(self, create: Callable[[Runner], Awaitable[str]]) -> Outcome:
+        deps = await self.effects.fresh_deps()
+        runner = Runner(self.store, [self.step], deps, self._setting.get("models"))
+        runner.intercept, pick, proxies = self._tool, runner.pick_model, dict[Model, recording.Proxy]()
+
+        def pick_model(agent: str, model: str | Model) -> Model:
+            real = pick(agent, model)
+            return proxies.get(real) or recording.Proxy(real, self._model).chained(proxies)
+
+        async def main() -> RunRow:
+            id = await create(runner)
+            await self._lives(runner, id)
+            self.events = await self.store.events(id)
+            return await self.store.get(id)
+
+        runner.pick_model = pick_model  # type: ignore[method-assign]
+        run = view(await self._time.run(main, self._end), self.step)
+        if self.effects.unusable:
+            raise self.effects.unusable
+        if run.status not in ENDED and (self._over or self._problems):
+            run = replace(run, status="running")
+        return Outcome(
+            self.fault.id,
+            self.fault.text,
+            run,
+            build_trace(run, self.events),
+            [write for _, write in self.effects.writes],
+            self.effects.calls,
+            deps,
+            self._off,
+            self._problems,
+        )
+
+    def _end(self) -> None:
+        self._over = self.store.dead = True
+
+    async def _lives(self, runner: Runner, id: str) -> None:
+        for _ in range(MAX_WAITS):
+            try:
+                row = await runner.advance(id)
+            except StoreError:
+                if self._over:
+                    return
+                self.store.dead = False
+                continue
+            except Drift as drift:
+                self._problems.append(f"It cannot be replayed. {drift}")
+                return
+            if row.status in ENDED:
+                return
+            if not (row.requests and await self._answer(Request.from_json(row.requests[0]))):
+                if row.wake_at is None:
+                    return
+                await asyncio.sleep(row.wake_at - self._time.time())
+
+    async def _answer(self, request: Request) -> bool:
+        """Stand in for the person: the recommended option or the first, and the truth about a write.
+
+        An escalation that comes back gets its next option, so that "retry" is not chosen for ever.
+        """
+        given = self._decide(request) if self._decide and request.kind != "unknown_outcome" else None
+        if request.kind == "unknown_outcome":
+            key, known = request.details["idempotency_key"], self.effects.by_key
+            choice, value = ("happened", plain(known[key])) if key in known else ("did_not_happen", None)
+        elif request.kind == "question":
+            choice, value = "answer", sample(request.details["schema"]) if given is None else plain(given)
+        else:
+            options = sorted(request.options, key=lambda option: option != request.details.get("recommended"))
+            self._asked[request.message] += 1
+            again = self._asked[request.message] - 1 if request.kind == "escalation" else 0
+            choice, value = given or options[min(again, len(options) - 1)], None
+        if choice not in request.options:
+            raise UsageError(f"`decide` gave {choice!r}, but the options are: {', '.join(request.options)}.")
+        decision = {"choice": choice, "value": value}
+        if how := self.strikes("request", (request, choice, value)):
+            if how == UNANSWERED:
+                return False
+            decision = self.fault.answer
+        await self.store.decide(request.id, decision | {"by": "rehearsal", "at": self._time.time()})
+        return True
+
+    async def _latency(self) -> None:
+        await asyncio.sleep(self._order.uniform(0, 0.01) if self.fault.site.startswith("order.") else 0.001)
+        if self._over:
+            raise StoreError("The rehearsal is over.")
+
+    async def _tool(self, call: Proposal, role: str, context: Callable[[], Context]) -> Any:
+        tool = call.tool
+        how = self.strikes(f"tool.{tool.name}", tool.name) if role == "tool" else None
+        await self._latency()
+        if how in ("fails", "refuses"):
+            raise (ConnectionError if how == "fails" else ToolError)(f"{tool.name} is down, in a rehearsal.")
+        result = self._time.real(self.effects(call, role, context))
+        if how == "hangs":  # after its effect, which is the worse case
+            await asyncio.sleep(tool.timeout)
+            raise TimeoutError(f"no answer within {tool.timeout:g} seconds")
+        return _nothing(call, result) if how == "empty" else result
+
+    async def _model(self, model: Model, request: ModelRequest) -> Reply:
+        how = self.strikes(f"model.{request.agent}", request.agent)
+        await self._latency()
+        exact, loose = recording.keys(request)
+        key = exact if exact in self._replies or self.fault.how == "empty" else loose
+        if self.fault.site and (replies := self._replies.get(key)):
+            reply = replies[min(self._given[key], len(replies) - 1)]
+            self._given[key] += not how
+            return recording.faulty(how, reply, model, request) if how else reply
+        if self.fault.site:
+            self._off = self._off or f"{request.agent}, turn {request.turn + 1}"
+            if not self._live:
+                self._end()
+                raise StoreError("The rehearsal has left its recording.")
+        reply = self._time.real(_ask(model, recording.for_real(request)))
+        for key in () if self.fault.site else (exact, loose):
+            self._replies.setdefault(key, []).append(reply)
+        return reply
+
+
+async def _ask(model: Model, request: ModelRequest) -> Reply:
+    async with model._pacer.turn(), asyncio.timeout(model.timeout):
+        return await model.respond(request)
+
+
+def _nothing(call: Proposal, result: Any) -> Any:
+    """An empty one of the kind that it really returned, where its type allows that."""
+    for empty in [type(result)()] if type(result) in (str, list, dict, tuple, set) else []:
+        with suppress(UsageError):
+            call.tool.result.dump(empty, "")
+            return empty
+    return None
