@@ -1,7 +1,11 @@
 import json
 
 import pytest
+from retail.agent import chat
 from retail.replay import replay
+from retail.shop import Shop
+
+from remit.testing import Call, ScriptedModel, rehearse
 
 
 def item(id, price, available=True):
@@ -93,3 +97,19 @@ async def test_a_write_that_breaks_a_rule_never_reaches_the_shop(folder, calls, 
     writes, shop = await replay(folder, 0, messages)
     assert refusal in writes[-1].refusal
     assert len(shop.changes) == changes
+
+
+async def test_it_passes_rehearsal(folder):
+    script = [*(Call(name, **arguments) for name, arguments in (sign_in(), cancel())), "It is cancelled."]
+    rehearsal = await rehearse(
+        chat,
+        "Cancel my order.",
+        context={"policy": "Help the customer."},
+        models=ScriptedModel(script),
+        deps=lambda: Shop(folder),
+        allow=["find_user_id_by_email", "cancel_pending_order"],
+        decide=lambda request: "" if request.kind == "question" else None,
+        invariants=[lambda outcome: len(outcome.deps.changes) <= 1],
+        live=True,
+    )
+    assert rehearsal.ok and rehearsal.outcomes[0].deps.changes, rehearsal

@@ -70,8 +70,8 @@ def rehearse(
             {"ok": found.ok, "simulated": found.simulated, "outcomes": list(map(_as_json, found.outcomes))}
         )
     else:
-        rows = [[each.id, each.fault, _ending(each), _writes(each)] for each in found.outcomes]
-        layout.table(["fault", "", "ending", "writes"], rows, text_columns=4)
+        rows = [[each.id, _ending(each), _writes(each)] for each in found.outcomes]
+        layout.table(["fault", "ending", "writes"], rows, text_columns=3)
         out.line()
         if only:
             tree.draw(found.outcomes[-1].trace)
@@ -81,8 +81,9 @@ def rehearse(
             then = "It was called." if live else "Those runs end there, and --live would call it."
             out.say(f"{words.count(off, 'fault')} asked a model something off the recording. {then}")
         for each in found.broken[:_MAX_BROKEN]:
+            out.say(f"{each.id} ({each.fault})", "red")
             for problem in each.problems:
-                out.say(problem, lead=(f"{each.id}: ", "red"))
+                out.say(problem, lead=("  ", ""))
     summary = f"{words.count(len(found.outcomes), 'run')}, {len(found.broken):,} broken."
     if found.broken:
         again = shell.command("rehearse", [], [*sys.argv[2:], "--only", found.broken[0].id])

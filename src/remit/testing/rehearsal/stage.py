@@ -58,7 +58,7 @@ class Outcome:
         why = run.stop.reason if run.stop else run.error or ", ".join(each.kind for each in run.requests)
         asked = [n.kind for n in self.trace.walk() if n.kind == "unknown_outcome" and n.status == "done"]
         past = [*dict.fromkeys(str(limit.reason) for limit in run.limits if limit.reason != why), *asked[:1]]
-        return f"{run.status}{f': {why}' if why else ''}{f', after {past[0]}' if past else ''}"
+        return f"{run.status}: {why}" if why else run.status + "".join(f", after {each}" for each in past[:1])
 
 
 class _MortalStore(Store):
