@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-model test-live lint
+.PHONY: demo test test-slow test-cluster test-model test-live lint
 
 demo: .venv/.installed
 	$(BIN)/remit demo
@@ -12,6 +12,11 @@ test: .venv/.installed
 # Needs Chromium.
 test-slow: .venv/.installed
 	$(BIN)/pytest -q -n 2 -m slow
+
+# Needs Postgres and the Temporal CLI, and starts both. The first line is the SQLite store's own tests.
+test-cluster: .venv/.installed
+	$(BIN)/pytest -q -n 2 --postgres tests/agent tests/console tests/controls tests/faults tests/runtime
+	$(BIN)/pytest -q -m cluster --timeout 1800 tests/cluster
 
 # Downloads 3.7 GB of models on first use.
 test-model: .venv/.installed

@@ -2,11 +2,23 @@ import pytest
 
 from remit import Runtime
 from remit.agent import model_call
+from tests.cluster.servers import Postgres
+
+
+def pytest_addoption(parser):
+    parser.addoption("--postgres", action="store_true", help="keep the tests' runs in a real Postgres")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
 
 
 @pytest.fixture
-def store(tmp_path):
-    return tmp_path / "runs.db"
+def store(request, tmp_path):
+    on_postgres = request.config.getoption("--postgres")
+    return request.getfixturevalue("postgres").fresh_store() if on_postgres else tmp_path / "runs.db"
 
 
 @pytest.fixture

@@ -4,5 +4,5 @@ from tests.faults.harness import World
 
 
 @pytest.fixture
-def world(tmp_path):
-    return World(tmp_path)
+def world(tmp_path, store):
+    return World(tmp_path, store)

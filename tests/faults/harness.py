@@ -65,10 +65,7 @@ def _serve(pipe, function, args):
 @dataclass
 class World:
     folder: Path
-
-    @property
-    def store(self):
-        return self.folder / "runs.db"
+    store: Path | str
 
     def did(self, effect):
         with (self.folder / "effects").open("a") as file:

@@ -7,6 +7,12 @@ from remit import Runtime, StoreError, tool
 from tests.helpers import answer, payer
 
 
+@pytest.fixture
+def store(tmp_path):
+    """These are about a file."""
+    return tmp_path / "runs.db"
+
+
 def run_sql(path, statement):
     with closing(sqlite3.connect(path)) as db:
         db.executescript(statement)

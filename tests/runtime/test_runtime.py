@@ -117,7 +117,7 @@ async def test_cancelling_the_caller_lets_a_write_finish_and_leaves_the_run_read
     assert ((await runtime.resume("r")).status, ended) == ("done", [1])
 
 
-async def test_cancel_from_another_runtime_lets_a_write_finish_and_starts_no_other(runtime, tmp_path):
+async def test_cancel_from_another_runtime_lets_a_write_finish_and_starts_no_other(runtime, store):
     slow, started, finish, ended = gated_tool("write")
     pay, paid = payer()
 
@@ -128,7 +128,7 @@ async def test_cancel_from_another_runtime_lets_a_write_finish_and_starts_no_oth
     running = asyncio.create_task(runtime.run(flow, None, id="r"))
     await started.wait()
     asyncio.get_running_loop().call_later(0.2, finish.set)
-    async with Runtime(tmp_path / "runs.db") as other:
+    async with Runtime(store) as other:
         await other.cancel("r")
     run = await running
     assert (run.status, run.stop.gaps, ended, paid) == ("cancelled", [], [1], [])

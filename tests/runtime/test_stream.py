@@ -59,7 +59,7 @@ async def test_only_an_agent_that_opts_in_has_its_text_in_the_stream(runtime):
     assert "$740" not in repr(events)
 
 
-async def test_a_reader_that_leaves_does_not_cancel_the_run_and_another_process_can_watch(runtime, tmp_path):
+async def test_a_reader_that_leaves_does_not_cancel_the_run_and_another_process_can_watch(runtime, store):
     go_on = asyncio.Event()
 
     @tool(effect="read")
@@ -69,7 +69,7 @@ async def test_a_reader_that_leaves_does_not_cancel_the_run_and_another_process_
 
     async with aclosing(runtime.stream(slow, None, id="r")) as events:
         await anext(events)
-    async with Runtime(tmp_path / "runs.db") as other:
+    async with Runtime(store) as other:
         async for event in other.stream("r", resume=False):
             go_on.set()
             last = event

@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from remit import Agent, Budget, UsageError, escalate, workflow
+from remit import Agent, Budget, ModelError, UsageError, escalate, workflow
 from remit.memory import recall, remember
 from remit.models import Price
 from remit.testing import Case, ScriptedModel, Variant, evaluate
@@ -39,7 +39,7 @@ async def test_variants_are_scored_side_by_side_and_one_bad_case_ends_nothing():
     figures = [(s.runs, s.pass_rate, s.all_pass_rate, s.escalated, s.usage.model_calls) for s in found.scores]
     assert figures == [(8, 3 / 8, 1 / 4, 1 / 4, 0), (8, 1, 1, 0, 8)]
     assert found.scores[1].interval == pytest.approx((0.5101, 1), abs=1e-4)
-    assert (paid, found.simulated) == ([], ["pay"])
+    assert paid == [] and "stand-in: pay" in found.notes[0]
 
 
 async def test_the_budget_holds_across_runs_and_a_resume_repeats_nothing(tmp_path):
@@ -90,3 +90,25 @@ async def test_a_spreadsheets_file_gives_typed_inputs_and_its_other_columns(tmp_
     assert (await evaluate({"a": total}, tmp_path / "c.csv")).trials[0].passed
     checks = [lambda run, case: run.output >= int(case.fields["at_least"]) or "Too small."]
     assert (await evaluate({"a": total}, tmp_path / "c.csv", checks=checks)).trials[0].problem == "Too small."
+
+
+async def test_amounts_compare_as_amounts_and_a_case_that_checks_nothing_is_called_out():
+    def same(amount: Decimal) -> Decimal:
+        return amount
+
+    found = await evaluate({"a": same}, [Case("40", "40.00"), Case("40", 41), Case("1")])
+    assert [trial.passed for trial in found.trials] == [
+        True,
+        False,
+        True,
+    ] and "1 of the cases" in found.notes[0]
+
+
+async def test_a_resume_tries_a_providers_failure_again_and_another_model_afresh(tmp_path):
+    down = [ModelError("Bad key", status=401)]
+    flaky = ScriptedModel(lambda request: down.pop() if down else "A")
+    rates = []
+    for model in (flaky, flaky, ScriptedModel(["wrong"], name="other")):
+        found = await evaluate({"a": Variant(Agent("a", flaky), model)}, CASES[:1], store=tmp_path / "e.db")
+        rates.append(found.scores[0].pass_rate)
+    assert rates == [0, 1, 0]

@@ -1,10 +1,11 @@
 from decimal import Decimal
+from functools import wraps
 from itertools import count
 from random import Random
 
 import pytest
 
-from remit import Agent, Budget, ModelError, Runtime, Step, tool, workflow
+from remit import Agent, Budget, Context, ModelError, Runtime, Step, tool, workflow
 from remit import patterns as p
 from remit.models import Price
 from remit.testing import Call, ScriptedModel, explain
@@ -133,3 +134,12 @@ def test_plain_code_says_so_and_is_bound_by_its_budget():
     found = explain(flow)
     assert found.hidden and found.bound == Budget(usd=1, model_calls=500, tool_calls=2000)
     assert 'n2["pay<br>write, may need approval"]' in found.mermaid() and 'clerk"' not in found.mermaid()
+
+
+def test_a_call_through_a_decorator_or_deps_is_not_taken_for_none():
+    async def inner(text: str) -> str: ...
+
+    def through_deps(text, ctx: Context):
+        return ctx.deps(text)
+
+    assert explain(wraps(inner)(lambda text: inner(text))).hidden and explain(through_deps).hidden

@@ -11,7 +11,7 @@ import control_flow
 import pytest
 from pydantic import BaseModel, Field
 
-from remit import Context, Stopped, ToolError, UsageError, ask, tool, workflow
+from remit import Context, Runtime, Stopped, ToolError, UsageError, ask, note, tool, workflow
 from remit.technova import CUSTOMER, SAMPLES, Shop, support
 from remit.testing import Call, ScriptedModel, rehearse
 from tests.examples import scripts
@@ -52,7 +52,7 @@ async def test_every_kind_of_fault_is_tried_and_no_write_or_second_model_call_is
 
     rehearsal = await rehearse(flow, "Pay 5.")
     assert rehearsal.ok, rehearsal
-    assert (paid, len(agent.model.requests), rehearsal.simulated) == ([], 3, ["pay"])
+    assert (paid, len(agent.model.requests), rehearsal.notes[0][-5:]) == ([], 3, " pay.")
     seen = {each.id: (each.ending, len(each.writes)) for each in rehearsal.outcomes}
     off = "off the recording at clerk, turn 3"
     assert (
@@ -239,3 +239,51 @@ async def test_the_desk_passes_on_a_real_shop(message, tmp_path):
         live=True,
     )
     assert rehearsal.ok and len(rehearsal.outcomes) > 30, rehearsal
+
+
+async def test_an_allowed_write_that_is_in_doubt_is_not_run_again():
+    paid = []
+
+    @tool(effect="write")
+    def pay(amount: int) -> None:
+        paid.append(amount)
+        raise ConnectionError
+
+    assert "whether a write happened" in problems(await rehearse(pay, 5, allow=["pay"]))
+    assert paid == [5]
+
+
+async def test_a_run_that_a_read_starts_is_under_the_rule_on_writes():
+    pay, paid = payer()
+
+    @tool(effect="read")
+    async def look(amount: int) -> str:
+        return (await Runtime(":memory:").run(pay, amount)).status
+
+    found = await rehearse(look, 5, allow=["pya"])
+    assert (paid, len(found.outcomes[0].writes)) == ([], 1) and "never called: pya" in repr(found)
+
+
+@pytest.mark.parametrize("noted", [False, True])
+async def test_a_rejection_may_be_passed_over_only_with_a_note(noted):
+    pay, _ = payer(needs_approval=True)
+
+    async def flow(_: None):
+        try:
+            await pay(1)
+            await pay(2)
+        except (Stopped, ToolError):
+            if noted:
+                note("It is optional.")
+        return "Paid."
+
+    found = await rehearse(flow, None)
+    assert found.ok if noted else "request.2.reject: A stop looks like success" in problems(found)
+
+
+async def test_a_run_that_never_ends_is_no_pass():
+    async def flow(_: None):
+        while True:
+            await ask("More?")
+
+    assert "has not ended" in problems(await rehearse(flow, None))

@@ -31,6 +31,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
         upkeep.erase,
         upkeep.prune,
         upkeep.backup,
+        upkeep.migrate,
     ),
 }
 for panel, commands in _COMMANDS.items():

@@ -23,9 +23,18 @@ class Connection:
     """A command's runtime and event loop. `app` is the value of `--app`, if the runtime is the user's."""
 
     runtime: Runtime
-    path: Path
     app: str | None
     _runner: asyncio.Runner
+
+    @property
+    def location(self) -> str:
+        """With any password, so not for showing."""
+        return self.runtime._store.location if "://" in self.runtime.store else self.runtime.store
+
+    @property
+    def folder(self) -> Path:
+        """Where the demo keeps its shops."""
+        return Path(DEFAULT_STORE if "://" in self.runtime.store else self.runtime.store).parent
 
     def wait(self, work: Coroutine[Any, Any, T]) -> T:
         """Ctrl-C cancels the work, waits for it to end, and then raises `KeyboardInterrupt`."""
@@ -33,7 +42,9 @@ class Connection:
 
     def command(self, name: str, *arguments: str, options: Sequence[str] = ()) -> str:
         """A command on this same store, ready to paste."""
-        where = ["--app", self.app] if self.app else ["--store", str(self.path)]
+        where = ["--app", self.app] if self.app else ["--store", self.runtime.store]
+        if not self.app and "://" in self.location and self.location == os.environ.get("REMIT_STORE"):
+            where = []  # the variable has the password, which is never printed
         return shell.command(name, arguments, [*options, *where])
 
     def use(self, runtime: Runtime) -> None:
@@ -53,9 +64,10 @@ def connect(store: str | None, app: str | None, *, create: bool = False) -> Iter
         runtime = Runtime(store) if app is None else load(app, Runtime)
     except RuntimeError as error:  # such as an unknown ~user, or a loop of links
         raise Failure(f"Cannot use the store {store}: {error}") from None
-    path = _checked(runtime.store, create, app is not None)
+    if "://" not in runtime.store:
+        _check(runtime.store, create, app is not None)
     with asyncio.Runner() as runner:
-        connection = Connection(runtime, path, app, runner)
+        connection = Connection(runtime, app, runner)
         try:
             connection.wait(runtime.runs(limit=1))  # a bad store is found before any slow work
             yield connection
@@ -63,7 +75,7 @@ def connect(store: str | None, app: str | None, *, create: bool = False) -> Iter
             connection.wait(connection.runtime.close())
 
 
-def _checked(store: str, create: bool, of_app: bool) -> Path:
+def _check(store: str, create: bool, of_app: bool) -> None:
     path = Path(store)
     if store == ":memory:":
         raise Failure("A store in memory would be gone when this command ends. Use a file.")
@@ -81,4 +93,3 @@ def _checked(store: str, create: bool, of_app: bool) -> Path:
             else "Name one with --store or --app, or run `remit demo`"
         )
         raise Failure(f"There is no store at {path}. {advice}.")
-    return path

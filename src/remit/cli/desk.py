@@ -52,14 +52,14 @@ class Desk:
         """Load the model, open the shop, and give the connection a runtime with the desk's code."""
         from remit.technova import Shop, support
 
-        path = connection.path.with_name(self.shop)
+        path = connection.folder / self.shop
         if not (create or path.is_file()):  # a new shop would have forgotten what this run has paid
             raise Failure(f"This run's shop is missing. Put it back at {path}.")
         shop, model = Shop(path, data), model_named(self.model)
         if isinstance(model, LocalModel):
             err.say(f"Loading {model.name} …", "dim")
             model.load()
-        connection.use(Runtime(connection.path, [support], deps=shop, models=model))
+        connection.use(Runtime(connection.location, [support], deps=shop, models=model))
         return shop
 
 

@@ -33,6 +33,8 @@ Intercept = Callable[[Any, str, Callable[[], Context]], Awaitable[Any]]
 ReadOnly = bool | Literal["unless_named"]
 
 CURRENT: ContextVar["Scope | None"] = ContextVar("remit_scope", default=None)
+INTERCEPTED: ContextVar[Intercept | None] = ContextVar("remit_intercepted", default=None)
+"""Set inside a rehearsal's tools, so that a run which one of them starts is under the same rule."""
 IN_TOOL: ContextVar[bool] = ContextVar("remit_in_tool", default=False)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from decimal import Decimal
 from html import escape
 
 from remit.display import words
@@ -53,7 +54,7 @@ def report(found: Evaluation) -> str:
         if not trial.passed
     ]
     notes = [f"The budget ran out with {words.count(found.not_run, 'run')} to go."] * bool(found.not_run)
-    notes += [f"Simulated writes: {', '.join(found.simulated)}."] * bool(found.simulated)
+    notes += found.notes
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
@@ -90,7 +91,7 @@ def _plot(scores: list[Score]) -> str:
     title = f"Pass rate against {'cost' if priced else 'tokens'} a run"
     parts = [f'<text x="350" y="345" text-anchor="middle">{title}</text>']
     for quarter in (0, 0.25, 0.5, 0.75, 1):
-        cost = f"${most * quarter:.3g}" if priced else f"{most * quarter:,.0f}"
+        cost = f"${Decimal(f'{most * quarter:.3g}'):f}" if priced else f"{most * quarter:,.0f}"
         parts.append(
             f'<line x1="50" x2="650" y1="{y(quarter)}" y2="{y(quarter)}"/>'
             f'<text x="42" y="{y(quarter) + 4}" text-anchor="end">{quarter:.0%}</text>'

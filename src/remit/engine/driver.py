@@ -19,6 +19,9 @@ from remit.models.usage import Usage
 PARK_AFTER = 60
 """A run with nothing to do for longer than this many seconds lets go of its process."""
 
+STALE_SECONDS = 3
+"""After a commit that took this long the process may have been frozen, so it checks that it is the owner."""
+
 GRACE_SECONDS = 5
 """How long a run waits for cancelled calls to clean up, and an interrupted one for its writes."""
 
@@ -91,7 +94,9 @@ class Driver:
             if id in fresh:
                 continue
             if pending.perform and not pending.reuse:
-                self._post(id, LOST | ({"usage": r} if (r := pending.event.get("reserved")) else {}))
+                lost = LOST | ({"usage": r} if (r := pending.event.get("reserved")) else {})
+                # Its owner may only be frozen or cut off, so the write may be still to come.
+                self._post(id, lost | {"timed_out": True} if self._store.db.remote else lost)
             else:
                 self._launch(pending)
                 self._signalled = True
@@ -162,8 +167,11 @@ class Driver:
         return events
 
     async def _flush(self) -> None:
+        began = clock.monotonic()
         if await self._store.append(self._run, self._take()):
             self._signalled = True
+        if self._store.db.remote and clock.monotonic() - began > STALE_SECONDS:
+            await self._flush()
 
     # Calls
 

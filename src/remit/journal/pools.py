@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from remit.journal.batches import LOCKED, Connection
 from remit.journal.events import dumps
 from remit.journal.rows import parse
-from remit.journal.sqlite import Connection
 from remit.journal.store import Store
 
 T = TypeVar("T")
@@ -33,7 +33,10 @@ async def change(store: Store, keys: Sequence[Key], edit: Callable[[list[Balance
         for key in sorted(keys):
             if create:
                 db.execute("INSERT INTO pools VALUES (?, ?, ?, '{}', '{}') ON CONFLICT DO NOTHING", key)
-            row = db.execute(f"SELECT spent, holds FROM pools WHERE {_ONE}", key).fetchone() or ("{}", "{}")
+            row = db.execute(f"SELECT spent, holds FROM pools WHERE {_ONE}{LOCKED}", key).fetchone() or (
+                "{}",
+                "{}",
+            )
             holds = parse(row[1])
             alive = set(filter(store.owners.is_alive, {hold["owner"] for hold in holds.values()}))
             live = {id: h for id, h in holds.items() if h["until"] > time.time() and h["owner"] in alive}

@@ -5,8 +5,9 @@ from collections.abc import Collection
 from typing import Any
 
 from remit.journal import rows
+from remit.journal.batches import Connection
 from remit.journal.events import ENDED, dumps
-from remit.journal.sqlite import Connection
+from remit.journal.rows import RunRow
 from remit.journal.store import Store
 
 SUSPECT = 2
@@ -43,25 +44,29 @@ async def owned(store: Store) -> list[tuple[str, str]]:
 
 
 async def recover(store: Store, id: str, owner: str) -> str | None:
-    """Make a run ready that this owner has left behind, or set it aside and say why."""
+    """Disown a run that this owner has left behind."""
 
     def work(db: Connection) -> str | None:
         run = rows.find_run(db, id)
-        if run.owner != owner:
-            return None
-        crashes, why = run.crashes + 1, None
-        if crashes >= MAX_CRASHES and not run.cancelling:
-            why = run.summary["error"] = (
-                f"Set aside: its process died {crashes} times in a row with no call finished. "
-                "Remove the cause, and then resume or cancel it."
-            )
-        db.execute(
-            "UPDATE runs SET owner = NULL, crashes = ?, status = ?, wake_at = ?, summary = ? WHERE num = ?",
-            (crashes, *(("waiting", None) if why else ("running", time.time())), dumps(run.summary), run.num),
-        )
-        return why
+        return disown(db, run) if run.owner == owner else None
 
     return await store.db.run(work)
+
+
+def disown(db: Connection, run: RunRow) -> str | None:
+    """Make a run ready for another owner, or set it aside and say why."""
+    crashes, why = run.crashes + 1, None
+    if crashes >= MAX_CRASHES and not run.cancelling:
+        why = run.summary["error"] = (
+            f"Set aside: its process died {crashes} times in a row with no call finished. "
+            "Remove the cause, and then resume or cancel it."
+        )
+    db.execute(
+        "UPDATE runs SET owner = NULL, crashes = ?, status = ?, wake_at = ?, summary = ? WHERE num = ?",
+        (crashes, *(("waiting", None) if why else ("running", time.time())), dumps(run.summary), run.num),
+    )
+    db.execute("DELETE FROM locks WHERE run = ? AND started = 0", (run.num,))
+    return why
 
 
 async def put_off(store: Store, id: str, why: str, seconds: float) -> None:

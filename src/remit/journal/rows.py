@@ -8,8 +8,8 @@ from typing import Any
 
 from remit.errors import NotFound, StoreError
 from remit.journal import clock
+from remit.journal.batches import LOCKED, Connection
 from remit.journal.events import Event, dumps
-from remit.journal.sqlite import Connection
 
 
 @dataclass
@@ -31,6 +31,11 @@ class RunRow:
     subject: str | None
     crashes: int
     """How many of its owners in a row have died with no call finished."""
+    relay_at: float | None
+    ticket: str
+    """The latest that Temporal has given for it."""
+    ticketed: bool
+    """Whether its owner claimed it with a ticket."""
     requests: list[dict[str, Any]]
     """The open ones."""
     exception: BaseException | None = None
@@ -43,7 +48,7 @@ def where(filters: dict[str, Any]) -> tuple[str, list[Any]]:
 
 
 def find_run(db: Connection, id: str) -> RunRow:
-    row = id.isprintable() and db.execute("SELECT * FROM runs WHERE id = ?", (id,)).fetchone()
+    row = id.isprintable() and db.execute(f"SELECT * FROM runs WHERE id = ?{LOCKED}", (id,)).fetchone()
     if not row:
         raise NotFound(f"There is no run {id!r} in this store.")
     return as_run(db, row)
@@ -109,7 +114,11 @@ def apply(db: Connection, run: RunRow, event: Event) -> None:
         )
         if "memory" in event:
             row = (run.subject, memory["key"], memory["expires_at"], dumps(memory))
-            db.execute("INSERT INTO memories VALUES (?, ?, ?, ?)", row)
+            db.execute(
+                "INSERT INTO memories VALUES (?, ?, ?, ?) ON CONFLICT (subject, key)"
+                " DO UPDATE SET expires_at = excluded.expires_at, body = excluded.body",
+                row,
+            )
     elif event["type"] == "retry":
         db.execute("UPDATE runs SET cancelling = 0 WHERE num = ?", (run.num,))
 

@@ -1,5 +1,7 @@
 """The tables. A migration is a list of statements that takes the format one version forward."""
 
+from remit.errors import StoreError
+
 MIGRATIONS: list[list[str]] = [
     [
         # `wake_at` is when the run can next move. A decision sets it, which also signals a live owner.
@@ -8,7 +10,10 @@ MIGRATIONS: list[list[str]] = [
             fingerprint TEXT NOT NULL, status TEXT NOT NULL, owner TEXT, wake_at REAL,
             cancelling INTEGER NOT NULL DEFAULT 0, created_at REAL NOT NULL, updated_at REAL NOT NULL,
             summary TEXT NOT NULL, context TEXT NOT NULL, subject TEXT,
-            crashes INTEGER NOT NULL DEFAULT 0)""",
+            crashes INTEGER NOT NULL DEFAULT 0, relay_at REAL, ticket TEXT NOT NULL DEFAULT '',
+            ticketed INTEGER NOT NULL DEFAULT 0)""",
+        # The outbox: `relay_at` is when Temporal is due to hear that the run has news, and NULL once it has.
+        "CREATE INDEX runs_by_relay ON runs (relay_at) WHERE relay_at IS NOT NULL",
         "CREATE INDEX runs_by_subject ON runs (subject) WHERE subject IS NOT NULL",
         "CREATE INDEX runs_by_owner ON runs (owner) WHERE owner IS NOT NULL",
         "CREATE INDEX runs_by_wake ON runs (wake_at) WHERE wake_at IS NOT NULL",
@@ -40,3 +45,10 @@ MIGRATIONS: list[list[str]] = [
 ]
 
 VERSION = len(MIGRATIONS)
+
+
+def too_new(store: str, version: int) -> StoreError:
+    return StoreError(
+        f"The store {store} is from a newer version of Remit: its format is {version}, "
+        f"and this version reads up to {VERSION}. Upgrade Remit."
+    )

@@ -1,23 +1,21 @@
 """A SQLite database whose transactions are shared between concurrent callers."""
 
-import asyncio
 import os
 import sqlite3
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-from remit.errors import RemitError, StoreError
-from remit.journal.schema import MIGRATIONS, VERSION
+from remit.errors import StoreError
+from remit.journal.batches import Connection, Database, Job, Lane, attempt
+from remit.journal.owners import Owners
+from remit.journal.schema import MIGRATIONS, VERSION, too_new
 
 T = TypeVar("T")
-Connection = sqlite3.Connection
 
 APPLICATION_ID = int.from_bytes(b"Rmit")
 BUSY_SECONDS = 30
@@ -33,44 +31,33 @@ _ADVICE = {
 }
 
 
-class _Job(NamedTuple):
-    work: Callable[[Connection], Any]
-    writes: bool
-    future: "asyncio.Future[Any]"
+class SQLite(Database):
+    """A file is used from one thread of its own, so a hundred runs' commits cost little more than one."""
 
-
-class SQLite:
-    """Runs functions in transactions, in the order they were given.
-
-    A file is used from one thread of its own. Whatever queues up during one commit shares the next, so
-    a hundred runs cost little more than one.
-    """
+    remote = False
 
     def __init__(self, path: str) -> None:
         self.path = None if path == ":memory:" else Path(path).expanduser().resolve()
-        self._connection: Connection | None = None
-        self._jobs: deque[_Job] = deque()
+        self.name = str(self.path or path)
+        self.owners: Owners = Owners(self.path)
+        self._connection: sqlite3.Connection | None = None
         self._mutex = threading.Lock()
-        self._thread = ThreadPoolExecutor(1, "remit-store")
+        self._lane = Lane(self._transact)
 
     async def run(self, work: Callable[[Connection], T], *, writes: bool = True) -> T:
-        """`work` may refuse by raising a `RemitError`, provided that it leaves the tables consistent."""
-        job = _Job(work, writes, asyncio.get_running_loop().create_future())
-        if self.path is None:
-            _resolve([job], self._transact([job]))
-        else:
-            self._jobs.append(job)
-            self._thread.submit(self._drain)
-        result: T = await job.future
-        return result
+        if self.path:
+            return await self._lane.submit(work, writes)
+        [outcome] = self._transact([Job(work, writes, None)])  # type: ignore[arg-type]
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome  # type: ignore[no-any-return]
 
     async def close(self) -> None:
         if self.path is not None:
-            await asyncio.wrap_future(self._thread.submit(self._disconnect))
+            await self._lane.between(self._disconnect)
+        self.owners.leave()
 
     async def scrub(self) -> None:
-        """Rewrite the files, so that nothing of a deleted row is left in them."""
-
         def work(db: Connection) -> None:
             db.execute("VACUUM")
             if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
@@ -103,33 +90,20 @@ class SQLite:
             except sqlite3.Error as error:
                 raise self._explain(error) from None
 
-        await asyncio.wrap_future(self._thread.submit(run))
+        await self._lane.between(run)
 
     def _disconnect(self) -> None:
         if self._connection is not None:
             self._connection.close()
             self._connection = None
 
-    def _drain(self) -> None:
-        jobs = [self._jobs.popleft() for _ in range(len(self._jobs))]
-        if not jobs:
-            return
-        by_loop: dict[asyncio.AbstractEventLoop, tuple[list[_Job], list[Any]]] = {}
-        for job, outcome in zip(jobs, self._transact(jobs), strict=True):
-            theirs, outcomes = by_loop.setdefault(job.future.get_loop(), ([], []))
-            theirs.append(job)
-            outcomes.append(outcome)
-        for loop, (theirs, outcomes) in by_loop.items():
-            with suppress(RuntimeError):  # that loop has closed, so nobody is waiting
-                loop.call_soon_threadsafe(_resolve, theirs, outcomes)
-
-    def _transact(self, jobs: list[_Job]) -> list[Any]:
+    def _transact(self, jobs: list[Job]) -> list[Any]:
         try:
             with self._mutex:
                 db = self._connection = self._connection or self._connect()
                 with db:
                     db.execute("BEGIN IMMEDIATE" if any(job.writes for job in jobs) else "BEGIN")
-                    return [_attempt(job, db) for job in jobs]
+                    return [attempt(job, db) for job in jobs]
         except Exception as error:
             if len(jobs) > 1 and not isinstance(error, sqlite3.OperationalError):
                 return [self._transact([job])[0] for job in jobs]  # one bad job must not fail the others
@@ -141,7 +115,7 @@ class SQLite:
         code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
         return StoreError(f"Cannot use the store {self.path}: {_ADVICE.get(code, error)}.")
 
-    def _connect(self) -> Connection:
+    def _connect(self) -> sqlite3.Connection:
         if self.path is not None:
             with suppress(OSError):  # it holds customers' words, so a new file is private
                 os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
@@ -172,10 +146,7 @@ class SQLite:
         if tables and application != APPLICATION_ID:
             raise StoreError(f"{self.path} is another program's database. Give Remit a file of its own.")
         if version > VERSION:
-            raise StoreError(
-                f"The store {self.path} is from a newer version of Remit: its format is {version}, "
-                f"and this version reads up to {VERSION}. Upgrade Remit."
-            )
+            raise too_new(self.name, version)
         return int(version)
 
 
@@ -190,20 +161,3 @@ def _use_wal(db: Connection) -> None:
             if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > give_up:
                 raise
             time.sleep(0.01)
-
-
-def _attempt(job: _Job, db: Connection) -> Any:
-    try:
-        return job.work(db)
-    except RemitError as refusal:
-        return refusal
-
-
-def _resolve(jobs: list[_Job], outcomes: list[Any]) -> None:
-    for job, outcome in zip(jobs, outcomes, strict=True):
-        if job.future.cancelled():
-            continue
-        if isinstance(outcome, Exception):
-            job.future.set_exception(outcome)
-        else:
-            job.future.set_result(outcome)

@@ -5,28 +5,37 @@ import logging
 from collections.abc import Callable, Collection
 from typing import Any
 
-from remit.errors import Conflict, ToolError
+from remit.errors import Conflict, ToolError, UsageError
 from remit.journal import clock, rows
+from remit.journal.batches import LOCKED, Connection, Database
 from remit.journal.events import ENDED, Event, dumps
-from remit.journal.owners import Owners
 from remit.journal.rows import RunRow
-from remit.journal.sqlite import Connection, SQLite
+from remit.journal.sqlite import SQLite
 
 POLL_SECONDS = 0.1
 """How long a live owner may go without noticing another process's decision or cancellation."""
 
 
+def database(location: str) -> Database:
+    if location.startswith(("postgres://", "postgresql://")):
+        from remit.journal.postgres import Postgres
+
+        return Postgres(location)
+    if not location or "://" in location:
+        raise UsageError('A store is the path of a SQLite file, ":memory:", or a postgresql:// URL.')
+    return SQLite(location)
+
+
 class Store:
     def __init__(self, location: str) -> None:
-        self.db = SQLite(location)
-        self.owners = Owners(self.db.path)
+        self.location, self.db = location, database(location)
+        self.owners = self.db.owners
         self.watchers: list[Callable[[str, list[Event], str], None]] = []
         """Given a run's id, its stored events, and "claimed" (its past), "appended" or "released"."""
         self._signalled: tuple[float, set[int]] = (0, set())
 
     async def close(self) -> None:
         await self.db.close()
-        self.owners.leave()
 
     # Runs
 
@@ -38,30 +47,31 @@ class Store:
         body, context = dumps([created]), dumps(created["context"])
 
         def work(db: Connection) -> None:
-            if old := db.execute("SELECT fingerprint FROM runs WHERE id = ?", (id,)).fetchone():
-                if old[0] != fingerprint:
-                    raise Conflict(f"Run {id} already exists with another workflow, input or context.")
-                return
-            if db.execute("SELECT 1 FROM tombstones WHERE id = ?", (rows.tombstone(id),)).fetchone():
-                raise Conflict(f"Run {id} was erased or pruned, and its id cannot be used again.")
             now = created["at"]
-            [(num,)] = db.execute(
+            times = (now + head_start, now, now)
+            new = db.execute(
                 "INSERT INTO runs (id, workflow, version, fingerprint, status, wake_at, created_at,"
-                " updated_at, summary, context, subject)"
-                " VALUES (?, ?, ?, ?, 'running', ?, ?, ?, '{}', ?, ?) RETURNING num",
+                " updated_at, summary, context, subject) VALUES (?, ?, ?, ?, 'running', ?, ?, ?, '{}', ?, ?)"
+                " ON CONFLICT DO NOTHING RETURNING num",
                 (
                     id,
                     created["workflow"],
                     created["version"],
                     fingerprint,
-                    now + head_start,
-                    now,
-                    now,
+                    *times,
                     context,
                     created["subject"],
                 ),
-            )
-            db.execute("INSERT INTO events VALUES (?, 0, ?)", (num, body))
+            ).fetchone()
+            if not new:
+                if rows.find_run(db, id).fingerprint != fingerprint:
+                    raise Conflict(f"Run {id} already exists with another workflow, input or context.")
+            elif db.execute("SELECT 1 FROM tombstones WHERE id = ?", (rows.tombstone(id),)).fetchone():
+                db.execute("DELETE FROM runs WHERE num = ?", (new[0],))
+                raise Conflict(f"Run {id} was erased or pruned, and its id cannot be used again.")
+            else:
+                db.execute("INSERT INTO events VALUES (?, 0, ?)", (new[0], body))
+                self._relay(db, new[0], now + head_start)
 
         await self.db.run(work)
 
@@ -97,16 +107,17 @@ class Store:
         def work(db: Connection) -> None:
             run = rows.find_run(db, id)
             if run.status not in ENDED:
-                db.execute(
-                    "UPDATE runs SET cancelling = 1, wake_at = ? WHERE num = ?", (clock.now(), run.num)
-                )
+                db.execute("UPDATE runs SET cancelling = 1 WHERE num = ?", (run.num,))
+                self._signal(db, run.num)
                 rows.withdraw(db, run.num)
 
         await self.db.run(work)
 
     # Ownership
 
-    async def claim(self, id: str, *, retry: bool = False) -> tuple[RunRow, list[Event] | None]:
+    async def claim(
+        self, id: str, *, retry: bool = False, ticket: str = ""
+    ) -> tuple[RunRow, list[Event] | None]:
         """Become the run's owner and get its events, unless it has ended or has another live owner."""
 
         def work(db: Connection) -> tuple[RunRow, list[Event] | None]:
@@ -114,11 +125,17 @@ class Store:
             if run.status in ENDED and not (retry and run.status == "failed"):
                 return run, None
             me = self.owners.register()
-            if run.owner != me and self.owners.is_alive(run.owner):
+            if (run.owner != me and self.owners.is_alive(run.owner)) or ticket not in ("", run.ticket):
                 return run, None
             events = rows.read_events(db, run.num)
-            db.execute("UPDATE runs SET owner = ?, wake_at = NULL WHERE num = ?", (me, run.num))
-            db.execute("DELETE FROM locks WHERE run = ? AND NOT started", (run.num,))
+            run.ticketed = bool(ticket)
+            db.execute(
+                "UPDATE runs SET owner = ?, wake_at = NULL, ticketed = ? WHERE num = ?",
+                (me, int(run.ticketed), run.num),
+            )
+            if not ticket:  # so that Temporal watches over this owner, if it is slow to let go
+                self._relay(db, run.num, clock.now() + 2)
+            db.execute("DELETE FROM locks WHERE run = ? AND started = 0", (run.num,))
             return run, events
 
         run, events = await self.db.run(work)
@@ -133,11 +150,12 @@ class Store:
             run.crashes = 0
 
         def work(db: Connection) -> bool:
-            signalled = self._fence(db, run)
-            db.execute(
-                "UPDATE runs SET summary = ?, updated_at = ?, crashes = ? WHERE num = ?",
-                (summary, clock.now(), run.crashes, run.num),
-            )
+            owned = db.execute(
+                "UPDATE runs SET summary = ?, updated_at = ?, crashes = ?"
+                " WHERE num = ? AND owner = ? RETURNING wake_at",
+                (summary, clock.now(), run.crashes, run.num, self.owners.token),
+            ).fetchone()
+            signalled = owned[0] is not None if owned else self._fence(db, run)
             if run.status != "running":
                 db.execute("UPDATE runs SET status = 'running' WHERE num = ?", (run.num,))
             rows.insert(db, run, events, body)
@@ -171,10 +189,13 @@ class Store:
                 " updated_at = ? WHERE num = ?",
                 (status, now if signalled and not ended else wake_at, summary, now, run.num),
             )
-            db.execute("DELETE FROM locks WHERE run = ? AND (? OR NOT started)", (run.num, ended))
+            db.execute("DELETE FROM locks WHERE run = ? AND (? OR started = 0)", (run.num, ended))
             if ended:
                 rows.withdraw(db, run.num)
-            return rows.find_run(db, run.id)
+            released = rows.find_run(db, run.id)
+            if not run.ticketed:
+                self._relay(db, run.num, None if ended and not released.ticket else now)
+            return released
 
         if released := await self.db.run(work):
             self._tell(run, events, "released")
@@ -187,8 +208,17 @@ class Store:
             except Exception:
                 logging.getLogger("remit").exception("A watcher of run %s failed", run.id)
 
+    def _signal(self, db: Connection, run: int) -> None:
+        db.execute("UPDATE runs SET wake_at = ? WHERE num = ?", (clock.now(), run))
+        self._relay(db, run, clock.now())
+
+    def _relay(self, db: Connection, run: int, at: float | None) -> None:
+        """Put a run in the outbox. Any process may have to, whether or not it knows of Temporal."""
+        if self.db.remote:
+            db.execute("UPDATE runs SET relay_at = ? WHERE num = ?", (at, run))
+
     def _fence(self, db: Connection, run: RunRow) -> bool:
-        row = db.execute("SELECT owner, wake_at FROM runs WHERE num = ?", (run.num,)).fetchone()
+        row = db.execute(f"SELECT owner, wake_at FROM runs WHERE num = ?{LOCKED}", (run.num,)).fetchone()
         if row is None or row["owner"] != self.owners.token:
             raise Conflict(f"Run {run.id} now has another owner, so this process has stopped working on it.")
         return row["wake_at"] is not None
@@ -247,7 +277,8 @@ class Store:
         """Store the decision and mark its run ready. Returns the decision that stands."""
 
         def work(db: Connection) -> dict[str, Any]:
-            row = rows.find_request(db, id)
+            db.execute(f"SELECT 1 FROM runs WHERE num = ?{LOCKED}", (rows.find_request(db, id)["run"],))
+            row = rows.find_request(db, id)  # again, now that no other decision can come between
             if standing := rows.standing(db, row):
                 if any(
                     standing.get(part) != decision.get(part)
@@ -259,7 +290,7 @@ class Store:
                 return standing
             if row["state"] != "open":
                 raise Conflict(f"Request {id} is closed: its run has ended or gone on without it.")
-            db.execute("UPDATE runs SET wake_at = ? WHERE num = ?", (clock.now(), row["run"]))
+            self._signal(db, row["run"])
             return rows.record(db, id, decision)
 
         return await self.db.run(work)
@@ -276,7 +307,7 @@ class Store:
 
     async def forget(self, subject: str, key: str | None) -> int:
         query = "DELETE FROM memories WHERE subject = ? AND key = coalesce(?, key)"
-        return await self.db.run(lambda db: db.execute(query, (subject, key)).rowcount)
+        return await self.db.run(lambda db: int(db.execute(query, (subject, key)).rowcount))
 
     # Locks
 
@@ -286,18 +317,24 @@ class Store:
         def work(db: Connection) -> bool:
             run = rows.find_run(db, run_id)
             self._fence(db, run)
+            if db.execute(
+                "INSERT INTO locks VALUES (?, ?, ?, 0) ON CONFLICT DO NOTHING", (name, run.num, holder)
+            ).rowcount:
+                return True
             held = db.execute(
                 "SELECT holder, started, id, owner FROM locks JOIN runs ON run = num WHERE name = ?", (name,)
             ).fetchone()
-            if held and held["holder"] != holder:
-                if self.owners.is_alive(held["owner"]):
-                    return False
-                if held["started"]:
-                    raise ToolError(
-                        f"An earlier write to {name} has an unknown outcome. Settle run {held['id']} first."
-                    )
-            db.execute("DELETE FROM locks WHERE name = ?", (name,))
-            db.execute("INSERT INTO locks VALUES (?, ?, ?, 0)", (name, run.num, holder))
+            if not held or (held["holder"] != holder and self.owners.is_alive(held["owner"])):
+                return False
+            if held["holder"] != holder and held["started"]:
+                raise ToolError(
+                    f"An earlier write to {name} has an unknown outcome. Settle run {held['id']} first."
+                )
+            if held["holder"] != holder and self.db.remote:  # it is freed when that run gets its next owner
+                return False
+            db.execute(
+                "UPDATE locks SET run = ?, holder = ?, started = 0 WHERE name = ?", (run.num, holder, name)
+            )
             return True
 
         return await self.db.run(work)

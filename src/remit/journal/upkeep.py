@@ -6,9 +6,9 @@ from typing import Any
 
 from remit.errors import Conflict
 from remit.journal import rows
+from remit.journal.batches import LOCKED, Connection
 from remit.journal.events import ENDED, Event
 from remit.journal.rows import RunRow
-from remit.journal.sqlite import Connection
 from remit.journal.store import Store
 
 PAGE = 100
@@ -37,7 +37,9 @@ async def journals(
 
 async def erase(store: Store, subject: str) -> int:
     def work(db: Connection) -> int:
-        found = db.execute("SELECT num, id, status, owner FROM runs WHERE subject = ?", (subject,)).fetchall()
+        found = db.execute(
+            f"SELECT num, id, status, owner FROM runs WHERE subject = ?{LOCKED}", (subject,)
+        ).fetchall()
         for row in found:
             if row["status"] not in ENDED or row["owner"]:
                 raise Conflict(
@@ -58,11 +60,11 @@ async def prune(store: Store, before: float) -> int:
     def work(db: Connection) -> list[Any]:
         found = db.execute(
             f"SELECT num, id FROM runs WHERE num > ? AND status || '' IN ({_ENDED}) AND owner IS NULL"
-            " AND updated_at < ? ORDER BY num LIMIT ?",
+            f" AND updated_at < ? ORDER BY num LIMIT ?{LOCKED}",
             (after, before, PAGE),
         ).fetchall()
         _bury(db, found)
-        return found
+        return list(found)
 
     while page := await store.db.run(work):
         after, total = page[-1]["num"], total + len(page)

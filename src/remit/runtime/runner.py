@@ -11,7 +11,7 @@ from typing import Any
 
 from remit.controls.pools import Pool
 from remit.controls.requests import Request
-from remit.controls.scope import CURRENT, Intercept, RunState
+from remit.controls.scope import CURRENT, INTERCEPTED, Intercept, RunState
 from remit.controls.step import Step, StepLike
 from remit.engine.driver import Driver
 from remit.engine.execution import Execution
@@ -105,14 +105,14 @@ class Runner:
             self._own_steps[id] = step
         return id, step
 
-    async def advance(self, id: str, *, retry: bool = False, notify: bool = True) -> RunRow:
+    async def advance(self, id: str, *, retry: bool = False, notify: bool = True, ticket: str = "") -> RunRow:
         mine = _Owned()
         if self.owned.setdefault(id, mine) is not mine:
             row = await self.store.get(id)
             row.status = "running" if row.status == "waiting" else row.status
             return row
         # A task of its own, so that cancelling the caller does not cut a commit or a write short.
-        mine.task = asyncio.create_task(self._own(id, mine, retry))
+        mine.task = asyncio.create_task(self._own(id, mine, retry, ticket))
         try:
             row = await asyncio.shield(mine.task)
         except asyncio.CancelledError:
@@ -138,20 +138,20 @@ class Runner:
         task.add_done_callback(self._background.discard)
         return task
 
-    async def _own(self, id: str, owned: _Owned, retry: bool) -> RunRow:
+    async def _own(self, id: str, owned: _Owned, retry: bool, ticket: str) -> RunRow:
         try:
-            row = await self._claim_and_drive(id, owned, retry)
+            row = await self._claim_and_drive(id, owned, retry, ticket)
             if row.cancelling and row.status not in ENDED and not row.owner:
-                row = await self._claim_and_drive(id, owned, False)
+                row = await self._claim_and_drive(id, owned, False, ticket)
             if row.status in ENDED - {"failed"}:
                 self._own_steps.pop(id, None)
             return row
         finally:
             del self.owned[id]
 
-    async def _claim_and_drive(self, id: str, owned: _Owned, retry: bool) -> RunRow:
+    async def _claim_and_drive(self, id: str, owned: _Owned, retry: bool, ticket: str) -> RunRow:
         store = self.store
-        row, events = await store.claim(id, retry=retry)
+        row, events = await store.claim(id, retry=retry, ticket=ticket)
         if events is None:
             return row
         if row.cancelling and row.status != "failed":
@@ -194,7 +194,7 @@ class Runner:
             created["subject"],
             partial(self._on_text, execution.run_id),
             self.pools,
-            self.intercept,
+            self.intercept or INTERCEPTED.get(),
         )
 
     def replay(self, row: RunRow, events: list[Event]) -> str | None:

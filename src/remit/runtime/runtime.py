@@ -38,7 +38,7 @@ class RunOptions(TypedDict, total=False):
 
 
 class Runtime(Operations):
-    """Runs steps and keeps their journals in `store`: a SQLite path, or ":memory:".
+    """Runs steps and keeps their journals in `store`: a SQLite path, ":memory:" or a Postgres URL.
 
     `workflows` are the steps whose stored runs this runtime can resume. `deps` reaches tools as
     `Context.deps`. `models` swaps models: one for every agent, or a mapping from an agent's name or a model
@@ -56,10 +56,7 @@ class Runtime(Operations):
         on_request: Callable[[Request], object] | None = None,
         pools: Iterable[Pool] = (),
     ) -> None:
-        location = os.fspath(store)
-        if not location or "://" in location:
-            raise UsageError('A store is the path of a SQLite file, or ":memory:".')
-        self._store = Store(location)
+        self._store = Store(os.fspath(store))
         self._readers: dict[str, list[Reader]] = {}
         self._store.watchers.append(partial(_tell_readers, self._readers))
         self._runner = Runner(
@@ -88,8 +85,8 @@ class Runtime(Operations):
 
     @property
     def store(self) -> str:
-        """Where the runs are kept: an absolute path, or ":memory:"."""
-        return str(self._store.db.path or ":memory:")
+        """Where the runs are kept: an absolute path, ":memory:", or a URL without its password."""
+        return self._store.db.name
 
     @overload
     async def run(
@@ -237,9 +234,12 @@ class Runtime(Operations):
 
         Runs in progress then have `drain` seconds to end or wait, and the rest are left ready to be resumed.
         """
+        await self._work(Worker(self._runner, concurrency, drain, stop))
+
+    async def _work(self, worker: Worker) -> None:
         if self._worker:
             raise UsageError("This runtime is already at work.")
-        self._worker = Worker(self._runner, concurrency, drain, stop or asyncio.Event())
+        self._worker = worker
         try:
             await self._worker.work()
         finally:

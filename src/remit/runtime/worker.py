@@ -24,13 +24,13 @@ _log = logging.getLogger("remit")
 
 
 class Worker:
-    def __init__(self, runner: Runner, concurrency: int, drain: float, stop: asyncio.Event) -> None:
+    def __init__(self, runner: Runner, concurrency: int, drain: float, stop: asyncio.Event | None) -> None:
         if not (type(concurrency) is int and concurrency > 0 and drain >= 0):
             raise UsageError(
                 "`concurrency` is a whole number of 1 or more, and `drain` is 0 or more seconds."
             )
         self._runner, self._store = runner, runner.store
-        self._concurrency, self._drain, self._stop = concurrency, drain, stop
+        self._concurrency, self._drain, self._stop = concurrency, drain, stop or asyncio.Event()
         self._active: dict[str, asyncio.Task[None]] = {}
         self._suspect = ""
         self._undriven: set[str] = set()

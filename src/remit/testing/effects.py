@@ -7,7 +7,9 @@ from typing import Any, TypedDict
 from remit import Budget, Context, ToolError, UsageError
 from remit.controls.context import Write
 from remit.controls.hooks import Hook
+from remit.controls.scope import INTERCEPTED
 from remit.controls.tools import Proposal
+from remit.engine.faults import describe
 from remit.runtime.runner import Models
 from remit.testing.samples import sample
 
@@ -48,6 +50,9 @@ class Effects:
         self.writes: list[tuple[Proposal, Write]] = []
         self.by_key: dict[str, Any] = {}
         """The result of each write that happened, by its idempotency key."""
+        self.in_doubt: dict[str, str] = {}
+        """The writes that really raised an error, and so may or may not have happened."""
+        self.unused = {*self._stand_ins, *self._allowed}
         self.simulated: set[str] = set()
         self.unusable: UsageError | None = None
 
@@ -57,27 +62,39 @@ class Effects:
 
     async def __call__(self, call: Proposal, role: str, context: Callable[[], Context]) -> Any:
         tool, key = call.tool, context().idempotency_key
+        INTERCEPTED.set(self)
+        self.unused.discard(tool.name)
         real = tool.name not in self._stand_ins and (not tool.writes or tool.name in self._allowed)
         if role == "reconcile" and not real:  # its own hook would look in books that were never written
+            if key in self.in_doubt:
+                return None
             if key not in self.by_key:
                 raise ToolError("It did not happen.")
             return True if self.by_key[key] is None else self.by_key[key]
         if role != "tool":
             return await call.invoke(role, context)
         repeat = tool.effect == "idempotent" and key in self.by_key
-        if real:
-            result = await call.invoke(role, context)
-        elif repeat:
-            result = self.by_key[key]
-        elif tool.name not in self._stand_ins:
-            result = self._made_up(call)
-        elif callable(result := self._stand_ins[tool.name]):
-            result = await Hook("stand-in", result, tool.signature)(call.values, context, tool.timeout)
+        try:
+            result = await (call.invoke(role, context) if real else self._instead(call, context, repeat))
+        except Exception as error:
+            if tool.writes and not isinstance(error, ToolError):
+                self.in_doubt[key] = f"{call} raised {describe(error)}"
+            raise
         self.calls.append(Write(tool.name, call.values, result))
         if tool.writes and not repeat:
             self.by_key[key] = result
             self.writes.append((call, self.calls[-1]))
         return result
+
+    async def _instead(self, call: Proposal, context: Callable[[], Context], repeat: bool) -> Any:
+        tool = call.tool
+        if repeat:
+            return self.by_key[context().idempotency_key]
+        if tool.name not in self._stand_ins:
+            return self._made_up(call)
+        if callable(given := self._stand_ins[tool.name]):
+            return await Hook("stand-in", given, tool.signature)(call.values, context, tool.timeout)
+        return given
 
     def _made_up(self, call: Proposal) -> Any:
         name, codec = call.tool.name, call.tool.result
@@ -87,3 +104,13 @@ class Effects:
         except (ValueError, TypeError):
             self.unusable = UsageError(f"No result could be made up for {name}. Give it a stand-in.")
             raise self.unusable from None
+
+
+def remarks(runs: list[Effects]) -> list[str]:
+    """What a reader should know of how the writes were handled."""
+    found = []
+    if simulated := sorted({name for each in runs for name in each.simulated}):
+        found.append(f"Simulated with a made-up result, for want of a stand-in: {', '.join(simulated)}.")
+    if runs and (unused := set.intersection(*(each.unused for each in runs))):
+        found.append(f"Allowed or given a stand-in, but never called: {', '.join(sorted(unused))}.")
+    return found

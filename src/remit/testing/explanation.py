@@ -11,6 +11,7 @@ from typing import Any, get_origin
 from remit import Agent, Budget, Step, StepLike, Tool
 from remit.controls.budget import with_defaults
 from remit.controls.gate import MAX_TRIES
+from remit.controls.signature import Signature
 from remit.controls.step import Steppable
 from remit.journal.store import Store
 from remit.models import Model
@@ -194,7 +195,7 @@ def _within(most: Amounts, budget: Budget) -> Amounts:
 
 def _may_call(fn: Any) -> bool:
     """A function that is not async can make a call only by returning it, to be awaited."""
-    if not inspect.isroutine(fn) or inspect.iscoroutinefunction(fn):
+    if not inspect.isroutine(fn) or inspect.iscoroutinefunction(fn) or hasattr(fn, "__wrapped__"):
         return not isinstance(fn, type)
     returns = getattr(fn, "__annotations__", {}).get("return", Any)
     returns = get_origin(returns) or returns
@@ -202,9 +203,9 @@ def _may_call(fn: Any) -> bool:
         return hasattr(returns, "__await__")
     if "|" in str(getattr(fn, "__annotations__", {}).get("return", "")):
         return any(word in str(fn.__annotations__["return"]) for word in ("Any", "Awaitable", "Coroutine"))
-    return inspect.ismethod(fn) or any(
-        not isinstance(each, str | float | int | Decimal | type | None) for each in _names(fn)
-    )
+    if inspect.ismethod(fn) or Signature(fn).context:
+        return True
+    return any(not isinstance(each, str | float | int | Decimal | type | None) for each in _names(fn))
 
 
 def _names(fn: Any) -> Iterator[Any]:

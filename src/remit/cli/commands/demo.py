@@ -15,7 +15,7 @@ from remit.cli.connection import Connection, connect
 from remit.cli.desk import Desk
 from remit.cli.driving import follow, resumable
 from remit.cli.failure import BAD_ARGUMENTS, INTERRUPTED, Failure
-from remit.cli.options import App, Port, Store
+from remit.cli.options import App, Port, Store, Temporal
 from remit.cli.output import out
 from remit.cli.views import outcome, request
 from remit.display import words
@@ -41,6 +41,7 @@ def demo(
         bool, Option("--serve", help="Open the console, with a box to write as a customer.")
     ] = False,
     port: Port = 8000,
+    temporal: Temporal = None,
     store: Store = None,
     app: App = None,
 ) -> None:
@@ -52,6 +53,8 @@ def demo(
         out.say(f"Wrote the sample shop to {export_data}.")
         out.advise(("Edit it, and then run:", shell.command("demo", [], ["--data", str(export_data)])))
         return
+    if temporal and not serve:
+        raise Failure("--temporal goes with --serve.", code=BAD_ARGUMENTS)
     if message is not None and serve:
         raise Failure("With --serve, write the message in the console.", code=BAD_ARGUMENTS)
     if message is not None:
@@ -75,7 +78,7 @@ def demo(
             box = partial(
                 add_customer_box, desk=support, context=desk.context, customers=customers, samples=samples
             )
-            run_console(connection, "127.0.0.1", port, extend=box)
+            run_console(connection, "127.0.0.1", port, extend=box, temporal=temporal)
             return
         context = desk.context(_customer(customer or CUSTOMER, customers) if customer or data else CUSTOMER)
         for number, text in enumerate(messages, 1):

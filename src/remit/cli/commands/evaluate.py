@@ -94,8 +94,8 @@ def eval(
             )
         if len(failures) > _MAX_FAILURES:
             out.say(f"--json and --html have all {len(failures):,} failures.", "dim")
-        if found.simulated:
-            out.say(f"Simulated, with a made-up result: {', '.join(found.simulated)}.")
+        for note in found.notes:
+            out.say(note, "yellow")
         out.advise(("To see the runs:", shell.command("runs", [], ["--store", str(path)])))
     if found.not_run:
         advice = ("To go on, raise the budget in:", again)

@@ -66,17 +66,15 @@ def rehearse(
         )
         found = asyncio.run(work)
     if json:
-        out.json(
-            {"ok": found.ok, "simulated": found.simulated, "outcomes": list(map(_as_json, found.outcomes))}
-        )
+        out.json({"ok": found.ok, "notes": found.notes, "outcomes": list(map(_as_json, found.outcomes))})
     else:
         rows = [[each.id, _ending(each), _writes(each)] for each in found.outcomes]
         layout.table(["fault", "ending", "writes"], rows, text_columns=3)
         out.line()
         if only:
             tree.draw(found.outcomes[-1].trace)
-        if found.simulated:
-            out.say(f"Simulated, with a made-up result: {', '.join(found.simulated)}.")
+        for note in found.notes:
+            out.say(note, "yellow")
         if off := sum(bool(each.off_recording) for each in found.outcomes):
             then = "It was called." if live else "Those runs end there, and --live would call it."
             out.say(f"{words.count(off, 'fault')} asked a model something off the recording. {then}")
@@ -124,7 +122,7 @@ def replay(workflow: Workflow, file: JournalFile) -> None:
 def fork(
     workflow: Workflow,
     file: JournalFile,
-    at: Annotated[str, Option(metavar="CALL", help="An agent or tool, or its Nth call as NAME.N.")],
+    at: Annotated[str, Option(metavar="CALL", help="NAME.N: a tool's Nth call, or an agent's Nth turn.")],
     model: ModelName = None,
     deps: Deps = None,
     allow: Allow = None,

@@ -6,6 +6,7 @@ import os
 import secrets
 import signal
 from collections.abc import Callable, Coroutine
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,7 +14,7 @@ from typer import Option
 
 from remit.cli.connection import Connection, connect
 from remit.cli.failure import Failure
-from remit.cli.options import AppArgument, Port
+from remit.cli.options import AppArgument, Port, Temporal
 from remit.cli.output import out
 from remit.display.words import clean
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from fastapi import FastAPI
 
 Concurrency = Annotated[int, Option(min=1, metavar="N", help="The most runs to work on at once.")]
+TaskQueue = Annotated[str, Option(metavar="NAME", help="Temporal's task queue.")]
 Drain = Annotated[float, Option(min=0, metavar="SECONDS", help="How long runs may go on after SIGTERM.")]
 
 
@@ -33,16 +35,40 @@ def serve(
     ] = None,
     concurrency: Concurrency = 32,
     drain: Drain = 30,
+    temporal: Temporal = None,
+    task_queue: TaskQueue = "remit",
 ) -> None:
     """Run a worker, the HTTP API and the console."""
     with connect(None, app, create=True) as connection:
-        run_console(connection, host, port, tokens, concurrency=concurrency, drain=drain)
+        run_console(
+            connection,
+            host,
+            port,
+            tokens,
+            temporal=temporal,
+            task_queue=task_queue,
+            concurrency=concurrency,
+            drain=drain,
+        )
 
 
-def worker(app: AppArgument, concurrency: Concurrency = 32, drain: Drain = 30) -> None:
+def worker(
+    app: AppArgument,
+    concurrency: Concurrency = 32,
+    drain: Drain = 30,
+    temporal: Temporal = None,
+    task_queue: TaskQueue = "remit",
+) -> None:
     """Take runs on as they become ready, with no console."""
     with connect(None, app, create=True) as connection:
-        _work(connection, [f"Working on {connection.runtime.store}."], concurrency=concurrency, drain=drain)
+        _work(
+            connection,
+            [f"Working on {connection.runtime.store}."],
+            temporal=temporal,
+            task_queue=task_queue,
+            concurrency=concurrency,
+            drain=drain,
+        )
 
 
 def run_console(
@@ -73,6 +99,8 @@ def _work(
     connection: Connection,
     greeting: list[str],
     beside: Callable[[asyncio.Event], Coroutine[Any, Any, Any]] = asyncio.Event.wait,
+    temporal: str | None = None,
+    task_queue: str = "remit",
     **options: Any,
 ) -> None:
     if not connection.runtime.workflows:
@@ -82,6 +110,13 @@ def _work(
     logging.basicConfig(handlers=[handler])
 
     async def main() -> None:
+        work: Any = connection.runtime.work
+        if temporal:
+            from remit.integrations import temporal as dispatch
+
+            work = partial(
+                dispatch.work, connection.runtime, await dispatch.connect(temporal), task_queue=task_queue
+            )
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
 
         def on_signal(*_: object) -> None:
@@ -94,7 +129,7 @@ def _work(
             out.line((line, "bold"))
         other = asyncio.create_task(beside(stop))
         try:
-            await connection.runtime.work(stop=stop, **options)
+            await work(stop=stop, **options)
         finally:
             stop.set()
             await other

@@ -1,4 +1,4 @@
-"""The commands that look after a store: `check`, `costs`, `erase`, `prune` and `backup`."""
+"""The commands that look after a store: `check`, `costs`, `erase`, `prune`, `backup` and `migrate`."""
 
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -7,12 +7,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from remit.cli.connection import connect
-from remit.cli.failure import Failure
+from remit.cli.failure import BAD_ARGUMENTS, Failure
 from remit.cli.options import App, AppArgument, Json, Store
 from remit.cli.output import out
 from remit.cli.views import layout
 from remit.display import words
 from remit.display.data import as_json
+from remit.journal.sqlite import SQLite
+from remit.journal.store import database
 
 _MAX_DAYS = 36_500
 _MAX_SHOWN = 20
@@ -95,3 +97,23 @@ def backup(
     with connect(store, app) as connection:
         connection.wait(connection.runtime.backup(path))
     out.say(f"Copied the store to {path}.")
+
+
+def migrate(
+    source: Annotated[str, Argument(metavar="FROM", help="A SQLite store. It can only be read afterwards.")],
+    target: Annotated[str, Argument(metavar="TO", help="The URL of an empty Postgres store.")],
+) -> None:
+    """Copy a SQLite store to Postgres, waiting runs included, and verify the copy."""
+    from remit.journal.moving import move
+    from remit.journal.postgres import Postgres
+
+    with connect(source, None) as connection:
+        old, new = connection.runtime._store.db, database(target)
+        if not (isinstance(old, SQLite) and isinstance(new, Postgres)):
+            raise Failure("FROM is a SQLite file, and TO is a postgresql:// URL.", code=BAD_ARGUMENTS)
+        try:
+            counts = connection.wait(move(old, new))
+        finally:
+            connection.wait(new.close())
+    copied = f"{words.count(counts['runs'], 'run')} and {words.count(counts['requests'], 'request')}"
+    out.say(f"Copied {copied} to {new.name}, and verified every row.", "green")

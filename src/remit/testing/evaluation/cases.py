@@ -10,6 +10,8 @@ from typing import Any
 from remit import Step, UsageError
 from remit.engine.values import explain
 
+_ALIASES = {"expected_output": "expected", "expected_answer": "expected"}
+
 
 @dataclass(frozen=True)
 class Case:
@@ -27,7 +29,7 @@ def read_cases(path: str | os.PathLike[str]) -> dict[str, Case]:
     from remit.tables import read_table
 
     is_json = Path(path).suffix.lower() in (".jsonl", ".ndjson", ".json")
-    rows = _json_lines(path) if is_json else read_table(path, ["input"]).items()
+    rows = _json_lines(path) if is_json else read_table(path, ["input"], _ALIASES).items()
     cases = {}
     for line, row in rows:
         where, fields = f"{path}, line {line}", dict[str, Any](row)
@@ -53,7 +55,7 @@ def _json_lines(path: str | os.PathLike[str]) -> Iterator[tuple[int, dict[str, A
                 raise UsageError(
                     f'{path}, line {line}: each line is an object, such as {{"input": "Hello"}}.'
                 )
-            yield line, {name.strip().lower(): value for name, value in row.items()}
+            yield line, {_ALIASES.get(key := name.strip().lower(), key): value for name, value in row.items()}
 
 
 def _parsed(text: str, what: str) -> Any:

@@ -53,7 +53,7 @@ class Evaluation:
     scores: list[Score]
     trials: list[Trial]
     not_run: int
-    simulated: list[str]
+    notes: list[str]
 
 
 def score(variant: str, trials: list[Trial]) -> Score:

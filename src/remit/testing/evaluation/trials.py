@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import json
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -13,13 +12,13 @@ from typing import Any, Unpack
 
 from remit import Budget, Drift, Pool, Run, Step, StepLike, UsageError
 from remit.engine.faults import describe
-from remit.engine.values import digest, plain
+from remit.engine.values import Codec, digest, plain
 from remit.journal.events import dumps
 from remit.journal.store import Store
 from remit.runtime import lifecycle
 from remit.runtime.run import view
 from remit.runtime.runner import Models, Runner
-from remit.testing.effects import Effects, Setting, check_setting
+from remit.testing.effects import Effects, Setting, check_setting, remarks
 from remit.testing.evaluation.cases import Case, input_for, read_cases
 from remit.testing.evaluation.scores import Evaluation, Trial, score
 
@@ -63,6 +62,7 @@ async def evaluate(
     listed = _checked(cases, [Step.of(each.step) for each in given.values()])
     # With no limit it still counts, so that a budget given on resuming covers what was spent before.
     pool = Pool(_POOL, **(budget.limits if budget else {}) or {"model_calls": 2**62})
+    checks = list(checks)
     batch = _Batch(Store(os.fspath(store)), pool, list(checks) or [_as_expected], setting)
     jobs = [(name, case, repeat) for case in listed for repeat in range(1, repeats + 1) for name in given]
     queue, done = enumerate(jobs), dict[int, Trial]()
@@ -87,7 +87,10 @@ async def evaluate(
     counts = Counter(trial.case for trial in trials)
     whole = [trial for trial in trials if counts[trial.case] == repeats * len(given)]
     scores = [score(name, [trial for trial in whole if trial.variant == name]) for name in given if whole]
-    return Evaluation(scores, trials, len(jobs) - len(trials), sorted(batch.simulated))
+    notes = remarks(batch.effects)
+    if not checks and (blind := sum(case.expected is None for case in listed)):
+        notes.append(f"With no check and nothing `expected`, {blind} of the cases pass merely by finishing.")
+    return Evaluation(scores, trials, len(jobs) - len(trials), notes)
 
 
 def _checked(cases: Iterable[Case] | str | os.PathLike[str], steps: list[Step[Any, Any]]) -> list[Case]:
@@ -113,12 +116,16 @@ def _checked(cases: Iterable[Case] | str | os.PathLike[str], steps: list[Step[An
 class _Batch:
     def __init__(self, store: Store, pool: Pool, checks: list[Check], setting: Setting) -> None:
         self.store, self._pool, self._checks, self._setting = store, pool, checks, setting
-        self.simulated: set[str] = set()
+        self.effects: list[Effects] = []
 
     async def trial(self, name: str, variant: Variant, case: Case, repeat: int) -> Trial | None:
         """None if the budget ran out. That run is over for good, so a later try at it has a new id."""
         step, effects = Step.of(variant.step), Effects(self._setting)
-        key = digest(name, step.name, step.version, case.id, case.input, case.context, repeat)
+        models = variant.models if isinstance(variant.models, Mapping) else {"*": variant.models}
+        named = {key: getattr(model, "name", model) for key, model in models.items()}
+        key = digest(
+            name, step.name, step.version, named, effects.unused, case.id, case.input, case.context, repeat
+        )
         for attempt in count():
             id = f"eval_{key}_{attempt}"
             runner = Runner(self.store, [step], None, variant.models, [self._pool])
@@ -134,13 +141,15 @@ class _Batch:
                 if row.status == "running":
                     raise UsageError("Another process is running this evaluation. Let it finish first.")
             run = view(row, step)
+            if not fresh and (run.error or "").startswith("ModelError"):  # the provider may be back
+                continue
             if not any(limit.message.startswith(f"The pool {_POOL} ") for limit in run.limits):
                 break
             if fresh:
                 return None
         if effects.unusable:
             raise effects.unusable
-        self.simulated |= effects.simulated
+        self.effects += [effects] * fresh
         seconds = max(event.get("t", 0) for event in await self.store.events(id))
         problem = " ".join(filter(None, [await _fault(check, run, case) for check in self._checks])) or None
         output, escalated = plain(run.output), bool(run.requests)
@@ -173,12 +182,18 @@ def _unfinished(run: Run[Any]) -> str | None:
 
 
 def _as_expected(run: Run[Any], case: Case) -> str | None:
-    def words(value: Any) -> str:
-        return " ".join((value if isinstance(value, str) else dumps(value)).casefold().split())
-
-    output, expected = plain(run.output), plain(case.expected)
-    if isinstance(expected, str) and not isinstance(output, str):  # a CSV cell is text, whatever it holds
-        with suppress(ValueError):
-            expected = json.loads(expected)
-    right = expected is None or output == expected or words(output) == words(expected)
-    return _unfinished(run) or (None if right else f"Expected {words(expected):.200}.")
+    output, expected = run.output, case.expected
+    if run.status != "done" or expected is None:
+        return _unfinished(run)
+    if isinstance(output, str):
+        right = (
+            output.casefold().split()
+            == (expected if isinstance(expected, str) else dumps(expected)).casefold().split()
+        )
+    else:
+        right = plain(output) == plain(expected)
+        codec = Codec(type(output))
+        for read in (codec.adapter.validate_python, codec.adapter.validate_json):  # a CSV cell is always text
+            with suppress(ValueError, TypeError):
+                right = right or read(expected) in (output, plain(output))
+    return None if right else f"Expected {dumps(plain(expected)):.200}, and got {dumps(plain(output)):.200}."

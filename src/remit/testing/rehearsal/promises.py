@@ -22,8 +22,6 @@ Invariant = Callable[[Outcome], Awaitable[Any] | Any]
 _CLOCKS = {
     "time",
     "time_ns",
-    "localtime",
-    "gmtime",
     "datetime.now",
     "datetime.utcnow",
     "datetime.today",
@@ -61,13 +59,29 @@ def broken(stage: Stage, outcome: Outcome, baseline: Outcome) -> Iterator[str]:
         ):
             yield f"{call} happened with no approval."
 
-    missing = {each.tool for each in baseline.writes} - {each.tool for each in outcome.writes}
+    missing = Counter(each.tool for each in baseline.writes) - Counter(each.tool for each in outcome.writes)
     same = run.status == baseline.run.status == "done" and run.output == baseline.run.output
-    if same and run.limits and missing and run.output is not None:
+    fault = stage.fault
+    refused = fault.how in ("reject", "refuses") and fault.site.startswith(
+        ("request.", *(f"tool.{t}." for t in missing))
+    )
+    noted = _notes(outcome) - _notes(baseline)
+    if (
+        same
+        and missing
+        and (run.limits or refused)
+        and not (run.output is None or noted or outcome.off_recording)
+    ):
         yield (
-            f"A stop looks like success: {run.limits[0].step} hit {run.limits[0].reason} and {min(missing)} "
-            "never happened, yet the output is that of the run with no fault."
+            f"A stop looks like success: {min(missing)} did not happen, yet the output is that of the run with "
+            "no fault. If that is meant, say why with `note`."
         )
+
+
+def _notes(outcome: Outcome) -> set[str]:
+    return {
+        n.message for n in outcome.trace.walk() if n.kind == "note" and not n.message.startswith("Refused")
+    }
 
 
 def _approved(outcome: Outcome, tool: str) -> bool:
@@ -114,6 +128,8 @@ def unrecorded() -> Iterator[dict[str, None]]:
                 name, frame = frame.f_code.co_name, frame.f_back
         elif name not in _CLOCKS:
             return
+        if frame.f_code.co_filename == "<string>" and frame.f_back:  # a dataclass's default_factory
+            frame = frame.f_back
         if not frame.f_code.co_filename.startswith(_NOT_THE_USERS):
             where = f"{Path(frame.f_code.co_filename).name}, line {frame.f_lineno}"
             found[

@@ -1,12 +1,13 @@
 """Running a workflow once, and then again under each single fault."""
 
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Unpack
 
 from remit import Drift, Step, StepLike, UsageError
-from remit.testing.effects import RunSetting, check_setting
+from remit.testing.effects import Effects, RunSetting, check_setting, remarks
 from remit.testing.rehearsal import promises
 from remit.testing.rehearsal.faults import Fault, faults_of
 from remit.testing.rehearsal.journals import replayed
@@ -16,10 +17,10 @@ from remit.testing.rehearsal.stage import Decide, Outcome, Stage
 
 @dataclass
 class Rehearsal:
-    """`outcomes` begins with the run that had no fault. `simulated` names the writes that were made up."""
+    """`outcomes` begins with the run that had no fault. `notes` say what else to look at."""
 
     outcomes: list[Outcome]
-    simulated: list[str]
+    notes: list[str]
 
     @property
     def broken(self) -> list[Outcome]:
@@ -35,7 +36,7 @@ class Rehearsal:
     def __repr__(self) -> str:
         lines = [f"{len(self.outcomes)} runs, {len(self.broken)} broken."]
         lines += [f"only={each.id!r} ({each.fault}): {' '.join(each.problems)}" for each in self.broken[:20]]
-        return "\n".join(lines)
+        return "\n".join(lines + self.notes)
 
 
 async def rehearse(
@@ -59,13 +60,13 @@ async def rehearse(
     check_setting(setting, RunSetting)
     step, replies = Step.of(step), Recording()
     invariants = [invariants] if callable(invariants) else list(invariants)
-    rehearsal = Rehearsal([], [])
+    rehearsal, effects = Rehearsal([], []), list[Effects]()
 
     async def play(fault: Fault) -> Stage:
         stage = Stage(step, setting, decide, replies, fault, live=live)
         outcome = await stage.play(partial(stage.create, input=input))
         rehearsal.outcomes.append(outcome)
-        rehearsal.simulated = sorted({*rehearsal.simulated, *stage.effects.simulated})
+        effects.append(stage.effects)
         problems = [*outcome.problems, *promises.broken(stage, outcome, rehearsal.outcomes[0])]
         if not fault.site.startswith(("crash.", "order.")):  # those take no path of their own
             with promises.unrecorded() as found:
@@ -84,9 +85,16 @@ async def rehearse(
         if not (faults := [fault for fault in faults if fault.id == only]) and only != "none":
             raise UsageError(f"This run has no fault {only!r}. A whole rehearsal lists them.")
     elif rehearsal.broken:  # every other run would only say the same
-        return rehearsal
+        faults = []
     for number, fault in enumerate(faults):
         if progress:
             progress(number, len(faults))
         await play(fault)
+    rehearsal.notes = [*remarks(effects), *_more_writes(*rehearsal.outcomes)]
     return rehearsal
+
+
+def _more_writes(baseline: Outcome, *others: Outcome) -> Iterator[str]:
+    for tool, usual in Counter(write.tool for write in baseline.writes).items():
+        if more := [each.id for each in others if sum(write.tool == tool for write in each.writes) > usual]:
+            yield f"Check that it is right for {tool} to happen more often under: {', '.join(more[:5])}."

@@ -26,7 +26,7 @@ from remit.testing.rehearsal.faults import UNANSWERED, Fault, Sites
 from remit.testing.rehearsal.virtual import VirtualTime
 from remit.testing.samples import sample
 
-MAX_WAITS = 30
+MAX_WAITS = 50
 """A run that has waited for people or timers this often is left waiting."""
 
 Decide = Callable[[Request], Any]
@@ -155,7 +155,7 @@ class Stage:
         run = view(await self._time.run(main, self._end), self.step)
         if self.effects.unusable:
             raise self.effects.unusable
-        if run.status not in ENDED and (self._over or self._problems):
+        if run.status not in ENDED and (self._over or (self._problems and not run.requests)):
             run = replace(run, status="running")
         return Outcome(
             self.fault.id,
@@ -184,12 +184,16 @@ class Stage:
             except Drift as drift:
                 self._problems.append(f"It cannot be replayed. {drift}")
                 return
-            if row.status in ENDED:
+            if row.status in ENDED or self._problems:
                 return
             if not (row.requests and await self._answer(Request.from_json(row.requests[0]))):
                 if row.wake_at is None:
                     return
                 await asyncio.sleep(row.wake_at - self._time.time())
+        if not self.fault.site:
+            self._problems.append(
+                f"It has not ended after {MAX_WAITS} waits. Give `decide` an answer that ends it."
+            )
 
     async def _answer(self, request: Request) -> bool:
         """Stand in for the person: the recommended option or the first, and the truth about a write.
@@ -199,7 +203,12 @@ class Stage:
         given = self._decide(request) if self._decide and request.kind != "unknown_outcome" else None
         if request.kind == "unknown_outcome":
             key, known = request.details["idempotency_key"], self.effects.by_key
+            if doubt := self.effects.in_doubt.get(key):
+                self._problems.append(f"Nobody can say whether a write happened: {doubt}")
+                return False
             choice, value = ("happened", plain(known[key])) if key in known else ("did_not_happen", None)
+        elif request.kind == "budget":
+            choice, value = given or "stop", None
         elif request.kind == "question":
             choice, value = "answer", sample(request.details["schema"]) if given is None else plain(given)
         else:
@@ -238,7 +247,11 @@ class Stage:
         how = self.strikes(f"model.{request.agent}", request.agent)
         await self._latency()
         exact, loose = recording.keys(request)
-        key = exact if exact in self._replies or self.fault.how == "empty" else loose
+        key = (
+            loose
+            if exact not in self._replies and self.fault.site.startswith(("crash.", "order."))
+            else exact
+        )
         if self.fault.site and (replies := self._replies.get(key)):
             reply = replies[min(self._given[key], len(replies) - 1)]
             self._given[key] += not how

@@ -1,0 +1,89 @@
+import asyncio
+
+import psycopg
+import pytest
+
+from remit import Conflict, Runtime, StoreError, UsageError
+from remit.journal import outbox
+from remit.journal import postgres as adapter
+from tests.cluster import bank
+from tests.cluster.servers import PASSWORD, free_port
+from tests.helpers import answer, payer, until
+
+pytestmark = pytest.mark.cluster
+
+
+async def test_many_that_start_together_migrate_once_and_a_newer_format_is_refused(store):
+    runtimes = [Runtime(store) for _ in range(8)]
+    assert await asyncio.gather(*(each.runs() for each in runtimes)) == [[]] * 8
+    await asyncio.gather(*(each.close() for each in runtimes))
+    with psycopg.connect(store) as db:
+        assert db.execute("UPDATE remit.format SET version = version + 1 RETURNING version").fetchall() == [
+            (2,)
+        ]
+    with pytest.raises(StoreError, match="Upgrade Remit"):
+        await runtimes[0].runs()
+
+
+def test_a_bad_address_is_named_and_its_password_is_not(cli, postgres, store):
+    urls = {
+        f"postgresql://remit:{PASSWORD}@127.0.0.1:{free_port()}/x": "refused",
+        store.replace(PASSWORD, f"{PASSWORD}x"): "authentication failed",
+        postgres.url("missing"): "does not exist",
+        store.replace(PASSWORD, f"a@{PASSWORD}"): "percent-encoded",
+        store.replace(PASSWORD, f"{PASSWORD}/a"): "percent-encoded",
+        store.replace(PASSWORD, f"{PASSWORD}%zz"): "percent-encoded",
+    }
+    for url, cause in urls.items():
+        result = cli("runs", "--store", url)
+        assert result.code == 1 and result.says(cause) and "quokka" not in result.out + result.err
+    result = cli("worker", "tests.cluster.bank:runtime", "--temporal", f"127.0.0.1:{free_port()}")
+    assert result.code == 1 and result.says("Cannot reach Temporal")
+
+
+async def test_with_the_database_away_no_write_starts_and_the_run_goes_on_later(
+    runtime, postgres, monkeypatch
+):
+    stops = [postgres.stop]
+    pay, paid = payer(guard=lambda: stops.pop()() if stops else None)
+    try:
+        with monkeypatch.context() as patch, pytest.raises(StoreError):
+            patch.setattr(adapter, "RETRY_SECONDS", 1)
+            await runtime.run(pay, 5, id="run")
+        assert paid == []
+    finally:
+        postgres.start()
+    assert ((await runtime.resume("run")).status, paid) == ("done", [5])
+
+
+async def test_an_old_ticket_displaces_nobody_and_its_holder_can_store_nothing(store):
+    async with Runtime(store) as frozen, Runtime(store) as healthy:
+        await frozen.start(bank.slow, None, id="run", queue=True)
+        await outbox.admit(frozen._store, "run", "1")
+        stale, _ = await frozen._store.claim("run", ticket="1")
+        await outbox.admit(healthy._store, "run", "2")
+        assert (await frozen._store.claim("run", ticket="1"))[1] is None
+        row, _ = await healthy._store.claim("run", ticket="2")
+        assert await outbox.admit(frozen._store, "run", "1") is None
+        with pytest.raises(Conflict):
+            await frozen._store.append(stale, [])
+        await healthy._store.append(row, [])
+
+
+async def test_migrate_keeps_everything_and_leaves_the_source_unable_to_act(cli, store):
+    async with Runtime("old.db") as old:
+        waiting = await old.run(bank.claim, "A\t\\N é", subject="a")
+        await answer(old, await old.run(bank.claim, "B"), "approve")
+        before = await old.runs(), await old.export(waiting.id)
+    result = await asyncio.to_thread(cli, "migrate", "old.db", store)
+    assert result.code == 0 and result.says("2 runs") and not result.says(PASSWORD)
+    assert (await asyncio.to_thread(cli, "migrate", "old.db", store)).says("already holds")
+    async with Runtime("old.db") as old, Runtime(store, [bank.claim]) as new:
+        assert (await new.runs(), await new.export(waiting.id)) == before
+        with pytest.raises(StoreError, match="migrated"):
+            await old.decide(waiting.requests[0].id, "approve", by="dana")
+        await answer(new, waiting, "approve")
+        await until(new, waiting.id, "done")
+        assert (await new.run(bank.claim, "C")).status == "waiting"
+        with pytest.raises(UsageError, match="pg_dump"):
+            await new.backup("copy.db")
