@@ -11,7 +11,7 @@ from typing import Literal
 
 from remit import Agent, Budget, tool
 from remit.display.evaluation import HEADINGS, figures
-from remit.patterns import supervise
+from remit.patterns import Subtask, supervise
 from remit.testing import Case, Variant, evaluate
 
 MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -42,16 +42,17 @@ designs = {
     "single call": Agent("single", MODEL, instructions=f"{files}\n{ANSWER}", max_output_tokens=60),
     "one agent": Agent("agent", MODEL, instructions=f"Read both vendors' files. {ANSWER}", **reads),
     "supervisor": supervise(
-        Agent(
-            "boss", MODEL, instructions=f"Give one subtask for each vendor. {ANSWER}", max_output_tokens=300
-        ),
-        {
-            "researcher": Agent(
-                "researcher", MODEL, instructions="Read the vendor's file, and report.", **reads
+        Agent("boss", MODEL, instructions=ANSWER, max_output_tokens=60),
+        [Agent("researcher", MODEL, instructions="Read the vendor's file, and report.", **reads)],
+        template=[
+            Subtask(
+                "researcher",
+                f"Research the {place} vendor in the question.",
+                ["the price", "the contract"],
+                "Other vendors.",
             )
-        },
-        max_rounds=2,
-        max_subtasks=2,
+            for place in ("first", "second")
+        ],
         budget=Budget(model_calls=12),
     ),
 }

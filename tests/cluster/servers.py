@@ -75,8 +75,11 @@ class Temporal(Server):
     def address(self):
         return f"127.0.0.1:{self.port}"
 
+    def prepare(self):
+        self._program = program("temporal")
+
     def start(self):
-        temporal = program("temporal")
+        temporal = self._program
         options = [
             "--headless",
             "--ip",

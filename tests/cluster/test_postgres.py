@@ -1,4 +1,5 @@
 import asyncio
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -37,7 +38,8 @@ def test_a_bad_address_is_named_and_its_password_is_not(cli, postgres, store):
     for url, cause in urls.items():
         result = cli("runs", "--store", url)
         assert result.code == 1 and result.says(cause) and "quokka" not in result.out + result.err
-    result = cli("worker", "tests.cluster.bank:runtime", "--temporal", f"127.0.0.1:{free_port()}")
+    Path("app.py").write_text(f"import remit\nruntime = remit.Runtime({store!r}, [str])")
+    result = cli("worker", "app:runtime", "--temporal", f"127.0.0.1:{free_port()}")
     assert result.code == 1 and result.says("Cannot reach Temporal")
 
 

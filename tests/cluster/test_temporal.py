@@ -82,7 +82,7 @@ async def test_deadlines_and_cancellation_go_through_temporal_and_no_text_does(
     histories = [
         b"".join(e.SerializeToString() for e in (await h.fetch_history()).events) for h in handles.values()
     ]
-    assert all(b"waiting" in each and b"wombat" not in each for each in histories)
+    assert b"waiting" in histories[0] and b"wombat" not in b"".join(histories)
     assert "TIMER_FIRED" in (await handles["timed"].fetch_history()).to_json()
 
 

@@ -188,6 +188,10 @@ class _Dispatched(Worker):
             return await self._dispatch(id, f"{info.scheduled_time:%Y%m%d%H%M%S%f}.{info.attempt:09}")
         except NotFound:
             return "erased", None
+        except asyncio.CancelledError:
+            if (why := activity.cancellation_details()) and why.cancel_requested:
+                raise
+            kind = "Interrupted"  # by a shutdown, or because Temporal has given the run to another worker
         except Exception as error:
             _log.warning("Run %s will be tried again: %s", id, describe(error))
             kind = type(error).__name__
@@ -195,7 +199,8 @@ class _Dispatched(Worker):
             self._activities -= 1
             self._runner.crowded = False
             beating.cancel()
-        raise exceptions.ApplicationError(kind)  # a message might hold a customer's words
+        # A message might hold a customer's words.
+        raise exceptions.ApplicationError(kind, category=exceptions.ApplicationErrorCategory.BENIGN)
 
     async def _dispatch(self, id: str, ticket: str) -> tuple[str, float | None]:
         while id in self._runner.owned:  # an earlier attempt in this process is still letting go

@@ -10,7 +10,7 @@ from remit.runtime.trace import Node, Tracer
 
 @dataclass
 class Costs:
-    """Usage of models, by name. A run's calls outside any route count under the first that it took, or under ""."""
+    """Usage of models. A run's calls outside any route count under the first that it took, or under ""."""
 
     runs: int = 0
     total: Usage = field(default_factory=Usage)

@@ -73,8 +73,8 @@ def broken(stage: Stage, outcome: Outcome, baseline: Outcome) -> Iterator[str]:
         and not (run.output is None or noted or outcome.off_recording)
     ):
         yield (
-            f"A stop looks like success: {min(missing)} did not happen, yet the output is that of the run with "
-            "no fault. If that is meant, say why with `note`."
+            f"A stop looks like success: {min(missing)} did not happen, yet the output is that of "
+            "the run with no fault. If that is meant, say why with `note`."
         )
 
 
