@@ -78,9 +78,8 @@ async def main(postgres, temporal, folder):
                 store = Path(folder, name) if kind == "SQLite" else postgres.fresh_store()
                 options = ["--temporal", temporal.address, "--task-queue", name] * (kind == "Temporal")
                 rates.append(await runs_a_second(store, workers, turns, *options))
-            print(
-                f"{kind}, {workers} workers: {rates[0]:.0f} one-turn runs a second, {rates[1] * TURNS:.0f} turns a second"
-            )
+            runs, turns = rates[0], rates[1] * TURNS
+            print(f"{kind}, {workers} workers: {runs:.0f} one-turn runs a second, {turns:.0f} turns a second")
     with psycopg.connect(store) as db:
         [(size,)] = db.execute("SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables")
     print(f"A run of {TURNS} turns takes {size / RUNS / 1000:.0f} KB in Postgres")
