@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -13,7 +13,9 @@ from remit.cli.loading import load
 from remit.cli.output import err
 from remit.models import Model
 from remit.models.names import is_model_string, model_named
-from remit.testing.effects import Setting
+
+if TYPE_CHECKING:
+    from remit.testing.effects import Setting
 
 Workflow = Annotated[str, Argument(metavar="MODULE:WORKFLOW", help="Your workflow, agent or pattern.")]
 ModelName = Annotated[
@@ -40,7 +42,7 @@ def model(spec: str | None) -> Model | None:
     return model_named(spec) if is_model_string(spec) or ":" not in spec else load(spec, Model)
 
 
-def setting(deps: str | None, allow: list[str] | None, stand_ins: list[str] | None) -> Setting:
+def setting(deps: str | None, allow: list[str] | None, stand_ins: list[str] | None) -> "Setting":
     pairs = [each.partition("=") for each in stand_ins or ()]
     if not all(name and equals for name, equals, _ in pairs):
         raise Failure("--stand-in takes TOOL=MODULE:FUNCTION.", code=BAD_ARGUMENTS)

@@ -9,14 +9,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from remit import Budget, Usage, testing
+from remit import Budget, Usage
 from remit.cli import setting, shell
 from remit.cli.failure import INTERRUPTED, Failure
 from remit.cli.options import Json
 from remit.cli.output import out
 from remit.cli.setting import Allow, Deps, StandIn
 from remit.cli.views import layout
-from remit.display import evaluation, words
+from remit.display import words
 from remit.display.data import as_json
 
 _MAX_FAILURES = 5
@@ -48,6 +48,9 @@ def eval(
     stand_in: StandIn = None,
 ) -> None:
     """Compare workflows or models over a file of cases. No write runs unless you allow it."""
+    from remit import testing
+    from remit.display import evaluation
+
     if html and (html.is_dir() or not html.absolute().parent.is_dir()):
         raise Failure(f"The report cannot be written to {html}. Name a file in a folder that exists.")
     variants = {

@@ -5,11 +5,11 @@ import sys
 from contextlib import redirect_stdout
 from math import inf
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from remit import Budget, testing
+from remit import Budget
 from remit.cli import setting, shell
 from remit.cli.connection import connect
 from remit.cli.failure import Failure
@@ -19,8 +19,10 @@ from remit.cli.setting import Allow, Deps, ModelName, StandIn, Workflow
 from remit.cli.views import layout, outcome, tree
 from remit.display import words
 from remit.engine.values import plain
-from remit.testing.evaluation.cases import input_for
-from remit.testing.explanation import Explanation
+
+if TYPE_CHECKING:
+    from remit.testing import Outcome
+    from remit.testing.explanation import Explanation
 
 JournalFile = Annotated[Path, Argument(metavar="FILE", help="A journal from `remit export`.")]
 
@@ -48,6 +50,9 @@ def rehearse(
     json: Json = False,
 ) -> None:
     """Run a workflow, and then again under each single fault. No write runs unless you allow it."""
+    from remit import testing
+    from remit.testing.evaluation.cases import input_for
+
     step = setting.step(workflow)
     with setting.progress() as progress, redirect_stdout(sys.stderr):
         work = testing.rehearse(
@@ -90,16 +95,16 @@ def rehearse(
         out.say(summary, "green")
 
 
-def _ending(each: testing.Outcome) -> str:
+def _ending(each: "Outcome") -> str:
     off = " (off the recording)" * bool(each.off_recording and each.run.status != "running")
     return "BROKEN " * bool(each.problems) + words.shorten(each.ending, 60) + off
 
 
-def _writes(each: testing.Outcome) -> str:
+def _writes(each: "Outcome") -> str:
     return ", ".join(write.tool for write in each.writes) or "none"
 
 
-def _as_json(each: testing.Outcome) -> dict[str, Any]:
+def _as_json(each: "Outcome") -> dict[str, Any]:
     named = {
         name: plain(getattr(each, name))
         for name in ("id", "fault", "ending", "writes", "off_recording", "problems")
@@ -115,6 +120,8 @@ def export(id: RunId, store: Store = None, app: App = None) -> None:
 
 def replay(workflow: Workflow, file: JournalFile) -> None:
     """Check that today's code still does what an exported run did, with no model and no effects."""
+    from remit import testing
+
     testing.replay(setting.step(workflow), file)
     out.say("The code makes the same calls, and ends in the same way.", "green")
 
@@ -129,6 +136,8 @@ def fork(
     stand_in: StandIn = None,
 ) -> None:
     """Go on from one call of an exported run, with another model or today's prompts."""
+    from remit import testing
+
     options = setting.setting(deps, allow, stand_in)
     found = asyncio.run(
         testing.fork(setting.step(workflow), file, at, models=setting.model(model), **options)
@@ -146,6 +155,8 @@ def explain(
     mermaid: Annotated[bool, Option("--mermaid", help="Print a Mermaid flowchart.")] = False,
 ) -> None:
     """Show who may call what, what needs approval, and the most that a run can use."""
+    from remit import testing
+
     found = testing.explain(setting.step(step), models=setting.model(model))
     if mermaid:
         for line in found.mermaid().split("\n"):
@@ -160,7 +171,7 @@ def explain(
     out.say("After a crash or a retry, only the budgets hold.", "dim")
 
 
-def _outline(node: Explanation, depth: int) -> None:
+def _outline(node: "Explanation", depth: int) -> None:
     times = "" if node.times in (1, inf) else f", up to {node.times:,} times"
     out.line(("  " * depth + node.name, "bold"), (f"  {', '.join([node.kind, *node.notes])}{times}", "dim"))
     for child in node.children:
