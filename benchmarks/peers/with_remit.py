@@ -1,0 +1,73 @@
+from contextlib import asynccontextmanager
+
+import world
+
+from remit import Agent, Budget, Runtime, Usage, ask, tool, workflow
+from remit.models import Model, Reply, ToolCall
+
+
+class Instant(Model):
+    async def respond(self, request):
+        calls = await world.calls(request.messages[0].text, request.turn)
+        usage = Usage(10, 10)
+        return Reply("" if calls else "Done.", tuple(ToolCall(*call) for call in calls), usage=usage)
+
+
+fetch, pay = tool(world.fetch, effect="read"), tool(world.pay, effect="write")
+agent = Agent("agent", Instant(), tools=[fetch], max_turns=2000)
+ROOM = Budget(model_calls=2000)
+
+
+@asynccontextmanager
+async def looper(store):
+    async with Runtime(store or ":memory:") as runtime:
+
+        async def run(id, turns):
+            return (await runtime.run(agent, str(turns), id=id, budget=ROOM)).output
+
+        yield run
+
+
+@workflow(budget=ROOM)
+async def long_then_wait(turns: int) -> str:
+    return await agent(str(turns)) + await ask("Go on?")
+
+
+@asynccontextmanager
+async def resumer(store):
+    async with Runtime(store, [long_then_wait]) as runtime:
+
+        async def start(turns):
+            await runtime.run(long_then_wait, turns, id="run")
+
+        async def resume():
+            await runtime.decide((await runtime.requests())[0].id, "answer", by="dana", value="")
+            return (await runtime.resume("run")).output
+
+        yield start, resume
+
+
+@asynccontextmanager
+async def payer(store):
+    clerk = Agent("clerk", Instant(), tools=[pay])
+    async with Runtime(store, [clerk]) as runtime:
+
+        async def start():
+            return (await runtime.run(clerk, "pay", id="run")).requests[0].id
+
+        async def approve(id):
+            await runtime.decide(id, "approve", by="dana")
+            await runtime.resume("run")
+
+        yield start, approve, lambda id: runtime.resume("run")
+
+
+async def team(limit):
+    worker = agent.replace(name="worker")
+
+    @workflow
+    async def helper(task: str) -> str:
+        return await worker(task)
+
+    lead = Agent("lead", Instant(), tools=[helper], budget=Budget(model_calls=limit))
+    await Runtime(":memory:").run(lead, "lead")

@@ -1,0 +1,48 @@
+"""The script that every framework's model follows, and the effects that are counted outside them.
+
+Each `with_*.py` offers the same things:
+
+    looper(store)   an async context that gives `run(id, turns)`; with no store, nothing is kept
+    payer(store)    one that gives `start()`, which returns an approval's id, `approve(id)` and `recover(id)`
+    team(limit)     runs 20 sub-agents at once, under the widest limit on model calls that it has
+"""
+
+import asyncio
+import os
+import signal
+from collections import Counter
+
+SUB_AGENTS = 20
+counts = Counter()
+
+
+async def fetch(page: int) -> str:
+    """Fetch a page."""
+    counts["fetch"] += 1
+    return f"{page:>1024}"
+
+
+async def pay(amount: int) -> str:
+    """Pay an amount."""
+    await asyncio.sleep(0.5)
+    with open("payments", "a") as file:
+        file.write(f"{amount}\n")
+    if os.environ.get("DIE_AFTER_PAYING"):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return "Paid."
+
+
+async def calls(task, turn):
+    """The tool calls that a model makes, as (id, name, arguments). With none, it answers.
+
+    `task` is the first message, and `turn` is the number of its earlier replies.
+    """
+    if task.isdigit():
+        return [(f"c{turn}", "fetch", {"page": turn})] * (turn < int(task))
+    if task == "pay":  # only the first of the two is ever approved
+        return [(f"c{turn}", "pay", {"amount": 100 * (turn + 1)})] * (turn < 2)
+    counts["model"] += 1
+    await asyncio.sleep(0.01)
+    if task == "lead":
+        return [(f"c{n}", "helper", {"task": f"part {n}"}) for n in range(SUB_AGENTS)] * (turn == 0)
+    return [(f"c{turn}", "fetch", {"page": turn})] * (turn < 4)
