@@ -156,9 +156,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     for name in options.frameworks:
         install(name)
-    print(
-        f"{os.cpu_count()} {platform.machine()} cores, {platform.system()}, Python {platform.python_version()}"
-    )
+    print(f"{os.cpu_count()} cores, {platform.platform()}, Python {platform.python_version()}")
     if measures := [measure for measure in MEASURES if options.only in measure]:
         show(options.frameworks, speed(options.frameworks, measures, options.rounds))
     if options.only in "safety":

@@ -1,4 +1,4 @@
-"""One trial, in a framework's own environment and an empty folder: `trial.py FRAMEWORK TRIAL [ARGUMENT...]`."""
+"""One trial, in a framework's environment and an empty folder: `trial.py FRAMEWORK TRIAL [ARGUMENT...]`."""
 
 import asyncio
 import gc

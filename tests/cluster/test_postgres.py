@@ -30,6 +30,8 @@ def test_a_bad_address_is_named_and_its_password_is_not(cli, postgres, store):
     urls = {
         f"postgresql://remit:{PASSWORD}@127.0.0.1:{free_port()}/x": "refused",
         store.replace(PASSWORD, f"{PASSWORD}x"): "authentication failed",
+        f"host=127.0.0.1 password={PASSWORD}": "postgresql:// URL",
+        store.replace("//", "/"): "postgresql:// URL",
         postgres.url("missing"): "does not exist",
         store.replace(PASSWORD, f"a@{PASSWORD}"): "percent-encoded",
         store.replace(PASSWORD, f"{PASSWORD}/a"): "percent-encoded",
@@ -55,6 +57,8 @@ async def test_with_the_database_away_no_write_starts_and_the_run_goes_on_later(
         assert paid == []
     finally:
         postgres.start()
+    while (await runtime._store.get("run")).owner:  # so that any other process can take it
+        await asyncio.sleep(0.05)
     assert ((await runtime.resume("run")).status, paid) == ("done", [5])
 
 
@@ -72,7 +76,7 @@ async def test_an_old_ticket_displaces_nobody_and_its_holder_can_store_nothing(s
         await healthy._store.append(row, [])
 
 
-async def test_migrate_keeps_everything_and_leaves_the_source_unable_to_act(cli, store):
+async def test_migrate_keeps_everything_and_leaves_the_source_unable_to_act(cli, postgres, store):
     async with Runtime("old.db") as old:
         waiting = await old.run(bank.claim, "A\t\\N é", subject="a")
         await answer(old, await old.run(bank.claim, "B"), "approve")
@@ -80,6 +84,8 @@ async def test_migrate_keeps_everything_and_leaves_the_source_unable_to_act(cli,
     result = await asyncio.to_thread(cli, "migrate", "old.db", store)
     assert result.code == 0 and result.says("2 runs") and not result.says(PASSWORD)
     assert (await asyncio.to_thread(cli, "migrate", "old.db", store)).says("already holds")
+    other = await asyncio.to_thread(cli, "migrate", "old.db", postgres.fresh_store())
+    assert other.code == 1 and other.says("was migrated to")
     async with Runtime("old.db") as old, Runtime(store, [bank.claim]) as new:
         assert (await new.runs(), await new.export(waiting.id)) == before
         with pytest.raises(StoreError, match="migrated"):

@@ -8,7 +8,7 @@ from random import Random
 
 import pytest
 
-from remit import Runtime, StoreError
+from remit import Runtime, StoreError, tool
 from remit.integrations import temporal as dispatch
 from remit.technova import CUSTOMER, SAMPLES, Shop, support
 from tests.cluster import bank
@@ -188,3 +188,31 @@ async def test_the_promises_hold_through_kills_freezes_and_restarts(
     assert all(run.id in paid for run in runs if run.id in decided.values() and run.status != "waiting")
     assert max(asked.values()) <= bank.CALLS_A_RUN and asked.total() <= pool
     assert any(run.stop and "pool" in run.stop.message for run in runs)
+
+
+async def test_cancelling_in_temporal_lets_a_write_finish_and_a_lost_workflow_is_started_again(
+    runtime, temporal, task_queue, monkeypatch
+):
+    writing, go = asyncio.Event(), asyncio.Event()
+
+    @tool(effect="write", needs_approval=False)
+    async def pay(amount: int) -> str:
+        writing.set()
+        await go.wait()
+        return "paid"
+
+    monkeypatch.setattr(dispatch, "STRANDED_SECONDS", 1)
+    client, stop = await dispatch.connect(temporal.address), asyncio.Event()
+    await runtime.start(pay, 5, id="paying", queue=True)
+    await runtime.start(bank.question, 4, id="lost", queue=True)
+    working = asyncio.create_task(dispatch.work(runtime, client, task_queue=task_queue, stop=stop))
+    await until(runtime, "lost", "waiting")
+    await client.get_workflow_handle(f"{task_queue}/lost").terminate()
+    await writing.wait()
+    await client.get_workflow_handle(f"{task_queue}/paying").cancel()
+    assert (await until(runtime, "lost", "done")).output == "nobody"
+    go.set()
+    cancelled = (await until(runtime, "paying", "cancelled")).stop
+    assert ([write["result"] for write in cancelled.partial], cancelled.gaps) == (["paid"], [])
+    stop.set()
+    await working

@@ -1,7 +1,10 @@
 """Narrow moments at which a run could be stranded, or a write repeated."""
 
 import asyncio
+import secrets
 import threading
+
+import pytest
 
 from remit import Runtime, ToolError, ask, tool, workflow
 from remit.engine import driver
@@ -70,3 +73,20 @@ async def test_a_retry_reaches_a_failure_that_an_earlier_retry_had_left_behind(w
         assert "early failed" in (await runtime.retry(RUN)).error
         assert (await runtime.retry(RUN)).output == ["pay of 1 done", "late", "pay of 2 done", "early"]
     assert world.effects("pay") == ["pay 1", "pay 2"]
+
+
+@pytest.mark.parametrize("account", ["A", "\0", secrets.token_hex(4000)], ids=["plain", "nul", "long"])
+async def test_a_write_that_finishes_during_a_shutdown_frees_its_lock(store, account):
+    writing = asyncio.Event()
+
+    @tool(effect="write", needs_approval=False, lock=lambda: account)
+    async def pay(amount: int) -> str:
+        writing.set()
+        await asyncio.sleep(0.05)
+        return "paid"
+
+    async with Runtime(store) as leaving:
+        await leaving.start(pay, 1)
+        await writing.wait()
+    async with Runtime(store) as runtime:
+        assert (await runtime.run(pay, 2)).output == "paid"

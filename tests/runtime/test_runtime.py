@@ -130,7 +130,8 @@ async def test_cancel_from_another_runtime_lets_a_write_finish_and_starts_no_oth
     asyncio.get_running_loop().call_later(0.2, finish.set)
     async with Runtime(store) as other:
         await other.cancel("r")
-    run = await running
+    await running  # either runtime may be the one that ends it
+    run = await runtime.get("r")
     assert (run.status, run.stop.gaps, ended, paid) == ("cancelled", [], [1], [])
     assert run.stop.partial == [{"tool": "slow", "arguments": {}, "result": None}]
 

@@ -260,7 +260,9 @@ async def _settle(scope: Scope, attempt: Attempt, hold: Hold) -> Event | None:
                 timed_out |= again.get("timed_out", False)
                 if again["status"] == "error":  # this try did not happen, which says nothing of the first
                     break
-    return await _find_out(scope, attempt, result.get("why", "the process stopped while it ran"), timed_out)
+    return await _find_out(
+        scope, attempt, result.get("why", "its process stopped or lost the store"), timed_out
+    )
 
 
 async def _find_out(scope: Scope, attempt: Attempt, why: str, timed_out: bool) -> Event | None:

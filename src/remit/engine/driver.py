@@ -9,7 +9,7 @@ from typing import Any
 from remit.engine.execution import LOST, Execution, Pending, Perform
 from remit.engine.faults import describe, dump_error
 from remit.engine.history import History
-from remit.errors import RemitError, UsageError
+from remit.errors import Conflict, NotFound, UsageError
 from remit.journal import clock
 from remit.journal.events import Event
 from remit.journal.rows import RunRow
@@ -70,7 +70,7 @@ class Driver:
             self._resume(main)
             return await self._advance(ending)
         except BaseException:
-            with suppress(RemitError):  # with a store that cannot be written, the next owner recovers the run
+            with suppress(Conflict, NotFound):  # it has another owner, or was erased
                 await self._let_writes_finish()
                 await self._stop_tasks()
                 run = await self._store.get(self._run.id)
@@ -142,7 +142,12 @@ class Driver:
         event.pop("eager", None)
         event.update(at=round(clock.now(), 6), t=round(clock.monotonic() - self._began, 6))
         if pending := self.execution.pending.get(event.get("call", "")):
-            pending.answered = True
+            pending.answered, call = True, pending.event
+            # The code may not see this result until a later owner, and other runs must not wait for that.
+            if "lock" in call and (
+                event["status"] == "ok" or (event["status"] != "lost" and call["effect"] == "write")
+            ):
+                event["frees"] = call["key"]
         self._add(event)
         return event
 

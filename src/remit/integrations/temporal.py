@@ -39,6 +39,9 @@ RECHECK_SECONDS = 12 * 3600
 BUSY_SECONDS = 4
 """And this often while a process that is not a Temporal worker has it."""
 
+STRANDED_SECONDS = 600
+"""A run that is this overdue may have lost its workflow, as when someone terminates that."""
+
 ADVANCES_A_HISTORY = 100
 
 _log = logging.getLogger("remit")
@@ -53,7 +56,10 @@ async def connect(address: str) -> Client:
         async with asyncio.timeout(10):
             return await Client.connect(**settings)
     except (RuntimeError, ValueError, OSError) as error:
-        raise RemitError(f"Cannot reach Temporal at {address}: {str(error) or 'no answer'}") from None
+        raise RemitError(
+            f"Cannot reach Temporal at {address}. Check that it is running, and whether it uses TLS. "
+            f"The cause: {str(error) or 'no answer'}"
+        ) from None
 
 
 async def work(
@@ -83,27 +89,30 @@ class _Run:
         self._woken = True
 
     @workflow.run
-    async def run(self, id: str, cancel: bool) -> str:
+    async def run(self, id: str) -> str:
         for _ in range(ADVANCES_A_HISTORY):
             self._woken = False  # before the activity, so that a signal during it is not lost
+            advancing = workflow.start_activity(
+                "remit.advance",
+                id,
+                start_to_close_timeout=timedelta(days=365),
+                heartbeat_timeout=HEARTBEAT_TIMEOUT,
+                retry_policy=RetryPolicy(timedelta(seconds=0.2), maximum_interval=timedelta(seconds=3)),
+            )
             try:
-                status, seconds = await workflow.execute_activity(
-                    "remit.advance",
-                    args=[id, cancel],
-                    start_to_close_timeout=timedelta(days=365),
-                    heartbeat_timeout=HEARTBEAT_TIMEOUT,
-                    retry_policy=RetryPolicy(timedelta(seconds=0.2), maximum_interval=timedelta(seconds=3)),
-                )
+                status, seconds = await asyncio.shield(advancing)
                 if seconds is None and not self._woken:
                     return str(status)
                 if seconds:
                     with suppress(TimeoutError):
                         await workflow.wait_condition(lambda: self._woken, timeout=seconds)
-            except (asyncio.CancelledError, exceptions.ActivityError) as error:
-                if not exceptions.is_cancelled_exception(error):
-                    raise
-                cancel = True
-        return workflow.continue_as_new(args=[id, cancel])
+            except asyncio.CancelledError:
+                # Through the store, since a new advance would put out an owner whose write is under way.
+                await workflow.execute_activity(
+                    "remit.cancel", id, start_to_close_timeout=timedelta(seconds=30)
+                )
+                await advancing
+        return workflow.continue_as_new(id)
 
 
 class _Dispatched(Worker):
@@ -121,15 +130,14 @@ class _Dispatched(Worker):
         super().__init__(runner, concurrency, drain, stop)
         self._client, self._queue = client, task_queue
         self._one_suspect = asyncio.Lock()
-        self._activities = 0
+        self._activities, self._next_rescue = 0, 0.0
 
     async def _poll(self) -> None:
-        await self._store.runs(None, None, None, 1, None)
         worker = temporalio.worker.Worker(
             self._client,
             task_queue=self._queue,
             workflows=[_Run],
-            activities=[self._activity],
+            activities=[self._activity, self._cancel],
             max_concurrent_activities=self._concurrency,
             max_cached_workflows=0,  # or a run would first wait for the dead worker that had it cached
             max_heartbeat_throttle_interval=timedelta(seconds=1),
@@ -144,9 +152,14 @@ class _Dispatched(Worker):
                 with suppress(TimeoutError):  # with Temporal away, a shutdown would wait for it
                     await asyncio.wait_for(worker.shutdown(), self._drain + 10)
         if polling.done() and (error := polling.exception()):
-            raise RemitError(f"Temporal refused this worker: {error.__cause__ or error}")
+            raise RemitError(
+                f"Temporal refused this worker. Check its namespace and key: {error.__cause__ or error}"
+            )
 
     async def _sweep(self) -> None:
+        if time.time() >= self._next_rescue:
+            await outbox.rescue(self._store, STRANDED_SECONDS)
+            self._next_rescue = time.time() + STRANDED_SECONDS
         self._runner.notices.send_overdue()
 
     async def _take_ready(self) -> None:
@@ -164,7 +177,7 @@ class _Dispatched(Worker):
         try:
             await self._client.start_workflow(
                 "remit.run",
-                args=[id, False],
+                id,
                 id=f"{self._queue}/{id}",
                 task_queue=self._queue,
                 task_timeout=timedelta(seconds=4),
@@ -175,22 +188,23 @@ class _Dispatched(Worker):
             return error
         return None
 
+    @activity.defn(name="remit.cancel")
+    async def _cancel(self, id: str) -> None:
+        with suppress(NotFound):
+            await self._store.cancel(id)
+
     @activity.defn(name="remit.advance")
-    async def _activity(self, id: str, cancel: bool) -> tuple[str, float | None]:
+    async def _activity(self, id: str) -> tuple[str, float | None]:
         """The run's status, and how long to wait before the next look. None means that it is over."""
         info = activity.info()
         beating = asyncio.create_task(_beat())
         self._activities += 1
         self._runner.crowded = self._activities >= self._concurrency
         try:
-            if cancel:
-                await self._store.cancel(id)
             return await self._dispatch(id, f"{info.scheduled_time:%Y%m%d%H%M%S%f}.{info.attempt:09}")
         except NotFound:
             return "erased", None
         except asyncio.CancelledError:
-            if (why := activity.cancellation_details()) and why.cancel_requested:
-                raise
             kind = "Interrupted"  # by a shutdown, or because Temporal has given the run to another worker
         except Exception as error:
             _log.warning("Run %s will be tried again: %s", id, describe(error))
@@ -206,7 +220,7 @@ class _Dispatched(Worker):
         while id in self._runner.owned:  # an earlier attempt in this process is still letting go
             await asyncio.sleep(0.05)
         if not (row := await outbox.admit(self._store, id, ticket)):
-            raise Conflict("A later attempt has it.")
+            return "running", BUSY_SECONDS  # a later attempt has it, or Temporal's clock has gone back
         if row.status not in ENDED and not row.owner and (row.status == "running" or _wait(row) == 0):
             if not (row.cancelling or self._runner.step_of(row)):
                 raise UsageError(f"This worker does not have version {row.version} of {row.workflow}.")

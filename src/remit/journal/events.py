@@ -22,7 +22,7 @@ Outputs are what the code did in response. Each names its input in `after`:
 `end` closes the run, and is followed only by a `retry`.
 
 A result's `status` is `ok` (with `value`), `error` (with `error`), `lost` (it may or may not have run) or
-`again` (it had no effect, so make it again).
+`again` (it had no effect, so make it again). One that settles a locked write has the write's key in `frees`.
 """
 
 import json

@@ -22,7 +22,8 @@ _KEYS = {
 
 
 async def move(source: SQLite, target: Postgres) -> dict[str, int]:
-    """Counts each table's rows. The source can then only be read, so that no run is in two places."""
+    """Counts each table's rows. The source is then closed for good, so that no run is in two places."""
+    source.moving_to = target.name
     return await source.run(partial(_copy, source=source, target=target))
 
 
@@ -50,11 +51,15 @@ def _copy(old: Connection, source: SQLite, target: Postgres) -> dict[str, int]:
             if key == "num":
                 new.execute(f"SELECT setval(pg_get_serial_sequence('{table}', 'num'), max(num)) FROM {table}")
         new.execute("UPDATE runs SET relay_at = 0 WHERE status IN ('running', 'waiting')")
-    for change in ("INSERT", "UPDATE"):
-        old.execute(
-            f"CREATE TRIGGER IF NOT EXISTS moved_{change.lower()} BEFORE {change} ON runs"
-            " BEGIN SELECT RAISE(ABORT, 'it was migrated to Postgres, and can only be read'); END"
-        )
+        # Closed before the copy is committed, so a crash leaves neither store live, and never both.
+        old.execute("CREATE TABLE IF NOT EXISTS moved (target TEXT)")
+        old.execute("INSERT INTO moved VALUES (?)", (target.name,))
+        for change in ("INSERT", "UPDATE"):  # for the processes that have it open
+            old.execute(
+                f"CREATE TRIGGER IF NOT EXISTS moved_{change.lower()} BEFORE {change} ON runs"
+                " BEGIN SELECT RAISE(ABORT, 'it was migrated to Postgres'); END"
+            )
+        old.execute("COMMIT")
     return counts
 
 

@@ -36,6 +36,16 @@ async def sent(store: Store, ids: list[str], lease: float) -> None:
     await store.db.run(lambda db: db.execute(query, (ids, lease)).rowcount)
 
 
+async def rescue(store: Store, overdue: float) -> None:
+    """Tell Temporal again of the runs that should have moved this many seconds ago."""
+    query = (
+        "UPDATE runs SET relay_at = ? WHERE num = ANY(ARRAY(SELECT num FROM runs WHERE relay_at IS NULL"
+        f" AND (wake_at < ? OR (owner IS NOT NULL AND updated_at < ?)){LOCKED} SKIP LOCKED))"
+    )
+    now = time.time()
+    await store.db.run(lambda db: db.execute(query, (now, now - overdue, now - overdue)).rowcount)
+
+
 async def admit(store: Store, id: str, ticket: str) -> RunRow | None:
     """Make this the only ticket that can claim the run, and put out an earlier one's holder.
 

@@ -103,7 +103,7 @@ class Postgres(Database):
             except Exception as error:
                 away = isinstance(
                     error, psycopg.OperationalError | psycopg.errors.IdleInTransactionSessionTimeout
-                )
+                ) and not isinstance(error, psycopg.errors.ProgramLimitExceeded)
                 if (
                     len(jobs) > 1
                     and not committing

@@ -31,13 +31,12 @@ async def ready(
     )
 
 
-async def owned(store: Store) -> list[tuple[str, str]]:
-    """The id and owner of each run whose owner is dead, or is this store."""
+async def orphans(store: Store) -> list[tuple[str, str]]:
+    """The id and owner of each run whose owner is dead."""
 
     def work(db: Connection) -> list[tuple[str, str]]:
         found = db.execute("SELECT id, owner FROM runs WHERE owner IS NOT NULL").fetchall()
-        others = {row[1] for row in found} - {store.owners.token}
-        alive = {owner for owner in others if store.owners.is_alive(owner)}
+        alive = {owner for owner in {row[1] for row in found} if store.owners.is_alive(owner)}
         return [(row[0], row[1]) for row in found if row[1] not in alive]
 
     return await store.db.run(work, writes=False)

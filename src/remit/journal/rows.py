@@ -104,8 +104,9 @@ def apply(db: Connection, run: RunRow, event: Event) -> None:
             "UPDATE requests SET state = 'closed' WHERE run = ? AND call = ? AND state = 'open'",
             (run.num, event["call"]),
         )
-    elif event["type"] == "settled":
-        db.execute("DELETE FROM locks WHERE run = ? AND holder = ?", (run.num, event["key"]))
+    elif event["type"] == "settled" or "frees" in event:
+        holder = event.get("frees") or event["key"]
+        db.execute("DELETE FROM locks WHERE run = ? AND holder = ?", (run.num, holder))
     elif event["type"] in ("remember", "forget"):
         memory = event.get("memory", event)
         db.execute(

@@ -35,6 +35,8 @@ class SQLite(Database):
     """A file is used from one thread of its own, so a hundred runs' commits cost little more than one."""
 
     remote = False
+    moving_to = ""
+    """A file that was migrated opens only to be migrated to the same place again."""
 
     def __init__(self, path: str) -> None:
         self.path = None if path == ":memory:" else Path(path).expanduser().resolve()
@@ -147,6 +149,10 @@ class SQLite(Database):
             raise StoreError(f"{self.path} is another program's database. Give Remit a file of its own.")
         if version > VERSION:
             raise too_new(self.name, version)
+        if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'moved'").fetchone():
+            (target,) = db.execute("SELECT target FROM moved").fetchone()
+            if target != self.moving_to:
+                raise StoreError(f"{self.path} was migrated to {target}. Use that store.")
         return int(version)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -21,7 +22,7 @@ def database(location: str) -> Database:
         from remit.journal.postgres import Postgres
 
         return Postgres(location)
-    if not location or "://" in location:
+    if not location or re.search(r"://|^postgres(ql)?:|(^|\s)(host|dbname|password|service) *=", location):
         raise UsageError('A store is the path of a SQLite file, ":memory:", or a postgresql:// URL.')
     return SQLite(location)
 
@@ -313,6 +314,8 @@ class Store:
 
     async def lock(self, run_id: str, name: str, holder: str) -> bool:
         """Take a lock, or return False while a live run has it. A `settled` event frees it."""
+        if len(name) > 200 or not name.isprintable():  # Postgres cannot index every text
+            name = rows.tombstone(ascii(name))
 
         def work(db: Connection) -> bool:
             run = rows.find_run(db, run_id)

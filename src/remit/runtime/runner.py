@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
 from remit.controls.pools import Pool
 from remit.controls.requests import Request
@@ -18,7 +18,8 @@ from remit.engine.execution import Execution
 from remit.engine.faults import describe
 from remit.engine.history import History
 from remit.engine.values import explain
-from remit.errors import Drift, NotFound, UsageError
+from remit.errors import Drift, NotFound, StoreError, UsageError
+from remit.journal import queue
 from remit.journal.events import ENDED, Event
 from remit.journal.rows import RunRow
 from remit.journal.store import Store
@@ -27,6 +28,7 @@ from remit.models.names import model_named
 from remit.runtime import lifecycle
 from remit.runtime.notices import Notices
 
+T = TypeVar("T")
 Models = Model | str | Mapping[str, Model | str]
 
 HEAD_START = 2
@@ -65,7 +67,7 @@ class Runner:
         self._own_steps: dict[str, Step[Any, Any]] = {}
         """The steps of unfinished runs that share their name with a different, registered step."""
         self.owned: dict[str, _Owned] = {}
-        self._background: set[asyncio.Task[RunRow]] = set()
+        self._background: set[asyncio.Task[Any]] = set()
         self.crowded = False
         """Whether ready runs are waiting for a worker's slot."""
         self._listed: dict[tuple[str, str], Any] = {}
@@ -133,7 +135,9 @@ class Runner:
         return row
 
     def in_background(self, id: str) -> "asyncio.Task[RunRow]":
-        task = asyncio.create_task(self.advance(id))
+        return self._keep(asyncio.create_task(self.advance(id)))
+
+    def _keep(self, task: "asyncio.Task[T]") -> "asyncio.Task[T]":
         self._background.add(task)
         task.add_done_callback(self._background.discard)
         return task
@@ -146,8 +150,21 @@ class Runner:
             if row.status in ENDED - {"failed"}:
                 self._own_steps.pop(id, None)
             return row
+        except StoreError:
+            self._keep(asyncio.create_task(self._let_go(id)))
+            raise
         finally:
             del self.owned[id]
+
+    async def _let_go(self, id: str) -> None:
+        """The store failed, and may still name this process as the owner, which nobody would displace."""
+        while True:
+            await asyncio.sleep(1)
+            with suppress(StoreError):
+                if id not in self.owned and (token := self.store.owners.token):
+                    with suppress(NotFound):
+                        await queue.recover(self.store, id, token)
+                return
 
     async def _claim_and_drive(self, id: str, owned: _Owned, retry: bool, ticket: str) -> RunRow:
         store = self.store

@@ -33,7 +33,6 @@ class Worker:
         self._concurrency, self._drain, self._stop = concurrency, drain, stop or asyncio.Event()
         self._active: dict[str, asyncio.Task[None]] = {}
         self._suspect = ""
-        self._undriven: set[str] = set()
         self._loop = asyncio.get_running_loop()
         self._news, self._over = asyncio.Event(), asyncio.Event()
 
@@ -119,15 +118,7 @@ class Worker:
             self._news.set()
 
     async def _sweep(self) -> None:
-        before, self._undriven = self._undriven, set()
-        for id, owner in await queue.owned(self._store):
-            if owner == self._store.owners.token:
-                # Ours, but with no driver: the store failed as it let go. One sighting may be a race.
-                if id in self._runner.owned:
-                    continue
-                self._undriven.add(id)
-                if id not in before:
-                    continue
+        for id, owner in await queue.orphans(self._store):
             with suppress(NotFound):
                 if why := await queue.recover(self._store, id, owner):
                     _log.error("Run %s: %s", id, why)

@@ -89,7 +89,7 @@ def _take_on(connection: Connection, id: str, *, retry: bool = False) -> None:
         if desk := Desk.of(run):
             desk.open(connection)
         elif not connection.app:
-            raise _NoCode(f"The code of {run.workflow} is not loaded here.")
+            raise _NoCode(f"The code of {run.workflow} is not loaded here. A worker that has it will go on.")
         runtime = connection.runtime
         try:
             run = follow(connection, id, runtime.retry(id) if retry else runtime.resume(id))

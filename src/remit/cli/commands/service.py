@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from remit.cli.connection import Connection, connect
-from remit.cli.failure import Failure
+from remit.cli.failure import BAD_ARGUMENTS, Failure
 from remit.cli.options import AppArgument, Port, Temporal
 from remit.cli.output import out
 from remit.display.words import clean
@@ -105,6 +105,13 @@ def _work(
 ) -> None:
     if not connection.runtime.workflows:
         raise Failure("This runtime has no workflows to run. List them in Runtime(workflows=[...]).")
+    if temporal and "://" not in connection.runtime.store:
+        raise Failure("Temporal dispatch needs a store that all workers share. Use a postgresql:// URL.")
+    if temporal:
+        greeting = [*greeting, f"Taking runs from the queue {task_queue} of Temporal at {temporal}."]
+    elif task_queue != "remit":
+        raise Failure("--task-queue goes with --temporal ADDRESS.", code=BAD_ARGUMENTS)
+    logging.getLogger("psycopg.pool").setLevel(logging.ERROR)  # the worker says it once, with the cause
     handler = logging.StreamHandler()
     handler.setFormatter(_Plain("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(handlers=[handler])

@@ -1,5 +1,6 @@
 """The commands that look after a store: `check`, `costs`, `erase`, `prune`, `backup` and `migrate`."""
 
+import asyncio
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated
@@ -100,20 +101,23 @@ def backup(
 
 
 def migrate(
-    source: Annotated[str, Argument(metavar="FROM", help="A SQLite store. It can only be read afterwards.")],
+    source: Annotated[str, Argument(metavar="FROM", help="A SQLite store. It cannot be used afterwards.")],
     target: Annotated[str, Argument(metavar="TO", help="The URL of an empty Postgres store.")],
 ) -> None:
     """Copy a SQLite store to Postgres, waiting runs included, and verify the copy."""
     from remit.journal.moving import move
     from remit.journal.postgres import Postgres
 
-    with connect(source, None) as connection:
-        old, new = connection.runtime._store.db, database(target)
-        if not (isinstance(old, SQLite) and isinstance(new, Postgres)):
-            raise Failure("FROM is a SQLite file, and TO is a postgresql:// URL.", code=BAD_ARGUMENTS)
+    old, new = database(source), database(target)
+    if not (isinstance(old, SQLite) and old.path and isinstance(new, Postgres)):
+        raise Failure("FROM is a SQLite file, and TO is a postgresql:// URL.", code=BAD_ARGUMENTS)
+    if not old.path.is_file():
+        raise Failure(f"There is no store at {old.path}.")
+    with asyncio.Runner() as runner:
         try:
-            counts = connection.wait(move(old, new))
+            counts = runner.run(move(old, new))
         finally:
-            connection.wait(new.close())
+            runner.run(old.close())
+            runner.run(new.close())
     copied = f"{words.count(counts['runs'], 'run')} and {words.count(counts['requests'], 'request')}"
     out.say(f"Copied {copied} to {new.name}, and verified every row.", "green")

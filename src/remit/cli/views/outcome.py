@@ -26,7 +26,7 @@ def draw(connection: Connection, run: Run[Any]) -> None:
         out.say(f"Run {run.id} was {run.status}{why or '.'}", "red")
         for gap in run.stop.gaps:
             out.say(as_text(gap), lead=("  Gap: ", "dim"))
-        if run.stop.partial is not None:
+        if run.stop.partial not in (None, []):
             value("Partial work", run.stop.partial)
     elif run.requests:
         request.draw_all(connection, run.requests)
