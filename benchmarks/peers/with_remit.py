@@ -14,8 +14,8 @@ class Instant(Model):
 
 
 fetch, pay = tool(world.fetch, effect="read"), tool(world.pay, effect="write")
-agent = Agent("agent", Instant(), tools=[fetch], max_turns=2000)
 ROOM = Budget(model_calls=2000)
+agent = Agent("agent", Instant(), tools=[fetch], max_turns=2000, budget=ROOM)
 
 
 @asynccontextmanager
@@ -23,7 +23,7 @@ async def looper(store):
     async with Runtime(store or ":memory:") as runtime:
 
         async def run(id, turns):
-            return (await runtime.run(agent, str(turns), id=id, budget=ROOM)).output
+            return (await runtime.run(agent, str(turns), id=id)).output
 
         yield run
 

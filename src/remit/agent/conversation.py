@@ -8,7 +8,7 @@ from remit.agent.content import as_parts, user_message
 from remit.models import Message, Reply
 
 
-class Conversation(BaseModel, frozen=True):
+class Conversation(BaseModel, frozen=True, defer_build=True):
     """What an agent and a user have said so far. It is a pydantic model, so it stores as JSON.
 
     Keep it on your side: whoever can edit it can put words in the model's or a tool's mouth.

@@ -14,7 +14,7 @@ from remit.errors import ToolError
 from remit.models import ToolSpec
 
 
-class Brief(BaseModel, extra="forbid"):
+class Brief(BaseModel, extra="forbid", defer_build=True):
     """What a sub-agent is told. It sees nothing else of the conversation."""
 
     objective: str = Field(min_length=1, description="The task, with everything needed to do it.")

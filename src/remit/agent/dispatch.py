@@ -20,7 +20,7 @@ from remit.models import ToolCall, ToolResult, ToolSpec
 PLAN_TOOL = "update_plan"
 
 
-class OwnPlan(BaseModel, extra="forbid"):
+class OwnPlan(BaseModel, extra="forbid", defer_build=True):
     done: list[str] = Field(max_length=100)
     to_do: list[str] = Field(max_length=100)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 from remit.controls.budget import TIME
@@ -30,7 +31,8 @@ async def call_model(scope: Scope, first: Model, request: ModelRequest, turn: st
     model, failures, given_up = first, 0, list[Model]()
     while True:
         hold = await reserve(scope, _quote(scope, model, request, identity))
-        used = replace(hold.usage, estimated_calls=1, unpriced_calls=int(model.price is None))
+        used = hold.usage
+        used.estimated_calls, used.unpriced_calls = 1, int(model.price is None)
         try:
             then = partial(_after_failure, scope, model, failures + 1, given_up)
             perform = partial(_attempt, scope.run, model, request, used, then)
@@ -48,7 +50,7 @@ async def call_model(scope: Scope, first: Model, request: ModelRequest, turn: st
         finally:
             hold.settle(used)
         if result["status"] == "ok":
-            return _reply(result)
+            return _reply(result["value"], used)
         if result["status"] == "again":
             model, failures, given_up = first, 0, []
         elif "pause" in result:
@@ -88,18 +90,17 @@ def _after_failure(
 
 
 def _quote(scope: Scope, model: Model, request: ModelRequest, identity: str) -> ModelQuote:
-    limited = {name for account in scope.accounts for name in account.limits}
-
     def work_out() -> list[Any]:
-        if model.price is None and "usd" in limited:
+        if model.price is None and "usd" in scope.metered:
             raise unpriced(model)
         bound = model.input_bound(request)
-        return [bound, request.max_output_tokens, *map(str, (model.price or FREE).worst_rates(bound))]
+        return [bound, request.max_output_tokens, *(model.price or FREE).worst_rates(bound)]
 
-    # Where the amounts decide who waits and who stops, a replay must use the same ones.
+    if not scope.metered:
+        return ModelQuote(*work_out())
+    # Here the amounts decide who waits and who stops, so a replay must use the same ones.
     execution = scope.run.execution
-    metered = limited & {"usd", "tokens"}
-    bound, cap, *rates = execution.recorded(execution.number(identity), work_out) if metered else work_out()
+    bound, cap, *rates = execution.recorded(execution.number(identity), lambda: plain(work_out()))
     return ModelQuote(bound, cap, Decimal(rates[0]), Decimal(rates[1]))
 
 
@@ -159,9 +160,13 @@ async def _respond(
 
 def _settled(model: Model, reported: Usage, reserved: Usage) -> Usage:
     usd = model.price.cost(reported) if model.price else ZERO
-    return replace(
-        reported,
+    return Usage(
+        reported.input_tokens,
+        reported.output_tokens,
+        reported.cache_read_tokens,
+        reported.cache_write_tokens,
         usd=usd,
+        estimated_calls=reported.estimated_calls,
         model_calls=1,
         unpriced_calls=reserved.unpriced_calls,
         overrun_tokens=max(reported.tokens - reserved.tokens, 0),
@@ -169,9 +174,8 @@ def _settled(model: Model, reported: Usage, reserved: Usage) -> Usage:
     )
 
 
-def _reply(result: Event) -> Reply:
-    value, usage = result["value"], Usage.from_json(result["usage"])
-    calls = tuple(ToolCall(*call) for call in value.get("calls", ()))
+def _reply(value: dict[str, Any], usage: Usage) -> Reply:
+    calls = tuple(starmap(ToolCall, value.get("calls", ())))
     reported = None if usage.estimated_calls else usage
     return Reply(value.get("text", ""), calls, value["stop"], reported, value.get("raw"), value["model"])
 

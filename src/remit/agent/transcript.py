@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from remit.controls.scope import Scope
-from remit.models import Message, ModelRequest, Reply, ToolSpec
+from remit.models import Message, ModelRequest, Reply, ToolCall, ToolSpec
 
 if TYPE_CHECKING:
     from remit.agent.agent import Agent
@@ -52,7 +52,7 @@ class Transcript:
         calls = list(reply.calls)
         for index, call in enumerate(calls):
             if not _PORTABLE_ID.fullmatch(call.id) or call.id in self._call_ids:
-                calls[index] = replace(call, id=f"call_{self.turns}_{index}")
+                calls[index] = ToolCall(f"call_{self.turns}_{index}", call.name, call.arguments)
             self._call_ids.add(calls[index].id)
         reply = reply if tuple(calls) == reply.calls else replace(reply, calls=tuple(calls))
         self.messages.append(reply)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from remit.controls.context import Context, Write
@@ -23,7 +24,11 @@ class Attempt:
 
     def __init__(self, run: RunState, call: "Proposal") -> None:
         self.call, self._tool, self._run = call, call.tool, run
-        self.key = digest(run.execution.run_id, run.execution.number(call.key))
+        self._number = run.execution.number(call.key)
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self._run.execution.run_id, self._number)
 
     def _context(self) -> Context:
         # A write that a failed try made, and this try has not come to, has happened all the same.

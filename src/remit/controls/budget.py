@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 from math import inf
 from typing import Any, Literal
 
@@ -55,18 +56,24 @@ class Budget:
         if when_spent not in ("stop", "ask"):
             raise UsageError(f'when_spent is "stop" or "ask", not {when_spent!r}.')
         given = zip(REASONS, (usd, tokens, model_calls, tool_calls, active_seconds), strict=True)
-        vars(self).update(
-            {name: None if v is None else amount(name, v) for name, v in given}, when_spent=when_spent
-        )
+        limits = {name: amount(name, value) for name, value in given if value is not None}
+        vars(self).update(dict.fromkeys(REASONS) | limits, when_spent=when_spent, _limits=limits)
 
     @property
     def limits(self) -> Amounts:
         """The dimensions that are set."""
-        return {name: value for name in REASONS if (value := getattr(self, name)) is not None}
+        return dict(vars(self)["_limits"])
 
     def to_json(self) -> dict[str, Any]:
         limits = {name: str(value) if name == "usd" else value for name, value in self.limits.items()}
         return limits | ({"when_spent": "ask"} if self.when_spent == "ask" else {})
+
+
+def budget_of(stored: dict[str, Any]) -> Budget:
+    return _budget(**stored)
+
+
+_budget = lru_cache(256)(Budget)
 
 
 def amount(dimension: str, value: Any) -> Any:
@@ -84,7 +91,7 @@ def with_defaults(budget: Budget | None, own: Budget | None) -> list[Budget]:
     defaults: Amounts = {} if TIME in bounded else {TIME: 3600}
     if not bounded & {"model_calls", "tool_calls"}:
         defaults |= {"model_calls": 500, "tool_calls": 2000}
-    return [Budget(**defaults), *([budget] if budget else [])]
+    return [budget_of(defaults), *([budget] if budget else [])]
 
 
 def show(dimension: str, value: Any) -> str:
@@ -113,21 +120,20 @@ class Account:
 
     def lacks(self, need: Amounts, now: float) -> str | None:
         """A dimension in which settled cost alone rules `need` out."""
-        for name in self.limits:
+        for name, limit in self.limits.items():
             if (
-                self.left(name, now) <= 0
+                limit <= now - self.opened
                 if name == TIME
-                else name in need and self.left(name, now) < need[name]
+                else name in need and limit - self.spent[name] < need[name]
             ):
                 return name
         return None
 
     def fits(self, need: Amounts) -> bool:
-        return all(
-            self.spent[name] + self.held[name] + need[name] <= limit
-            for name, limit in self.limits.items()
-            if name in need
-        )
+        for name, limit in self.limits.items():
+            if name in need and self.spent[name] + self.held[name] + need[name] > limit:
+                return False
+        return True
 
     def wake(self) -> None:
         for line in self.lines.values():

@@ -14,7 +14,6 @@ from remit.engine.execution import Perform
 from remit.engine.values import explain
 from remit.errors import Rejected, Stopped, StopReason, ToolError, UsageError
 from remit.journal.events import Event
-from remit.models.usage import Usage
 
 if TYPE_CHECKING:
     from remit.controls.tools import Proposal, Tool
@@ -74,7 +73,7 @@ async def _call(scope: Scope, call: "Proposal", by_model: bool) -> Event:
                     raise
                 details["refused"] = f"The edit was refused: {refusal}"
             finally:
-                hold.settle(Usage())
+                hold.settle()
                 if tool.writes:
                     run.execution.emit("settled", key=attempt.key)
         if verdict.get("verdict") == "go":

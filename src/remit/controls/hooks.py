@@ -6,12 +6,12 @@ import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextvars import copy_context
-from copy import deepcopy
 from typing import Any
 
 from remit.controls.context import Context
 from remit.controls.scope import IN_TOOL
 from remit.controls.signature import VARIADIC, Parameter, Signature
+from remit.engine.values import copied
 from remit.errors import UsageError
 
 
@@ -46,11 +46,11 @@ async def invoke(
     signature: Signature, values: Mapping[str, Any], context: Callable[[], Context], timeout: float
 ) -> Any:
     """Call a sync or async function with its own copy of the values."""
-    call = signature.bound(deepcopy(values), context)
+    call = signature.bound(copied(values), context)
     IN_TOOL.set(True)
     try:
         async with asyncio.timeout(timeout) as limit:
-            result = call() if inspect.iscoroutinefunction(signature.fn) else await in_thread(call)
+            result = call() if signature.is_async else await in_thread(call)
             result = await result if inspect.isawaitable(result) else result
     except Exception as error:
         if limit.expired():  # whatever it turned its cancellation into, it was cut short

@@ -7,12 +7,13 @@ from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from math import inf
 from random import Random
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from remit.controls.budget import REASONS, TIME, Account, Budget, charge, show
+from remit.controls.budget import REASONS, TIME, Account, Budget, budget_of, charge, show
 from remit.controls.context import Context, Write
 from remit.controls.contract import Contract
 from remit.controls.pools import Pool
@@ -57,7 +58,7 @@ class RunState:
     execution: Execution
     data: Any
     deps: Any
-    random: Random
+    seed: int
     pick_model: Callable[[str, "str | Model"], Model]
     store: Store
     subject: str | None
@@ -85,6 +86,10 @@ class RunState:
 
     def __post_init__(self) -> None:
         self.execution.on_retry = self._carry
+
+    @cached_property
+    def random(self) -> Random:
+        return Random(self.seed)
 
     def _carry(self, spent: Usage) -> Callable[[Usage], None]:
         """Charge what a failed try spent. A call that is reused is charged again, so this is then undone."""
@@ -139,6 +144,8 @@ class Scope:
         self.path: tuple[str, ...] = (*parent.path, name) if parent and kind != "run" else ()
         self.agents: tuple[str, ...] = (parent.agents if parent else ()) + (name,) * (kind == "agent")
         self.accounts: tuple[Account, ...] = parent.accounts if parent else ()
+        self.metered: frozenset[str] = parent.metered if parent else frozenset()
+        """Which of "usd" and "tokens" those limit."""
         self._facts: dict[str, Any] = {**(parent._facts if parent else {}), **(facts or {})}
         self.mode: Mode | None = mode or (parent.mode if parent else None)
         self.audience: str | None = audience or (parent.audience if parent else None)
@@ -209,8 +216,11 @@ class Scope:
                 seconds = min(account.left(TIME, loop.active) for account in self.accounts) - keep
             self._hold_back(1)
         if "budget" in self.setup:
-            account = self._account = Account(self.id, self.name, Budget(**self.setup["budget"]), loop.active)
+            account = self._account = Account(
+                self.id, self.name, budget_of(self.setup["budget"]), loop.active
+            )
             self.accounts += (account,)
+            self.metered |= account.limits.keys() & {"usd", "tokens"}
             self.run.accounts[account] = None
             if not account.asks:
                 seconds = min(seconds, account.left(TIME, loop.active))

@@ -40,6 +40,8 @@ class Signature:
             name for name, parameter in self.all.items() if self._is_context(parameter.annotation)
         ]
         self.parameters = {name: p for name, p in self.all.items() if name not in self.context}
+        self._positional = [name for name, p in self.all.items() if p.kind is Parameter.POSITIONAL_ONLY]
+        self.is_async = inspect.iscoroutinefunction(fn)
 
     def _is_context(self, annotation: Any) -> bool:
         try:
@@ -85,10 +87,10 @@ class Signature:
 
     def bound(self, values: Mapping[str, Any], context: Callable[[], Context]) -> Callable[[], Any]:
         """The function, ready to be called with these values and its `Context`."""
-        kwargs = dict(values) | {name: context() for name in self.context}
-        args = [
-            kwargs.pop(n) for n, p in self.all.items() if p.kind is Parameter.POSITIONAL_ONLY and n in kwargs
-        ]
+        kwargs = dict(values)
+        for name in self.context:
+            kwargs[name] = context()
+        args = [kwargs.pop(name) for name in self._positional if name in kwargs]
         return partial(self.fn, *args, **kwargs)
 
 

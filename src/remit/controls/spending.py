@@ -12,6 +12,8 @@ from remit.controls.scope import CURRENT, Scope
 from remit.errors import Stopped, UsageError
 from remit.models.usage import Usage
 
+NOTHING = Usage()
+
 MAX_REFUSALS = 10_000
 """Past this many, the code is taken to be catching `Stopped` in a loop, and the run is stopped for it."""
 
@@ -46,7 +48,8 @@ class ModelQuote:
     kind: str = "model"
 
     def __post_init__(self) -> None:
-        self.least = _amounts(self._with_cap(min(self.cap, OUTPUT_FLOOR)))
+        cap = min(self.cap, OUTPUT_FLOOR)
+        self.least = {"usd": self._usd(cap), "tokens": self.input_tokens + cap, "model_calls": 1}
 
     def most(self, accounts: tuple[Account, ...]) -> Usage:
         cap = self.cap
@@ -58,11 +61,10 @@ class ModelQuote:
                     cap,
                     int((account.left("usd", 0) - self.input_tokens * self.input_rate) / self.output_rate),
                 )
-        return self._with_cap(cap)
+        return Usage(self.input_tokens, cap, usd=self._usd(cap), model_calls=1)
 
-    def _with_cap(self, cap: int) -> Usage:
-        usd = self.input_tokens * self.input_rate + cap * self.output_rate
-        return Usage(self.input_tokens, cap, usd=usd, model_calls=1)
+    def _usd(self, cap: int) -> Decimal:
+        return self.input_tokens * self.input_rate + cap * self.output_rate
 
 
 def _amounts(usage: Usage) -> Amounts:
@@ -78,10 +80,11 @@ class Hold:
         self.usage, self._accounts, self._amounts = usage, accounts, amounts
         self._move(1)
 
-    def settle(self, used: Usage) -> None:
-        self._move(-1)
-        charge(self._accounts, used)
-        self._accounts = ()
+    def settle(self, used: Usage = NOTHING) -> None:
+        if self._accounts:
+            self._move(-1)
+            charge(self._accounts, used)
+            self._accounts = ()
 
     def _move(self, sign: int) -> None:
         for account in self._accounts:
@@ -104,10 +107,10 @@ async def reserve(scope: Scope, quote: Quote) -> Hold:
             usage = quote.most(accounts)
             need = _amounts(usage)
             # A call that has had its turn in one line does not start again at the back of another.
-            blocker = next(
-                (a for a in accounts if not a.fits(need) or (not ticket and a.lines[quote.kind])), None
-            )
-            if blocker is None:
+            for blocker in accounts:
+                if not blocker.fits(need) or (not ticket and blocker.lines.get(quote.kind)):
+                    break
+            else:
                 return Hold(accounts, usage, need)
             ticket = ticket or asyncio.Event()
             if line is not blocker.lines[quote.kind]:

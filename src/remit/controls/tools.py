@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from copy import deepcopy
 from datetime import timedelta
 from functools import cached_property
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, Protocol, TypeVar, overload
@@ -16,7 +15,7 @@ from remit.controls.hooks import Hook, invoke
 from remit.controls.scope import CURRENT, current, in_workflow
 from remit.controls.signature import VARIADIC, Signature, Untitled
 from remit.controls.step import Step, Steppable
-from remit.engine.values import MAX_BYTES, Codec, classes_in, digest, explain
+from remit.engine.values import MAX_BYTES, Codec, classes_in, copied, digest, explain
 from remit.errors import ToolError, UsageError
 from remit.models import ToolSpec
 
@@ -42,14 +41,12 @@ class Proposal:
             raise ToolError(f"The arguments for {tool.name} are over the limit of {MAX_BYTES:,} bytes.")
         self.tool = tool
         # A copy, so that what runs is what was approved whatever the caller does in between.
-        self.values: dict[str, Any] = deepcopy(
-            dict(zip(tool.signature.parameters, dict(valid).values(), strict=True))
-        )
+        self.values = copied(dict(zip(tool.signature.parameters, vars(valid).values(), strict=True)))
         self.json: dict[str, Any] = json.loads(text)
 
     @cached_property
     def key(self) -> str:
-        return digest(self.tool.name, self.tool.effect, self.values, classes_in(self.values))
+        return digest(self.tool.name, self.tool.effect, self.values, *classes_in(list(self.values.values())))
 
     def edited(self, changes: Mapping[str, Any]) -> "Proposal":
         edited = Proposal(self.tool, json.dumps({**self.json, **changes}))

@@ -81,7 +81,10 @@ def _table(rows: Iterable[Iterable[str]]) -> str:
 
 def _plot(scores: list[Score]) -> str:
     """Against money, or against tokens if any variant has no price."""
-    priced = all(score.usage.usd and not score.usage.unpriced_calls for score in scores)
+    used = [score.usage for score in scores]
+    priced = any(each.usd for each in used) and all(
+        not each.tokens or (each.usd and not each.unpriced_calls) for each in used
+    )
     costs = [float(score.usage.usd if priced else score.usage.tokens) / score.runs for score in scores]
     most = max(costs, default=0) * 1.15 or 1
 

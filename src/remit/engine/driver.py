@@ -14,7 +14,7 @@ from remit.journal import clock
 from remit.journal.events import Event
 from remit.journal.rows import RunRow
 from remit.journal.store import POLL_SECONDS, Store
-from remit.models.usage import Usage
+from remit.models.usage import add_to
 
 PARK_AFTER = 60
 """A run with nothing to do for longer than this many seconds lets go of its process."""
@@ -40,12 +40,12 @@ class Driver:
         self.execution = Execution(run.id, self._history)
         self.execution.on_drop = self._drop
         self._seq = self._history.next_seq
-        self._usage = Usage.from_json(run.summary.get("usage", {}))
+        self._usage = run.summary.setdefault("usage", {})
         self._loop = asyncio.get_running_loop()
         self._inbox: list[Event] = []
         self._flying: dict[str, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        """Those in flight, and those that were cancelled and are still cleaning up."""
+        """Those that were cancelled and are still cleaning up."""
         self._requests: dict[str, float] = {}
         """The deadline of each open request."""
         self._waiter: asyncio.Future[None] | None = None
@@ -112,11 +112,15 @@ class Driver:
                 await self._read_signals()
             if self._interrupted or self._cancelled:
                 return await self._leave()
-            self._launch_fresh()
+            if execution.fresh:
+                self._launch_fresh()
+                await asyncio.sleep(0)  # they start now, and one that answers at once needs no wait
             if self._until_timer() <= 0:
                 self._inbox.append({"type": "wake", "eager": True})
             if self._inbox:
                 await self._deliver()
+            elif self._signalled or self._interrupted:
+                continue
             elif self._flying or self._stays_awake() or self._overdue():
                 await self._wait()
             elif parked := await self._park():
@@ -133,14 +137,14 @@ class Driver:
         for event in eager:
             if event["type"] == "wake" or event["call"] in self.execution.pending:
                 self.execution.deliver(self._stamp(event))
-        if inbox[0]["type"] == "wake" or inbox[0].get("reused"):
+        if inbox[0]["type"] == "wake" and not self.execution.fresh:
             await asyncio.sleep(0)  # nothing real was awaited, and other tasks need their turn
 
     def _stamp(self, event: Event) -> Event:
         """Give an input its time and its place in the journal."""
         self._collect()
         event.pop("eager", None)
-        event.update(at=round(clock.now(), 6), t=round(clock.monotonic() - self._began, 6))
+        event["at"], event["t"] = round(clock.now(), 6), round(clock.monotonic() - self._began, 6)
         if pending := self.execution.pending.get(event.get("call", "")):
             pending.answered, call = True, pending.event
             # The code may not see this result until a later owner, and other runs must not wait for that.
@@ -156,7 +160,7 @@ class Driver:
         self._seq += 1
         self._unstored.append(event)
         if "usage" in event and not event.get("reused"):
-            self._usage += Usage.from_json(event["usage"])
+            add_to(self._usage, event["usage"])
         elif event["type"] == "limit":
             self._run.summary.setdefault("limits", []).append(event["limit"])
 
@@ -168,7 +172,6 @@ class Driver:
 
     def _take(self) -> list[Event]:
         events, self._unstored = self._collect(), []
-        self._run.summary["usage"] = self._usage.to_json()
         return events
 
     async def _flush(self) -> None:
@@ -193,9 +196,7 @@ class Driver:
         if pending.reuse:
             self._post(id, pending.reuse | {"reused": True, "eager": True})
         elif pending.perform:
-            task = self._flying[id] = self._loop.create_task(self._perform(id, pending.perform))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            self._flying[id] = self._loop.create_task(self._perform(id, pending.perform))
         else:
             self._requests[id] = pending.event["request"].get("deadline") or inf
 
@@ -223,9 +224,15 @@ class Driver:
     def _drop(self, id: str) -> None:
         self._requests.pop(id, None)
         if task := self._flying.pop(id, None):
-            task.cancel()
+            self._abandon(task)
         elif self._inbox:
             self._inbox = [event for event in self._inbox if event.get("call") != id]
+
+    def _abandon(self, task: "asyncio.Task[None]") -> None:
+        if not task.cancelling():
+            task.cancel()
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
 
     async def _read_signals(self) -> None:
         self._signalled = False
@@ -323,8 +330,7 @@ class Driver:
 
     async def _stop_tasks(self) -> None:
         while self._flying:
-            if not (task := self._flying.popitem()[1]).cancelling():
-                task.cancel()
+            self._abandon(self._flying.popitem()[1])
         tasks, self._tasks = self._tasks, set()
         if tasks:
             await asyncio.wait(tasks, timeout=GRACE_SECONDS)

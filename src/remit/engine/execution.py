@@ -1,7 +1,7 @@
 """One pass of a run's code over its journal: first replayed, then live. Nothing here waits or does I/O."""
 
 import asyncio
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -58,7 +58,7 @@ class Execution:
         """The `seq` of the input being handled."""
         self._history = history
         self._closed = False
-        self._counts: Counter[str] = Counter()
+        self._counts: dict[str, int] = {}
         self._started: dict[str, None] = {}
         self._reusable: dict[str, deque[tuple[Event, Event, Refund]]] = defaultdict(deque)
         self._changed: dict[str, deque[str]] = defaultdict(deque)
@@ -67,8 +67,8 @@ class Execution:
 
     def number(self, name: str) -> str:
         """An id made of a name and its occurrence in this run."""
-        self._counts[name] += 1
-        return f"{name}#{self._counts[name]}"
+        count = self._counts[name] = self._counts.get(name, 0) + 1
+        return f"{name}#{count}"
 
     def emit(self, type: str, **fields: Any) -> Event:
         event = {"type": type, "after": self.input, **fields}
@@ -205,6 +205,9 @@ class Execution:
         """Unwind the code with calls disabled and nothing recorded, so that it holds no memory."""
         self._closed = self.ending = self.loop.quiet = True
         self.unwind()
+        # These point back at it, and the collector would otherwise have to find the whole run.
+        del self.on_drop, self.on_retry
+        self.loop.watchdogs.clear()
 
     def unwind(self) -> None:
         for _ in range(CANCEL_ROUNDS):  # a `finally` block may wait, and so need cancelling again
@@ -231,7 +234,8 @@ class Execution:
         rewind = self._history.rewinds[event["seq"]]
         for id, pending in self.pending.items():
             pending.reuse = rewind.results.get(id, pending.reuse or LOST)
-        self._counts.update(id.rpartition("#")[0] for id in rewind.started)
+        for id in rewind.started:
+            self.number(id.rpartition("#")[0])
         for key, change in map(_memory_change, rewind.memory):
             self._changed[key].append(change)
         refund = self.on_retry(rewind.spent)

@@ -56,6 +56,9 @@ class Timers:
             heapq.heappop(self._heap)
         return self._heap[0][0] if self._heap else inf
 
+    def clear(self) -> None:
+        self._heap.clear()
+
     def pop(self) -> asyncio.TimerHandle:
         return heapq.heappop(self._heap)[2]
 

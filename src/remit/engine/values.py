@@ -5,13 +5,14 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from copy import deepcopy
 from decimal import Decimal
 from functools import cache, cached_property
 from hashlib import blake2b
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json, to_jsonable_python
 
 from remit.errors import UsageError
 
@@ -20,6 +21,9 @@ MAX_BYTES = 4_000_000
 
 MAX_FILE_BYTES = 32_000_000
 _FILE_DATA = re.compile(rb'"remit\.file","media_type":"[^"]*","data":"[^"]*')
+
+ATOMS = frozenset({str, int, float, bool, type(None)})
+_SEQUENCES, _MAPPINGS = (list, tuple), (dict, Mapping)
 
 WHOLE = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
 
@@ -45,6 +49,8 @@ class Codec:
             ) from error
 
     def dump(self, value: Any, what: str) -> Any:
+        if type(value) is str and self.annotation in (str, Any) and len(value) < 100_000 and value.isascii():
+            return value
         try:
             valid = self.adapter.validate_python(value)
             text = self.adapter.dump_json(valid, by_alias=True, round_trip=True)
@@ -72,6 +78,10 @@ _shared = cache(TypeAdapter[Any])
 ANY = Codec(Any)
 
 
+def copied(values: Mapping[str, Any]) -> dict[str, Any]:
+    return dict(values) if ATOMS.issuperset(map(type, values.values())) else deepcopy(dict(values))
+
+
 def explain(error: Exception) -> str:
     """A validation error on one line, without the value, which may be huge or private."""
     if not isinstance(error, ValidationError):
@@ -93,11 +103,13 @@ def digest(*values: Any) -> str:
 
     It leaves out dataclass fields marked `metadata={"wording": True}`, so that editing those is not drift.
     """
-    return blake2b(json.dumps(_canonical(values)).encode(), digest_size=12).hexdigest()
+    return blake2b(ascii(_canonical(values)).encode(), digest_size=12).hexdigest()
 
 
 def classes_in(value: Any) -> list[str]:
     """The names of the models and dataclasses in a value. `digest` goes by their fields alone."""
+    if type(value) in ATOMS:
+        return []
     if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
         names = [name for name, _ in value] if isinstance(value, BaseModel) else value.__dataclass_fields__
         return [type(value).__name__, *classes_in([getattr(value, name, None) for name in names])]
@@ -106,14 +118,14 @@ def classes_in(value: Any) -> list[str]:
 
 
 def _canonical(value: Any) -> Any:
-    if value is None or type(value) in (str, int, bool):
+    if type(value) in ATOMS:
         return value
-    if isinstance(value, list | tuple):
-        return [_canonical(item) for item in value]
-    if isinstance(value, Mapping):
-        return {"": sorted((json.dumps(_canonical(key)), _canonical(item)) for key, item in value.items())}
+    if isinstance(value, _SEQUENCES):
+        return [item if type(item) in ATOMS else _canonical(item) for item in value]
+    if isinstance(value, _MAPPINGS):
+        return {"": sorted([(ascii(_canonical(key)), _canonical(item)) for key, item in value.items()])}
     if isinstance(value, set | frozenset):
-        return sorted(json.dumps(_canonical(item)) for item in value)
+        return sorted(ascii(_canonical(item)) for item in value)
     if isinstance(value, Decimal):
         text = str(value) if abs(value.adjusted()) > 100 else f"{value:f}"
         return text.rstrip("0").rstrip(".") if "." in text and "E" not in text else text
@@ -125,6 +137,6 @@ def _canonical(value: Any) -> Any:
         fields = [field.name for field in dataclasses.fields(value) if not field.metadata.get("wording")]
         return _canonical({name: getattr(value, name) for name in fields})
     try:
-        return to_jsonable_python(value, bytes_mode="base64")
+        return json.loads(to_json(value, bytes_mode="base64"))
     except ValueError:
         raise UsageError(f"A {type(value).__name__} cannot be stored as JSON. Pass plain data.") from None

@@ -1,17 +1,20 @@
 """Transactions that concurrent callers share, whichever database holds them."""
 
 import asyncio
+import threading
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from remit.errors import RemitError
 
 T = TypeVar("T")
+
+IDLE_SECONDS = 1
 
 LOCKED = " /* FOR UPDATE */"
 """Ends a query whose rows must not change until the commit. SQLite has one writer, and needs no such lock."""
@@ -30,7 +33,8 @@ class Liveness(Protocol):
 
 class Job(NamedTuple):
     work: Callable[[Connection], Any]
-    writes: bool
+    writes: bool | None
+    """None for work that needs no transaction."""
     future: "asyncio.Future[Any]"
 
 
@@ -57,36 +61,57 @@ class Database(ABC):
 
 
 class Lane:
-    """Runs jobs in order. Whatever queues up during one commit shares the next."""
+    """Runs jobs in order. Whatever queues up during one commit shares the next.
+
+    It has threads of its own, because an executor doubles the cost of handing a job over.
+    """
 
     def __init__(
         self, transact: Callable[[list[Job]], list[Any]], threads: int = 1, most: int = 10_000
     ) -> None:
         self._transact, self._most = transact, most
-        self._jobs: deque[Job] = deque()
-        self._threads = ThreadPoolExecutor(threads, "remit-store")
+        self._jobs: SimpleQueue[Job] = SimpleQueue()
+        self._places = [threading.Lock() for _ in range(threads)]
+        """A thread holds one for as long as it serves."""
 
-    def submit(self, work: Callable[[Connection], T], writes: bool) -> "asyncio.Future[T]":
+    def submit(self, work: Callable[[Connection], T], writes: bool | None) -> "asyncio.Future[T]":
         job = Job(work, writes, asyncio.get_running_loop().create_future())
-        self._jobs.append(job)
-        self._threads.submit(self._drain)
+        self._jobs.put(job)
+        for place in self._places:
+            if place.acquire(False):
+                threading.Thread(target=self._serve, args=(place,), name="remit-store", daemon=True).start()
+                break
         return job.future
 
     async def between(self, work: Callable[[], T]) -> T:
-        """Run a function on the lane's thread, outside any transaction."""
-        return await asyncio.wrap_future(self._threads.submit(work))
+        """Run a function outside any transaction, after the jobs that are queued."""
+        return await self.submit(lambda _: work(), None)
 
-    def _drain(self) -> None:
-        jobs: list[Job] = []
-        with suppress(IndexError):
-            while len(jobs) < self._most:
-                jobs.append(self._jobs.popleft())
-        by_loop: dict[asyncio.AbstractEventLoop, list[tuple[Job, Any]]] = {}
-        for job, outcome in zip(jobs, self._transact(jobs) if jobs else (), strict=True):
-            by_loop.setdefault(job.future.get_loop(), []).append((job, outcome))
-        for loop, outcomes in by_loop.items():
-            with suppress(RuntimeError):  # that loop has closed, so nobody is waiting
-                loop.call_soon_threadsafe(_resolve, outcomes)
+    def _outcomes(self, jobs: list[Job]) -> list[Any]:
+        outcomes: list[Any] = []
+        for alone, group in groupby(jobs, lambda job: job.writes is None):
+            batch = list(group)
+            outcomes += map(_outside, batch) if alone else self._transact(batch)
+        return outcomes
+
+    def _serve(self, place: threading.Lock) -> None:
+        while True:
+            jobs: list[Job] = []
+            with suppress(Empty):
+                jobs.append(self._jobs.get(timeout=IDLE_SECONDS))
+                while len(jobs) < self._most and not self._jobs.empty():
+                    jobs.append(self._jobs.get_nowait())
+            if not jobs:
+                place.release()
+                if self._jobs.empty() or not place.acquire(False):
+                    return
+                continue
+            by_loop: dict[asyncio.AbstractEventLoop, list[tuple[Job, Any]]] = {}
+            for job, outcome in zip(jobs, self._outcomes(jobs), strict=True):
+                by_loop.setdefault(job.future.get_loop(), []).append((job, outcome))
+            for loop, outcomes in by_loop.items():
+                with suppress(RuntimeError):  # that loop has closed, so nobody is waiting
+                    loop.call_soon_threadsafe(_resolve, outcomes)
 
 
 def attempt(job: Job, db: Connection) -> Any:
@@ -94,6 +119,13 @@ def attempt(job: Job, db: Connection) -> Any:
         return job.work(db)
     except RemitError as refusal:
         return refusal
+
+
+def _outside(job: Job) -> Any:
+    try:
+        return job.work(None)  # type: ignore[arg-type]
+    except Exception as error:
+        return error
 
 
 def _resolve(outcomes: list[tuple[Job, Any]]) -> None:

@@ -28,15 +28,20 @@ A result's `status` is `ok` (with `value`), `error` (with `error`), `lost` (it m
 import json
 from typing import Any
 
+from pydantic_core import to_json
+
 Event = dict[str, Any]
 
 INPUTS = frozenset({"wake", "result", "retry"})
 ENDED = frozenset({"done", "stopped", "failed", "cancelled"})
 
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
-
 
 def dumps(value: Any) -> str:
-    # Half a surrogate pair has no UTF-8 form. Its backslash form is the JSON escape for it.
-    text = _encode(value)
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+    try:
+        return to_json(value).decode()
+    except ValueError:  # half a surrogate pair has no UTF-8 form, and its backslash form is its JSON escape
+        return (
+            json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+            .encode(errors="backslashreplace")
+            .decode()
+        )

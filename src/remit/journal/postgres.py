@@ -87,7 +87,7 @@ class Postgres(Database):
             raise self._explain(error) from None
 
     def _transact(self, jobs: list[Job]) -> list[Any]:
-        give_up, writes = time.monotonic() + RETRY_SECONDS, jobs[0].writes
+        give_up, writes = time.monotonic() + RETRY_SECONDS, bool(jobs[0].writes)
         while True:
             committing = False
             try:

@@ -20,24 +20,24 @@ class RunRow:
     version: str
     fingerprint: str
     status: str
-    owner: str | None
-    wake_at: float | None
-    cancelling: bool
     created_at: float
     updated_at: float
     summary: dict[str, Any]
     """Derived from the events: `usage`, `limits`, and the `output`, `stop` or `error`."""
     context: Any
     subject: str | None
-    crashes: int
-    """How many of its owners in a row have died with no call finished."""
-    relay_at: float | None
-    ticket: str
-    """The latest that Temporal has given for it."""
-    ticketed: bool
-    """Whether its owner claimed it with a ticket."""
     requests: list[dict[str, Any]]
     """The open ones."""
+    owner: str | None = None
+    wake_at: float | None = None
+    cancelling: bool = False
+    crashes: int = 0
+    """How many of its owners in a row have died with no call finished."""
+    relay_at: float | None = None
+    ticket: str = ""
+    """The latest that Temporal has given for it."""
+    ticketed: bool = False
+    """Whether its owner claimed it with a ticket."""
     exception: BaseException | None = None
     """Never stored. Set by the owner that saw the run fail."""
 

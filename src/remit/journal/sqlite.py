@@ -43,7 +43,7 @@ class SQLite(Database):
         self.name = str(self.path or path)
         self.owners: Owners = Owners(self.path)
         self._connection: sqlite3.Connection | None = None
-        self._mutex = threading.Lock()
+        self.mutex = threading.Lock()
         self._lane = Lane(self._transact)
 
     async def run(self, work: Callable[[Connection], T], *, writes: bool = True) -> T:
@@ -86,7 +86,7 @@ class SQLite(Database):
 
         def run() -> None:
             try:
-                with self._mutex:
+                with self.mutex:
                     self._connection = self._connection or self._connect()
                     work(self._connection)
             except sqlite3.Error as error:
@@ -101,7 +101,7 @@ class SQLite(Database):
 
     def _transact(self, jobs: list[Job]) -> list[Any]:
         try:
-            with self._mutex:
+            with self.mutex:
                 db = self._connection = self._connection or self._connect()
                 with db:
                     db.execute("BEGIN IMMEDIATE" if any(job.writes for job in jobs) else "BEGIN")

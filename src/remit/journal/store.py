@@ -16,6 +16,8 @@ from remit.journal.sqlite import SQLite
 POLL_SECONDS = 0.1
 """How long a live owner may go without noticing another process's decision or cancellation."""
 
+_TOUCH = "UPDATE runs SET summary = ?, updated_at = ?, crashes = ? WHERE num = ? AND owner = ?"
+
 
 def database(location: str) -> Database:
     if location.startswith(("postgres://", "postgresql://")):
@@ -28,8 +30,8 @@ def database(location: str) -> Database:
 
 
 class Store:
-    def __init__(self, location: str) -> None:
-        self.location, self.db = location, database(location)
+    def __init__(self, location: str, db: Database | None = None) -> None:
+        self.location, self.db = location, db or database(location)
         self.owners = self.db.owners
         self.watchers: list[Callable[[str, list[Event], str], None]] = []
         """Given a run's id, its stored events, and "claimed" (its past), "appended" or "released"."""
@@ -149,14 +151,13 @@ class Store:
         body, summary = dumps(events), dumps(run.summary)
         if run.crashes and any(event.get("status") == "ok" and "usage" in event for event in events):
             run.crashes = 0
+        values = (summary, clock.now(), run.crashes, run.num, self.owners.token)
 
         def work(db: Connection) -> bool:
-            owned = db.execute(
-                "UPDATE runs SET summary = ?, updated_at = ?, crashes = ?"
-                " WHERE num = ? AND owner = ? RETURNING wake_at",
-                (summary, clock.now(), run.crashes, run.num, self.owners.token),
-            ).fetchone()
-            signalled = owned[0] is not None if owned else self._fence(db, run)
+            signalled = False
+            if not db.execute(_TOUCH + " AND wake_at IS NULL", values).rowcount:
+                signalled = self._fence(db, run)
+                db.execute(_TOUCH, values)
             if run.status != "running":
                 db.execute("UPDATE runs SET status = 'running' WHERE num = ?", (run.num,))
             rows.insert(db, run, events, body)

@@ -90,12 +90,15 @@ def preamble(request: ModelRequest) -> list[str]:
 
 
 def _bound(message: Message) -> int:
-    calls = message.calls if isinstance(message, Reply) else ()
-    texts = [message.text, *(call.id + call.name + json.dumps(call.arguments) for call in calls)]
-    parts = message.parts if isinstance(message, UserMessage) else ()
-    others = sum(FRAMING_TOKENS + (part.tokens if isinstance(part, File) else 0) for part in parts)
-    return others + sum(_size(text) + FRAMING_TOKENS for text in texts)
+    bound = _size(message.text) + FRAMING_TOKENS
+    if isinstance(message, Reply):
+        for call in message.calls:
+            bound += _size(call.id + call.name + json.dumps(call.arguments)) + FRAMING_TOKENS
+    elif isinstance(message, UserMessage):
+        for part in message.parts:
+            bound += FRAMING_TOKENS + (part.tokens if isinstance(part, File) else 0)
+    return bound
 
 
 def _size(text: str) -> int:
-    return len(text.encode(errors="replace"))
+    return len(text if text.isascii() else text.encode(errors="replace"))

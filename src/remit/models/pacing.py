@@ -5,7 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from weakref import WeakKeyDictionary
 
 WINDOW_SECONDS = 60
@@ -18,8 +18,11 @@ class Pacer:
         self._starts: deque[float] = deque(maxlen=requests_per_minute or 0)
         self._mutex = threading.Lock()
 
+    def turn(self) -> AbstractAsyncContextManager[None]:
+        return self._paced() if self._most or self._starts.maxlen else nullcontext()
+
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
+    async def _paced(self) -> AsyncIterator[None]:
         loop = asyncio.get_running_loop()
         async with (
             self._slots.setdefault(loop, asyncio.Semaphore(self._most)) if self._most else nullcontext()

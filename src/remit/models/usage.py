@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
+from functools import cached_property
+from itertools import compress
 from operator import add, attrgetter, sub
 from typing import Any
 
@@ -54,15 +56,30 @@ class Usage:
 
     def to_json(self) -> dict[str, Any]:
         """The fields that are not zero, with money as text."""
-        pairs = zip(_FIELDS, _values(self), strict=True)
-        return {name: f"{value:f}" if isinstance(value, Decimal) else value for name, value in pairs if value}
+        values = _values(self)
+        data = dict(compress(zip(_FIELDS, values, strict=True), values))
+        for name in _MONEY:
+            if name in data:
+                data[name] = f"{data[name]:f}"
+        return data
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Usage":
-        values: dict[str, Any] = {k: Decimal(v) if isinstance(v, str) else v for k, v in data.items()}
-        return cls(**values)
+        usage = cls(**data)
+        for name in _MONEY:
+            if name in data:
+                setattr(usage, name, Decimal(data[name]))
+        return usage
 
 
+def add_to(total: dict[str, Any], more: dict[str, Any]) -> None:
+    """Add usage in its JSON form."""
+    for name, value in more.items():
+        so_far = total.get(name, 0)
+        total[name] = f"{Decimal(so_far) + Decimal(value):f}" if name in _MONEY else so_far + value
+
+
+_MONEY = ("usd", "overrun_usd")
 _FIELDS = tuple(Usage.__dataclass_fields__)
 _values = attrgetter(*_FIELDS)
 
@@ -108,9 +125,15 @@ class Price:
 
     def worst_rates(self, input_tokens: int) -> tuple[Decimal, Decimal]:
         """The most that one input token and one output token can cost in a prompt of up to this size."""
-        prices = [self, *(price for start, price in self.tiers if input_tokens > start)]
-        dearest = max(max(price.input, price.cache_read, price.cache_write) for price in prices)
-        return dearest / MILLION, max(price.output for price in prices) / MILLION
+        input, output = self._dearest
+        for start, price in self.tiers:
+            if input_tokens > start:
+                input, output = map(max, (input, output), price._dearest)
+        return input, output
+
+    @cached_property
+    def _dearest(self) -> tuple[Decimal, Decimal]:
+        return max(self.input, self.cache_read, self.cache_write) / MILLION, self.output / MILLION
 
 
 FREE = Price(0, 0)

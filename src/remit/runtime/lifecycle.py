@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import AsyncExitStack
 from typing import Any
 
-from remit.controls.budget import Budget, with_defaults
+from remit.controls.budget import Budget, budget_of, with_defaults
 from remit.controls.scope import IN_TOOL, RunState, Scope
 from remit.controls.step import Step
 from remit.engine.execution import Execution
@@ -76,7 +76,7 @@ def checked_name(name: Any, what: str) -> str:
 
 async def main(state: RunState, step: Step[Any, Any], created: Event) -> Any:
     IN_TOOL.set(False)  # a tool may start a run of its own
-    defaults, *given = (Budget(**budget) for budget in created["budgets"])
+    defaults, *given = map(budget_of, created["budgets"])
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(Scope("The run (by default)", kind="run", budget=defaults, run=state))
         for budget in given:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from random import Random
 from typing import Any, TypeVar
 
 from remit.controls.pools import Pool
@@ -205,7 +204,7 @@ class Runner:
             execution,
             created["context"],
             self.deps,
-            Random(created["seed"]),
+            created["seed"],
             self.pick_model,
             self.store,
             created["subject"],

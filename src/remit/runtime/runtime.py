@@ -17,6 +17,7 @@ from remit.errors import UsageError
 from remit.journal.rows import RunRow
 from remit.journal.schema import VERSION
 from remit.journal.store import Store
+from remit.journal.transient import Transient
 from remit.runtime.operations import Operations
 from remit.runtime.run import Run, Status, view
 from remit.runtime.runner import Models, Runner
@@ -56,7 +57,7 @@ class Runtime(Operations):
         on_request: Callable[[Request], object] | None = None,
         pools: Iterable[Pool] = (),
     ) -> None:
-        self._store = Store(os.fspath(store))
+        self._store = Transient() if store == ":memory:" else Store(os.fspath(store))
         self._readers: dict[str, list[Reader]] = {}
         self._store.watchers.append(partial(_tell_readers, self._readers))
         self._runner = Runner(
