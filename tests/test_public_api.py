@@ -1,5 +1,7 @@
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import remit
 
@@ -29,3 +31,8 @@ def test_importing_remit_loads_no_extra():
         "genai_prices",
         "opentelemetry",
     }
+
+
+def test_the_reference_is_current():
+    maker = runpy.run_path(str(Path(__file__).parent.parent / "docs" / "make_api.py"))
+    assert maker["PAGE"].read_text("utf-8") == maker["page"](), "Run: python docs/make_api.py"

@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
-from remit.cli.commands import act, demo, evaluate, look, rehearse, service, upkeep
+from remit.cli.commands import act, demo, evaluate, look, new, rehearse, service, upkeep
 from remit.cli.failure import BAD_ARGUMENTS, Failure, explained, report
 from remit.cli.output import out
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Start": (demo.demo,),
+    "Start": (demo.demo, new.new),
     "Runs": (look.runs, look.inbox, look.show, act.decide, act.resume, act.retry, act.cancel),
     "Before shipping": (
         rehearse.rehearse,

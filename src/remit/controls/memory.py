@@ -50,6 +50,8 @@ class Facts(BaseModel, validate_assignment=True):
 
 @dataclass(frozen=True)
 class Memory:
+    """One thing that is kept about a subject, with where it came from."""
+
     key: str
     value: Any
     source: str
@@ -85,6 +87,7 @@ async def remember(key: str, value: Any, *, source: str, expires: timedelta | fl
 
 
 async def forget(key: str) -> None:
+    """Delete one of the memories of the run's subject."""
     scope = _writable(key)
     scope.run.execution.change_memory("forget", key=key)
     scope.note(f"Forgot {key}.")

@@ -46,7 +46,7 @@ class Step(Steppable, Generic[In, Out]):
     Each is a step, tool or function, or a list of those if each time it is any one of them.
     """
 
-    run_alone: ClassVar[Callable[["Step[Any, Any]", Any], Awaitable[Any]]]
+    _alone: ClassVar[Callable[["Step[Any, Any]", Any], Awaitable[Any]]]
     """Runs a step that was awaited outside any run. The runtime, a layer above, provides it."""
 
     name: str
@@ -145,7 +145,7 @@ class Step(Steppable, Generic[In, Out]):
 
     async def __call__(self, input: In, /) -> Out:
         """Run inside the current run. Outside any run, this makes one in memory."""
-        output: Out = await (self._run(input) if in_workflow() else Step.run_alone(self, input))
+        output: Out = await (self._run(input) if in_workflow() else Step._alone(self, input))
         return output
 
     def _accept(self, input: Any) -> None:

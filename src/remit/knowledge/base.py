@@ -26,6 +26,8 @@ CANDIDATES = 50
 
 
 class VectorStore(Protocol):
+    """Your own search by meaning, in place of the built-in one."""
+
     def nearest(self, query: str, limit: int) -> Iterable[tuple[str, float]]:
         """The ids of the passages nearest in meaning, best first, each with its similarity."""
 

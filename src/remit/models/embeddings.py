@@ -14,6 +14,8 @@ _loading = threading.Lock()
 
 
 class Embedder(Protocol):
+    """Turns texts into vectors."""
+
     name: str
     """Stored vectors are made again when this changes."""
 

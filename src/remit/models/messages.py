@@ -41,6 +41,8 @@ class UserMessage:
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
+    """What a model is told of one of its calls."""
+
     call_id: str
     name: str
     text: str

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal, TypedDict, Union, get_origin
 
@@ -30,7 +31,9 @@ MAX_CORRECTIONS = 2
 
 async def fault(check: Check, value: Any, input: Any = None) -> str | None:
     """What a check finds wrong with a value. A check of two parameters is also given the input."""
-    required = [p for p in inspect.signature(check).parameters.values() if p.default is p.empty]
+    required = []
+    with suppress(ValueError):  # a built-in, such as `bool`, has no signature
+        required = [p for p in inspect.signature(check).parameters.values() if p.default is p.empty]
     try:
         verdict = check(value, input) if len(required) == 2 else check(value)
         verdict = await verdict if inspect.isawaitable(verdict) else verdict

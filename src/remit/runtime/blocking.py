@@ -91,4 +91,4 @@ async def _run_alone(step: Step[Any, Any], input: Any) -> Any:
     return run.output
 
 
-Step.run_alone = _run_alone
+Step._alone = _run_alone

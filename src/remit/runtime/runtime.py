@@ -247,6 +247,7 @@ class Runtime(Operations):
             self._worker = None
 
     async def get(self, id: str) -> Run[Any]:
+        """The run as it is now. Raises `NotFound` if there is none."""
         return self._view(await self._store.get(id))
 
     async def runs(

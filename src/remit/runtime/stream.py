@@ -46,6 +46,8 @@ class Ended(Event):
 
 @dataclass(frozen=True)
 class Asked(Event):
+    """A request to a person has opened."""
+
     request: Request
 
 
