@@ -85,6 +85,19 @@ OPTIONS = {
     "Setting": "remit.testing.effects",
     "RunSetting": "remit.testing.effects",
 }
+RETURNED = {
+    "Limit": "remit.runtime.run",
+    "Write": "remit.controls.context",
+    "Costs": "remit.runtime.costs",
+    "Card": "remit.patterns._swarm",
+    "Turn": "remit.patterns._handoff",
+    "Reported": "remit.patterns._briefing",
+    "Rehearsal": "remit.testing.rehearsal.rehearse",
+    "Evaluation": "remit.testing.evaluation.scores",
+    "Score": "remit.testing.evaluation.scores",
+    "Trial": "remit.testing.evaluation.scores",
+    "Explanation": "remit.testing.explanation",
+}
 VALUES = {
     "StepLike": "The type of a step, a tool or a plain function of one input.",
     "Message": "A `UserMessage`, `Reply` or `ToolResult`.",
@@ -104,10 +117,9 @@ def page():
             if id(thing := getattr(module, name)) not in seen:
                 seen.add(id(thing))
                 parts.append(entry(name, thing))
-    parts.append(
-        "## Keyword options\n\nWhat `**options: Unpack[...]` takes above. These names are not for import.\n"
-    )
-    parts += [entry(name, getattr(importlib.import_module(module), name)) for name, module in OPTIONS.items()]
+    for title, names in {"Keyword options": OPTIONS, "Returned values": RETURNED}.items():
+        parts.append(f"## {title}\n\nThe fields are public, but these names are not for import.\n")
+        parts += [entry(name, getattr(importlib.import_module(home), name)) for name, home in names.items()]
     return re.sub(r" +\n", "\n", "\n".join(parts))
 
 

@@ -2,12 +2,16 @@
 
 import asyncio
 import secrets
+import sqlite3
 import threading
+import time
 
 import pytest
 
-from remit import Runtime, ToolError, ask, tool, workflow
+from remit import Runtime, StoreError, ToolError, ask, block, escalate, tool, workflow
 from remit.engine import driver
+from remit.journal import sqlite
+from remit.memory import remember
 from tests.faults.harness import PATIENCE, RUN
 
 
@@ -90,3 +94,49 @@ async def test_a_write_that_finishes_during_a_shutdown_frees_its_lock(store, acc
         await writing.wait()
     async with Runtime(store) as runtime:
         assert (await runtime.run(pay, 2)).output == "paid"
+
+
+@pytest.mark.parametrize(
+    "forgotten",
+    [
+        lambda: ask("Sure?"),
+        lambda: escalate("Sure?", ["yes"]),
+        lambda: remember("a", 1, source="b", expires=None),
+    ],
+)
+async def test_a_request_or_memory_that_was_never_awaited_fails_the_run(runtime, forgotten):
+    async def flow(_):
+        forgotten()
+
+    assert "without `await`" in (await runtime.run(flow, None, subject="C-1")).error
+
+
+def test_a_run_is_let_go_after_a_store_error_even_if_the_callers_loop_has_ended(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.01)
+    rival = sqlite3.connect(tmp_path / "runs.db", check_same_thread=False)
+    jams = [lambda: rival.execute("BEGIN IMMEDIATE")]
+
+    @tool(effect="read")
+    async def jam(text: str) -> str:
+        while jams:
+            jams.pop()()
+        return text
+
+    first, second = Runtime(tmp_path / "runs.db"), Runtime(tmp_path / "runs.db", [jam])
+    with pytest.raises(StoreError):
+        block(first.run(jam, "through", id="run"))
+    rival.close()
+    while (run := block(second.resume("run"))).status == "running":
+        time.sleep(0.05)
+    assert run.output == "through"
+
+
+async def test_a_store_recovers_from_a_thread_that_could_not_start(tmp_path, monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    async with Runtime(tmp_path / "runs.db") as runtime:
+        with monkeypatch.context() as patch, pytest.raises(StoreError):
+            patch.setattr(threading.Thread, "start", refuse)
+            await runtime.run(str, 1)
+        assert await runtime.runs() == []

@@ -9,6 +9,10 @@ def short(text):
     return len(text) < 6 or "Too long."
 
 
+async def test_a_built_in_with_no_signature_can_be_a_check():
+    assert await gate(bool)("text") == "text"
+
+
 async def test_a_step_sees_only_the_previous_output():
     last = scripted("last", ["done"])
     assert await chain(scripted("first", ["summary"]), str.upper, last)("private") == "done"

@@ -287,3 +287,13 @@ async def test_a_run_that_never_ends_is_no_pass():
             await ask("More?")
 
     assert "has not ended" in problems(await rehearse(flow, None))
+
+
+async def test_an_approvers_edit_can_be_rehearsed():
+    @tool(effect="write")
+    def pay(amount: int) -> str:
+        return "paid"
+
+    rehearsal = await rehearse(pay, 740, decide=lambda request: {"amount": 40})
+    assert rehearsal.ok, rehearsal
+    assert {write.arguments["amount"] for each in rehearsal.outcomes for write in each.writes} == {40}

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from remit.controls.people import ask
 from remit.controls.requests import as_timedelta, moment
-from remit.controls.scope import Scope, current
+from remit.controls.scope import Scope, current, must_be_awaited
 from remit.engine.values import ANY, Codec, digest
 from remit.errors import ToolError, UsageError
 from remit.journal.events import Event
@@ -65,6 +65,7 @@ class Memory:
         return cls(**data | times)
 
 
+@must_be_awaited
 async def remember(key: str, value: Any, *, source: str, expires: timedelta | float | None) -> None:
     """Keep a JSON value about the run's subject, in place of any under that key.
 
@@ -86,6 +87,7 @@ async def remember(key: str, value: Any, *, source: str, expires: timedelta | fl
     scope.note(f"Remembered {key}.", source=str(source))
 
 
+@must_be_awaited
 async def forget(key: str) -> None:
     """Delete one of the memories of the run's subject."""
     scope = _writable(key)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar, overload
 
 from remit.controls.gate import snapshot_of
 from remit.controls.requests import DEADLINE, Deadline, Decision, put
-from remit.controls.scope import current
+from remit.controls.scope import current, must_be_awaited
 from remit.controls.tools import Proposal
 from remit.engine.values import Codec, explain
 from remit.errors import Stopped, StopReason, UsageError
@@ -14,6 +14,7 @@ T = TypeVar("T")
 _NO_FALLBACK: Any = object()
 
 
+@must_be_awaited
 async def escalate(
     reason: str,
     options: Iterable[str] | Mapping[str, Proposal | None],
@@ -107,6 +108,7 @@ async def ask(
     fallback: Any = ...,
     audience: str | None = None,
 ) -> Any: ...
+@must_be_awaited
 async def ask(
     question: str,
     answer: Any = str,

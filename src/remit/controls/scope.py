@@ -7,11 +7,11 @@ from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, wraps
 from math import inf
 from random import Random
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast
 
 from remit.controls.budget import REASONS, TIME, Account, Budget, budget_of, charge, show
 from remit.controls.context import Context, Write
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 Intercept = Callable[[Any, str, Callable[[], Context]], Awaitable[Any]]
 """Stands in for `Proposal.invoke`, in a rehearsal."""
 
+F = TypeVar("F", bound=Callable[..., Any])
 ReadOnly = bool | Literal["unless_named"]
 
 CURRENT: ContextVar["Scope | None"] = ContextVar("remit_scope", default=None)
@@ -70,8 +71,8 @@ class RunState:
     named_writers: set[str] = field(default_factory=set)
     failed: list["Scope"] = field(default_factory=list)
     """Steps that failed after a write. The next with the same name and input is another try of one."""
-    write_calls: dict[Any, str] = field(default_factory=dict)
-    """The coroutines of workflow code's writes that have not begun, with their tools' names."""
+    to_await: dict[Any, str] = field(default_factory=dict)
+    """The coroutines of workflow code's writes and requests, with their names."""
     refusals: int = 0
     facts: dict[type, Any] = field(default_factory=dict)
     """The run's instance of each `Facts` class."""
@@ -310,6 +311,19 @@ def current() -> Scope:
     if not in_workflow() or scope is None:
         raise UsageError("This works only in a run. Call it from a workflow, and run that with a Runtime.")
     return scope
+
+
+def must_be_awaited(fn: F) -> F:
+    """A run that calls this coroutine function without `await` fails, and does not seem to have done it."""
+
+    @wraps(fn)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        coroutine = fn(*args, **kwargs)
+        if here := CURRENT.get():
+            here.run.to_await[coroutine] = fn.__name__
+        return coroutine
+
+    return cast(F, call)
 
 
 def scope(

@@ -113,13 +113,13 @@ class Tool(Steppable, Generic[P, R]):
                     lambda _: self(*args, **kwargs), name=self.name, output=self.result.annotation
                 )
                 return await alone(None)
-            current().run.write_calls.pop(calling, None)
+            current().run.to_await.pop(calling, None)
             value: R = gate.value_of(self, await gate.call(current(), self.propose(*args, **kwargs)))
             return value
 
         calling = call()
         if self.writes and (scope := CURRENT.get()):
-            scope.run.write_calls[calling] = self.name
+            scope.run.to_await[calling] = self.name
         return calling
 
     def propose(self, *args: P.args, **kwargs: P.kwargs) -> Proposal:

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import re
+from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
@@ -23,7 +24,7 @@ MAX_FILE_BYTES = 32_000_000
 _FILE_DATA = re.compile(rb'"remit\.file","media_type":"[^"]*","data":"[^"]*')
 
 ATOMS = frozenset({str, int, float, bool, type(None)})
-_SEQUENCES, _MAPPINGS = (list, tuple), (dict, Mapping)
+_SEQUENCES, _MAPPINGS = (list, tuple, deque), (dict, Mapping)
 
 WHOLE = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
 

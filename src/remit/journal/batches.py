@@ -10,7 +10,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from remit.errors import RemitError
+from remit.errors import RemitError, StoreError
 
 T = TypeVar("T")
 
@@ -76,12 +76,21 @@ class Lane:
 
     def submit(self, work: Callable[[Connection], T], writes: bool | None) -> "asyncio.Future[T]":
         job = Job(work, writes, asyncio.get_running_loop().create_future())
+        self._staff()  # first, so that if no thread can start, nothing is left to be committed later
         self._jobs.put(job)
+        self._staff()  # and again, in case the thread was just leaving
+        return job.future
+
+    def _staff(self) -> None:
         for place in self._places:
             if place.acquire(False):
-                threading.Thread(target=self._serve, args=(place,), name="remit-store", daemon=True).start()
-                break
-        return job.future
+                try:
+                    threading.Thread(
+                        target=self._serve, args=[place], name="remit-store", daemon=True
+                    ).start()
+                except RuntimeError as error:
+                    place.release()
+                    raise StoreError(f"Cannot use the store: {error}.") from None
 
     async def between(self, work: Callable[[], T]) -> T:
         """Run a function outside any transaction, after the jobs that are queued."""

@@ -1,7 +1,7 @@
 """What a worker asks of the store: which runs are ready, which lost their owner, and who is owed a notice."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from remit.journal import rows
@@ -42,12 +42,12 @@ async def orphans(store: Store) -> list[tuple[str, str]]:
     return await store.db.run(work, writes=False)
 
 
-async def recover(store: Store, id: str, owner: str) -> str | None:
+async def recover(store: Store, id: str, owner: str, *, unless: Callable[[], bool] = bool) -> str | None:
     """Disown a run that this owner has left behind."""
 
     def work(db: Connection) -> str | None:
         run = rows.find_run(db, id)
-        return disown(db, run) if run.owner == owner else None
+        return disown(db, run) if run.owner == owner and not unless() else None
 
     return await store.db.run(work)
 

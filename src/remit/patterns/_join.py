@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, NoReturn, TypeVar
 
 from remit import Step, Stopped, StopReason, escalate, keep, note
 from remit.patterns._shared import Tries, cancel_all, is_final, says, stopped, together
@@ -49,6 +49,9 @@ class Joined(Generic[K, B]):
 
     def __getitem__(self, key: K) -> B:
         return self.results[key]
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError("A join may have gaps, so it is not a list. Loop over `.results.items()`.")
 
 
 @dataclass(frozen=True)
@@ -188,7 +191,10 @@ class Join:
         spent = max((s for s in stops if s.reason.is_budget), key=lambda s: s.from_outer_budget, default=None)
         gaps = [str(key) for key in self.work if key in self.problems]
         reason = spent.reason if spent else StopReason.JOIN_FAILED
-        return stopped(reason, f"The join failed. {self._summary(keys)}", self._joined(), gaps, spent)
+        message = (
+            str(spent) if spent and spent.from_outer_budget else f"The join failed. {self._summary(keys)}"
+        )
+        return stopped(reason, message, self._joined(), gaps, spent)
 
     def _joined(self) -> Joined[Any, Any]:
         results = {key: self.results[key] for key in self.work if key in self.results}

@@ -83,7 +83,7 @@ async def main(state: RunState, step: Step[Any, Any], created: Event) -> Any:
             await stack.enter_async_context(Scope("The run", kind="run", budget=budget))
         output = await step(step._codecs[0].load(created["input"]))
     scheduled = {task.get_coro() for task in state.execution.loop.tasks}
-    for call, name in state.write_calls.items():
+    for call, name in state.to_await.items():
         if inspect.getcoroutinestate(call) == inspect.CORO_CREATED and call not in scheduled:
             call.close()
             raise UsageError(f"{name} was called without `await`, so it never ran.")

@@ -2,11 +2,12 @@
 
 import asyncio
 import secrets
+import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from remit.controls.pools import Pool
 from remit.controls.requests import Request
@@ -27,7 +28,6 @@ from remit.models.names import model_named
 from remit.runtime import lifecycle
 from remit.runtime.notices import Notices
 
-T = TypeVar("T")
 Models = Model | str | Mapping[str, Model | str]
 
 HEAD_START = 2
@@ -66,7 +66,7 @@ class Runner:
         self._own_steps: dict[str, Step[Any, Any]] = {}
         """The steps of unfinished runs that share their name with a different, registered step."""
         self.owned: dict[str, _Owned] = {}
-        self._background: set[asyncio.Task[Any]] = set()
+        self._background: set[asyncio.Task[RunRow]] = set()
         self.crowded = False
         """Whether ready runs are waiting for a worker's slot."""
         self._listed: dict[tuple[str, str], Any] = {}
@@ -134,9 +134,7 @@ class Runner:
         return row
 
     def in_background(self, id: str) -> "asyncio.Task[RunRow]":
-        return self._keep(asyncio.create_task(self.advance(id)))
-
-    def _keep(self, task: "asyncio.Task[T]") -> "asyncio.Task[T]":
+        task = asyncio.create_task(self.advance(id))
         self._background.add(task)
         task.add_done_callback(self._background.discard)
         return task
@@ -150,19 +148,21 @@ class Runner:
                 self._own_steps.pop(id, None)
             return row
         except StoreError:
-            self._keep(asyncio.create_task(self._let_go(id)))
+            if self.store.location != ":memory:" and (token := self.store.owners.token):
+                # On a loop of its own, since the caller's may end with this error.
+                threading.Thread(target=asyncio.run, args=[self._let_go(id, token)], daemon=True).start()
             raise
         finally:
             del self.owned[id]
 
-    async def _let_go(self, id: str) -> None:
+    async def _let_go(self, id: str, token: str) -> None:
         """The store failed, and may still name this process as the owner, which nobody would displace."""
         while True:
             await asyncio.sleep(1)
             with suppress(StoreError):
-                if id not in self.owned and (token := self.store.owners.token):
+                if self.store.owners.token == token:  # or it has closed, and so counts as dead
                     with suppress(NotFound):
-                        await queue.recover(self.store, id, token)
+                        await queue.recover(self.store, id, token, unless=lambda: id in self.owned)
                 return
 
     async def _claim_and_drive(self, id: str, owned: _Owned, retry: bool, ticket: str) -> RunRow:

@@ -203,7 +203,7 @@ class Runtime(Operations):
         if not isinstance(by, str) or not by.strip() or by == DEADLINE:
             raise UsageError("A decision is signed: give the name of the person who made it in `by`.")
         if arguments and (request.kind, choice) != ("approval", "approve"):
-            raise UsageError("Only an approval can edit a call's arguments.")
+            raise UsageError("Only an approval can edit a call's arguments, and only with `approve`.")
         if value is not None and request.kind == "approval":
             raise UsageError("An approval takes no `value`. To edit the call, pass `arguments`.")
         if unknown := set(arguments or ()) - set(request.arguments or ()):

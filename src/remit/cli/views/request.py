@@ -45,7 +45,12 @@ def how_to_decide(connection: Connection, request: Request) -> Advice:
         command = connection.command("decide", request.id, recommended)
         return "To decide it as recommended (or put in another option):", command
     commands = (connection.command("decide", request.id, option) for option in request.options)
-    return "To decide it, run one of these:", *commands
+    edits = (
+        " (add --edit NAME=VALUE to change the call)"
+        if request.kind == "approval" and request.arguments
+        else ""
+    )
+    return f"To decide it, run one of these{edits}:", *commands
 
 
 def draw_all(connection: Connection, requests: list[Request]) -> None:

@@ -54,8 +54,9 @@ async def rehearse(
     """Run a step, and then again under each single fault, on a virtual clock.
 
     An invariant is given each `Outcome`, and returns None or True if it holds. `decide` is given each
-    request, and returns an option, a question's answer, or None for the default. With `live`, a model is
-    called where a fault leads off the recording. `only` is the id of one fault to repeat.
+    request, and returns an option, a question's answer, a dict of an approval's edits, or None for the
+    default. With `live`, a model is called where a fault leads off the recording. `only` is the id of one
+    fault to repeat.
     """
     check_setting(setting, RunSetting)
     step, replies = Step.of(step), Recording()
@@ -90,7 +91,8 @@ async def rehearse(
         if progress:
             progress(number, len(faults))
         await play(fault)
-    rehearsal.notes = [*remarks(effects), *_more_writes(*rehearsal.outcomes)]
+    usual = [f"With no fault, {each.step} stops: {each.message}" for each in rehearsal.outcomes[0].run.limits]
+    rehearsal.notes = [*usual[:5], *remarks(effects), *_more_writes(*rehearsal.outcomes)]
     return rehearsal
 
 

@@ -201,7 +201,10 @@ class Stage:
         An escalation that comes back gets its next option, so that "retry" is not chosen for ever.
         """
         given = self._decide(request) if self._decide and request.kind != "unknown_outcome" else None
-        if request.kind == "unknown_outcome":
+        edits = None
+        if request.kind == "approval" and isinstance(given, dict):
+            choice, value, edits = "approve", None, plain(given)
+        elif request.kind == "unknown_outcome":
             key, known = request.details["idempotency_key"], self.effects.by_key
             if doubt := self.effects.in_doubt.get(key):
                 self._problems.append(f"Nobody can say whether a write happened: {doubt}")
@@ -218,7 +221,7 @@ class Stage:
             choice, value = given or options[min(again, len(options) - 1)], None
         if choice not in request.options:
             raise UsageError(f"`decide` gave {choice!r}, but the options are: {', '.join(request.options)}.")
-        decision = {"choice": choice, "value": value}
+        decision = {"choice": choice, "value": value, "arguments": edits}
         if how := self.strikes("request", (request, choice, value)):
             if how == UNANSWERED:
                 return False
