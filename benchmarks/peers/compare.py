@@ -36,11 +36,16 @@ FRAMEWORKS = {
 }
 ALL = list(FRAMEWORKS)
 DURABLE, RESUMING = ALL[:3], ALL[:2]
-LIMIT = 30
+LIMIT, SHARE_A_LIMIT = 30, ("remit", "pydantic_ai")
 
 # The frameworks that it covers, the trial, and the figure to make of what that returns.
 MEASURES = {
     "Durable turn, 300 turns (ms)": (DURABLE, ("runs", True, 1, 300), lambda s: s / 0.3),
+    "The same, with a write and a money budget (ms)": (
+        ["remit"],
+        ("runs", True, 1, 300, "strict_looper"),
+        lambda s: s / 0.3,
+    ),
     "Two bare commits (ms)": (["remit"], ("commits", 300), lambda s: s / 0.3),
     "In-memory turn, 100 turns (ms)": (ALL, ("runs", False, 1, 100), lambda s: s * 10),
     "1,000 one-turn agents at once (ms)": (ALL, ("runs", False, 1000, 1), lambda s: s * 1000),
@@ -109,7 +114,7 @@ def speed(names, measures, rounds):
 
 def killed(trial, id):
     trial("approve", id, may_fail=True, DIE_AFTER_PAYING="1")
-    trial("recover", id)
+    return trial("recover", id)
 
 
 def simultaneous(trial, id):
@@ -126,12 +131,12 @@ def repeated(trial, id):
 def safety(names):
     def payments(name, fault):
         with trials(name) as (trial, ledger):
-            fault(trial, trial("start"))
-            return str(len(ledger.read_text().split()))
+            then = fault(trial, trial("start"))
+            return str(len(ledger.read_text().split())) + (f", and {then}" if then else "")
 
     def model_calls(name):
         with trials(name) as (trial, _):
-            return str(trial("team", LIMIT))
+            return str(trial("team", LIMIT)) + " (limit for each agent)" * (name not in SHARE_A_LIMIT)
 
     faults = {
         "a kill after the write": killed,

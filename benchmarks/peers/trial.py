@@ -14,9 +14,9 @@ import world
 STORE = "store.db"
 
 
-async def runs(framework, durable, count, turns):
+async def runs(framework, durable, count, turns, looper="looper"):
     """Seconds for `count` runs at once, after a warm-up."""
-    async with framework.looper(STORE if durable else None) as run:
+    async with getattr(framework, looper)(STORE if durable else None) as run:
         await asyncio.gather(*(run(f"warm {n}", 5) for n in range(4)))
         world.counts.clear()
         gc.collect()
@@ -69,7 +69,8 @@ async def approve(framework, id, at=0):
 
 async def recover(framework, id):
     async with framework.payer(STORE) as (_, _, recover):
-        await recover(id)
+        said = await recover(id)
+    return said if isinstance(said, str) and said.startswith("waits") else ""
 
 
 async def team(framework, limit):

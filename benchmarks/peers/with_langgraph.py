@@ -18,7 +18,15 @@ from langgraph.types import Command, interrupt
 
 
 class State(TypedDict):
+    """Few snapshots suit running and storage."""
+
     messages: Annotated[list, DeltaChannel(_messages_delta_reducer, snapshot_frequency=1000)]
+
+
+class ResumedState(TypedDict):
+    """The default number suits resuming."""
+
+    messages: Annotated[list, DeltaChannel(_messages_delta_reducer)]
 
 
 async def reply(messages):
@@ -43,7 +51,12 @@ async def compiled(store, tool, *, approves=False, ends_waiting=False):
             return "review" if approves else "tools"
         return "review" if ends_waiting else END
 
-    graph = StateGraph(State).add_node(model).add_node(review).add_node("tools", ToolNode([tool]))
+    graph = (
+        StateGraph(ResumedState if ends_waiting else State)
+        .add_node(model)
+        .add_node(review)
+        .add_node("tools", ToolNode([tool]))
+    )
     graph.add_edge(START, "model").add_conditional_edges("model", route).add_edge("tools", "model")
     graph.add_edge("review", "tools" if approves else END)
     async with AsyncSqliteSaver.from_conn_string(store) if store else nullcontext() as saver:

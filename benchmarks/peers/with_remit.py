@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager
 import world
 
 from remit import Agent, Budget, Runtime, Usage, ask, tool, workflow
-from remit.models import Model, Reply, ToolCall
+from remit.models import Model, Price, Reply, ToolCall
 
 
 class Instant(Model):
@@ -19,12 +19,23 @@ agent = Agent("agent", Instant(), tools=[fetch], max_turns=2000, budget=ROOM)
 
 
 @asynccontextmanager
-async def looper(store):
+async def looper(store, agent=agent):
     async with Runtime(store or ":memory:") as runtime:
 
         async def run(id, turns):
             return (await runtime.run(agent, str(turns), id=id)).output
 
+        yield run
+
+
+@asynccontextmanager
+async def strict_looper(store):
+    """The dearest path: a price, a money budget, and a tool that writes."""
+    model = Instant()
+    model.price = Price(3, 15)
+    write = tool(world.fetch, effect="write", needs_approval=False)
+    strict = agent.replace(model=model, tools=[write], budget=Budget(usd=1000, model_calls=2000))
+    async with looper(store, strict) as run:
         yield run
 
 
@@ -59,7 +70,10 @@ async def payer(store):
             await runtime.decide(id, "approve", by="dana")
             await runtime.resume("run")
 
-        yield start, approve, lambda id: runtime.resume("run")
+        async def recover(id):
+            return f"waits: {(await runtime.resume('run')).requests[0].kind.replace('_', ' ')}"
+
+        yield start, approve, recover
 
 
 async def team(limit):

@@ -49,7 +49,9 @@ def test_html_text_and_pdf_are_read_and_a_rare_word_is_found(folder):
     (folder / "b.txt").write_bytes("Café code QX78".encode("utf-16"))
     writer, stream = PdfWriter(), DecodedStreamObject()
     page = writer.add_blank_page(200, 200)
-    font = DictionaryObject({NameObject("/BaseFont"): NameObject("/Helvetica")})
+    font = DictionaryObject(
+        {NameObject("/Subtype"): NameObject("/Type1"), NameObject("/BaseFont"): NameObject("/Helvetica")}
+    )
     page[NameObject("/Resources")][NameObject("/Font")] = DictionaryObject({NameObject("/F"): font})
     stream.set_data(b"BT /F 9 Tf (Code QX79 is a fire) Tj ET")
     page.replace_contents(stream)

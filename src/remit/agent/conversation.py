@@ -2,13 +2,14 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from remit.agent.content import as_parts, user_message
 from remit.models import Message, Reply
+from remit.models.deferred import Deferred
 
 
-class Conversation(BaseModel, frozen=True, defer_build=True):
+class Conversation(Deferred, frozen=True):
     """What an agent and a user have said so far. It is a pydantic model, so it stores as JSON.
 
     Keep it on your side: whoever can edit it can put words in the model's or a tool's mouth.

@@ -12,9 +12,10 @@ from remit.controls.tools import tool_name
 from remit.engine.values import Codec, explain
 from remit.errors import ToolError
 from remit.models import ToolSpec
+from remit.models.deferred import Deferred
 
 
-class Brief(BaseModel, extra="forbid", defer_build=True):
+class Brief(Deferred, extra="forbid"):
     """What a sub-agent is told. It sees nothing else of the conversation."""
 
     objective: str = Field(min_length=1, description="The task, with everything needed to do it.")

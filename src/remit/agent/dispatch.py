@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from remit.agent.content import as_text, declares_files, split_files
 from remit.agent.delegate import Delegate
@@ -16,11 +16,12 @@ from remit.engine.values import explain, plain
 from remit.errors import Stopped, ToolError
 from remit.journal.events import dumps
 from remit.models import ToolCall, ToolResult, ToolSpec
+from remit.models.deferred import Deferred
 
 PLAN_TOOL = "update_plan"
 
 
-class OwnPlan(BaseModel, extra="forbid", defer_build=True):
+class OwnPlan(Deferred, extra="forbid"):
     done: list[str] = Field(max_length=100)
     to_do: list[str] = Field(max_length=100)
 

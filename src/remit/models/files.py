@@ -7,16 +7,17 @@ import os
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from remit.errors import UsageError
+from remit.models.deferred import Deferred
 
 PDF = "application/pdf"
 IMAGE_TOKENS = 6_000
 PAGE_TOKENS = 10_000
 
 
-class File(BaseModel, frozen=True, defer_build=True):
+class File(Deferred, frozen=True):
     """An image or PDF. `data` is its content in base64.
 
     `tokens` is what a budget reserves for it. The default is 6,000 for an image and 10,000 for a page.
