@@ -9,7 +9,7 @@ from remit.models import Message, Reply
 from remit.models.deferred import Deferred
 
 
-class Conversation(Deferred, frozen=True):
+class Conversation(Deferred, frozen=True):  # type: ignore[misc]
     """What an agent and a user have said so far. It is a pydantic model, so it stores as JSON.
 
     Keep it on your side: whoever can edit it can put words in the model's or a tool's mouth.

@@ -17,7 +17,7 @@ IMAGE_TOKENS = 6_000
 PAGE_TOKENS = 10_000
 
 
-class File(Deferred, frozen=True):
+class File(Deferred, frozen=True):  # type: ignore[misc]
     """An image or PDF. `data` is its content in base64.
 
     `tokens` is what a budget reserves for it. The default is 6,000 for an image and 10,000 for a page.
