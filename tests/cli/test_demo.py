@@ -94,7 +94,7 @@ def test_bad_arguments_are_refused_before_anything_is_stored(cli, arguments, sai
 
 def test_a_model_that_cannot_load_starts_no_run(cli):
     result = cli("demo", "--model", "local:./nowhere")
-    assert result.code == 1 and (result.says("no folder ./nowhere") or result.says("pip install mistralrs"))
+    assert result.code == 1 and (result.says("no folder ./nowhere") or result.says("pip install 'mistralrs"))
     assert statuses(cli) == [] and not any(payouts())
 
 

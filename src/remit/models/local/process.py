@@ -64,7 +64,9 @@ class Worker:
         if self.ready and self._child and self._child.poll() is None:
             return
         if not (find_spec("mistralrs") and find_spec("huggingface_hub")):
-            raise ModelError("A local model needs two more packages: pip install mistralrs huggingface-hub")
+            raise ModelError(
+                "A local model needs two more packages: pip install 'mistralrs>=0.9.5,<0.10' huggingface-hub"
+            )
         try:
             self.ready = False
             while not self.ready:
