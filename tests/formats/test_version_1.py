@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from remit.journal.clock import CLOCK
+from remit.testing import replay
 from tests.formats import version_1
 from tests.helpers import answer
 
@@ -27,6 +28,10 @@ async def test_everything_in_it_is_read_and_replays(old):
     calls = [(await old.trace(run.id)).usage.model_calls for run in runs]
     assert sum(calls) == (await old.spent("all")).model_calls == (await old.costs()).total.model_calls > 20
     assert version_1.effects == []
+
+
+def test_a_journal_exported_in_this_format_replays():
+    assert replay(version_1.approval, version_1.FOLDER.with_name("journal_1.json")) == "Done."
 
 
 @pytest.mark.parametrize(
