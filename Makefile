@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench demo test test-slow test-cluster test-model test-live lint
+.PHONY: bench demo test test-slow test-cluster test-model test-live test-recordings lint
 
 demo: .venv/.installed
 	$(BIN)/remit demo
@@ -25,6 +25,10 @@ test-model: .venv/.installed
 # Costs money. For example: make test-live MODELS="anthropic:claude-sonnet-5-5 openai:gpt-5"
 test-live: .venv/.installed
 	REMIT_LIVE_MODELS="$(MODELS)" $(BIN)/pytest -q -m live
+
+# The recordings are other people's, so they are not in this repository.
+test-recordings: .venv/.installed
+	REMIT_RECORDINGS="$(DIR)" $(BIN)/pytest -q -m recordings
 
 # Installs the peers in .bench/. Run it on an idle machine.
 bench:

@@ -1,6 +1,7 @@
 """Real response bodies, through the real SDKs. Each expectation was worked out from the body itself."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ from remit import ModelError
 from remit.models import ModelRequest, UserMessage
 from tests.hosted.server import Raw
 
-FOLDER = Path(__file__).parents[3] / "shared/data/provider-responses/responses"
+FOLDER = Path(os.environ.get("REMIT_RECORDINGS", ""))
 
 # The stop, the number of calls, and the tokens: input with the cache, output, cache read, cache write.
 REPLIES = {
@@ -79,9 +80,7 @@ ERRORS = {
     "openai-responses-400-context-length-exceeded": (400, False, False),
 }
 
-pytestmark = pytest.mark.skipif(
-    not FOLDER.is_dir(), reason="The public recordings are not beside this checkout."
-)
+pytestmark = pytest.mark.recordings
 
 
 def recorded(name):
