@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import remit
 
 
@@ -31,6 +33,25 @@ def test_importing_remit_loads_no_extra():
         "genai_prices",
         "opentelemetry",
     }
+
+
+@pytest.mark.parametrize(
+    ("module", "missing"),
+    [
+        ("console", "fastapi"),
+        ("console", "jinja2"),
+        ("console.server", "uvicorn"),
+        ("integrations.mcp", "mcp"),
+        ("integrations.otel", "opentelemetry"),
+        ("integrations.temporal", "temporalio"),
+        ("journal.postgres", "psycopg"),
+        ("knowledge", "yaml"),
+    ],
+)
+def test_a_missing_extra_names_its_install_command(module, missing):
+    code = f"import sys; sys.modules[{missing!r}] = None; import remit.{module}"
+    said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert missing in said.splitlines()[-1].partition("pip install")[2]
 
 
 def test_the_reference_is_current():

@@ -153,6 +153,8 @@ async def test_a_file_is_reserved_for_and_may_be_larger_than_text(runtime):
     ]:
         with pytest.raises(UsageError, match=message):
             File.from_bytes(content, media_type)
+    with pytest.raises(UsageError, match="`tokens` of 1 or more"):
+        File.from_bytes(b"photo", "image/png", tokens=0)
 
 
 async def test_effort_and_settings_pass_through_and_nothing_else_is_added(provider, protocol):

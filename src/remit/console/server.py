@@ -5,10 +5,14 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import uvicorn
 from fastapi import FastAPI
 
 from remit import UsageError
+
+try:
+    import uvicorn
+except ImportError as error:
+    raise ImportError("Serving the console needs a server: pip install uvicorn") from error
 
 
 class _Server(uvicorn.Server):

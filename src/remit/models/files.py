@@ -35,6 +35,8 @@ class File(Deferred, frozen=True):  # type: ignore[misc]
     ) -> Self:
         if tokens is None:
             tokens = _pages(content, name) * PAGE_TOKENS if media_type == PDF else IMAGE_TOKENS
+        if not (isinstance(tokens, int) and tokens > 0):
+            raise UsageError(f"{name} needs at least one page, or `tokens` of 1 or more, not {tokens!r}.")
         fields = {
             "media_type": media_type,
             "data": base64.b64encode(content).decode(),
