@@ -1,8 +1,13 @@
+import signal
+
 import pytest
 
 from remit import Runtime
 from remit.agent import model_call
 from tests.cluster.servers import Postgres
+
+# A shell's background job ignores Ctrl-C, and the programs that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

@@ -105,9 +105,8 @@ def test_broken_files_give_a_plain_error_and_are_not_cached(tmp_path: Path) -> N
 
 def test_ctrl_c_during_a_download_exits_quietly(hub: Hub) -> None:
     code = """
-import asyncio, signal
+import asyncio
 from remit.models import LocalModel, ModelRequest
-signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
     asyncio.run(LocalModel("a/b").respond(ModelRequest(())))
 except KeyboardInterrupt:
