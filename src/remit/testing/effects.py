@@ -106,11 +106,21 @@ class Effects:
             raise self.unusable from None
 
 
-def remarks(runs: list[Effects]) -> list[str]:
-    """What a reader should know of how the writes were handled."""
-    found = []
-    if simulated := sorted({name for each in runs for name in each.simulated}):
-        found.append(f"Simulated with a made-up result, for want of a stand-in: {', '.join(simulated)}.")
-    if runs and (unused := set.intersection(*(each.unused for each in runs))):
-        found.append(f"Allowed or given a stand-in, but never called: {', '.join(sorted(unused))}.")
-    return found
+class Remarks:
+    """What a reader should know of how many runs' writes were handled. It keeps only the tools' names."""
+
+    def __init__(self) -> None:
+        self._simulated: set[str] = set()
+        self._unused: set[str] | None = None
+
+    def add(self, run: Effects) -> None:
+        self._simulated |= run.simulated
+        self._unused = set(run.unused) if self._unused is None else self._unused & run.unused
+
+    def lines(self) -> list[str]:
+        found = []
+        if simulated := ", ".join(sorted(self._simulated)):
+            found.append(f"Simulated with a made-up result, for want of a stand-in: {simulated}.")
+        if unused := ", ".join(sorted(self._unused or ())):
+            found.append(f"Allowed or given a stand-in, but never called: {unused}.")
+        return found

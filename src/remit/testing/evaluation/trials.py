@@ -18,7 +18,7 @@ from remit.journal.store import Store
 from remit.runtime import lifecycle
 from remit.runtime.run import view
 from remit.runtime.runner import Models, Runner
-from remit.testing.effects import Effects, Setting, check_setting, remarks
+from remit.testing.effects import Effects, Remarks, Setting, check_setting
 from remit.testing.evaluation.cases import Case, input_for, read_cases
 from remit.testing.evaluation.scores import Evaluation, Trial, score
 
@@ -63,7 +63,7 @@ async def evaluate(
     # With no limit it still counts, so that a budget given on resuming covers what was spent before.
     pool = Pool(_POOL, **(budget.limits if budget else {}) or {"model_calls": 2**62})
     checks = list(checks)
-    batch = _Batch(Store(os.fspath(store)), pool, list(checks) or [_as_expected], setting)
+    batch = _Batch(Store(os.fspath(store)), pool, checks or [_as_expected], setting)
     jobs = [(name, case, repeat) for case in listed for repeat in range(1, repeats + 1) for name in given]
     queue, done = enumerate(jobs), dict[int, Trial]()
 
@@ -87,7 +87,7 @@ async def evaluate(
     counts = Counter(trial.case for trial in trials)
     whole = [trial for trial in trials if counts[trial.case] == repeats * len(given)]
     scores = [score(name, [trial for trial in whole if trial.variant == name]) for name in given if whole]
-    notes = remarks(batch.effects)
+    notes = batch.remarks.lines()
     if not checks and (blind := sum(case.expected is None for case in listed)):
         notes.append(f"With no check and nothing `expected`, {blind} of the cases pass merely by finishing.")
     return Evaluation(scores, trials, len(jobs) - len(trials), notes)
@@ -116,7 +116,7 @@ def _checked(cases: Iterable[Case] | str | os.PathLike[str], steps: list[Step[An
 class _Batch:
     def __init__(self, store: Store, pool: Pool, checks: list[Check], setting: Setting) -> None:
         self.store, self._pool, self._checks, self._setting = store, pool, checks, setting
-        self.effects: list[Effects] = []
+        self.remarks = Remarks()
 
     async def trial(self, name: str, variant: Variant, case: Case, repeat: int) -> Trial | None:
         """None if the budget ran out. That run is over for good, so a later try at it has a new id."""
@@ -149,7 +149,8 @@ class _Batch:
                 return None
         if effects.unusable:
             raise effects.unusable
-        self.effects += [effects] * fresh
+        if fresh:
+            self.remarks.add(effects)
         seconds = max(event.get("t", 0) for event in await self.store.events(id))
         problem = " ".join(filter(None, [await _fault(check, run, case) for check in self._checks])) or None
         output, escalated = plain(run.output), bool(run.requests)

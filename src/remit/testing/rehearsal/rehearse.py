@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Unpack
 
 from remit import Drift, Step, StepLike, UsageError
-from remit.testing.effects import Effects, RunSetting, check_setting, remarks
+from remit.testing.effects import Remarks, RunSetting, check_setting
 from remit.testing.rehearsal import promises
 from remit.testing.rehearsal.faults import Fault, faults_of
 from remit.testing.rehearsal.journals import replayed
@@ -61,13 +61,13 @@ async def rehearse(
     check_setting(setting, RunSetting)
     step, replies = Step.of(step), Recording()
     invariants = [invariants] if callable(invariants) else list(invariants)
-    rehearsal, effects = Rehearsal([], []), list[Effects]()
+    rehearsal, remarks = Rehearsal([], []), Remarks()
 
     async def play(fault: Fault) -> Stage:
         stage = Stage(step, setting, decide, replies, fault, live=live)
         outcome = await stage.play(partial(stage.create, input=input))
         rehearsal.outcomes.append(outcome)
-        effects.append(stage.effects)
+        remarks.add(stage.effects)
         problems = [*outcome.problems, *promises.broken(stage, outcome, rehearsal.outcomes[0])]
         if not fault.site.startswith(("crash.", "order.")):  # those take no path of their own
             with promises.unrecorded() as found:
@@ -92,7 +92,7 @@ async def rehearse(
             progress(number, len(faults))
         await play(fault)
     usual = [f"With no fault, {each.step} stops: {each.message}" for each in rehearsal.outcomes[0].run.limits]
-    rehearsal.notes = [*usual[:5], *remarks(effects), *_more_writes(*rehearsal.outcomes)]
+    rehearsal.notes = [*usual[:5], *remarks.lines(), *_more_writes(*rehearsal.outcomes)]
     return rehearsal
 
 
