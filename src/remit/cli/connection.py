@@ -27,14 +27,19 @@ class Connection:
     _runner: asyncio.Runner
 
     @property
+    def remote(self) -> bool:
+        """Whether the store is a server, and not a file."""
+        return self.runtime._store.db.remote
+
+    @property
     def location(self) -> str:
         """With any password, so not for showing."""
-        return self.runtime._store.location if "://" in self.runtime.store else self.runtime.store
+        return self.runtime._store.location if self.remote else self.runtime.store
 
     @property
     def folder(self) -> Path:
         """Where the demo keeps its shops."""
-        return Path(DEFAULT_STORE if "://" in self.runtime.store else self.runtime.store).parent
+        return Path(DEFAULT_STORE if self.remote else self.runtime.store).parent
 
     def wait(self, work: Coroutine[Any, Any, T]) -> T:
         """Ctrl-C cancels the work, waits for it to end, and then raises `KeyboardInterrupt`."""
@@ -43,7 +48,7 @@ class Connection:
     def command(self, name: str, *arguments: str, options: Sequence[str] = ()) -> str:
         """A command on this same store, ready to paste."""
         where = ["--app", self.app] if self.app else ["--store", self.runtime.store]
-        if not self.app and "://" in self.location and self.location == os.environ.get("REMIT_STORE"):
+        if not self.app and self.remote and self.location == os.environ.get("REMIT_STORE"):
             where = []  # the variable has the password, which is never printed
         return shell.command(name, arguments, [*options, *where])
 
@@ -64,7 +69,7 @@ def connect(store: str | None, app: str | None, *, create: bool = False) -> Iter
         runtime = Runtime(store) if app is None else load(app, Runtime)
     except RuntimeError as error:  # such as an unknown ~user, or a loop of links
         raise Failure(f"Cannot use the store {store}: {error}") from None
-    if "://" not in runtime.store:
+    if not runtime._store.db.remote:
         _check(runtime.store, create, app is not None)
     with asyncio.Runner() as runner:
         connection = Connection(runtime, app, runner)

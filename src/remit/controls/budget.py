@@ -120,11 +120,11 @@ class Account:
 
     def lacks(self, need: Amounts, now: float) -> str | None:
         """A dimension in which settled cost alone rules `need` out."""
-        for name, limit in self.limits.items():
+        for name in self.limits:
             if (
-                limit <= now - self.opened
+                self.left(name, now) <= 0
                 if name == TIME
-                else name in need and limit - self.spent[name] < need[name]
+                else name in need and self.left(name, now) < need[name]
             ):
                 return name
         return None

@@ -105,7 +105,7 @@ def _work(
 ) -> None:
     if not connection.runtime.workflows:
         raise Failure("This runtime has no workflows to run. List them in Runtime(workflows=[...]).")
-    if temporal and "://" not in connection.runtime.store:
+    if temporal and not connection.remote:
         raise Failure("Temporal dispatch needs a store that all workers share. Use a postgresql:// URL.")
     if temporal:
         greeting = [*greeting, f"Taking runs from the queue {task_queue} of Temporal at {temporal}."]
