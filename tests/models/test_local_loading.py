@@ -67,7 +67,7 @@ def test_making_a_model_imports_neither_library() -> None:
 
 def test_a_missing_library_is_named(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setitem(sys.modules, "mistralrs", None)
-    with pytest.raises(ModelError, match=r"pip install 'mistralrs.*' huggingface-hub"):
+    with pytest.raises(ModelError, match=r"pip install 'mistralrs>=0\.9\.5,<0\.10' huggingface-hub"):
         LocalModel("a/b").load()
 
 
