@@ -86,7 +86,7 @@ OPTIONS = {
     "RunSetting": "remit.testing.effects",
 }
 RETURNED = {
-    "Limit": "remit.runtime.run",
+    "Limit": "remit.journal.summary",
     "Write": "remit.controls.context",
     "Costs": "remit.runtime.costs",
     "Card": "remit.patterns._swarm",

@@ -30,6 +30,7 @@ async def test_every_python_block_runs_and_prints_what_it_says(page, tmp_path, m
     def script(replies, **options):
         model = ScriptedModel(replies, **options)
         monkeypatch.setattr("remit.runtime.runner.model_named", lambda _: model)
+        monkeypatch.setattr("remit.controls.standalone.model_named", lambda _: model)
 
     script([AssertionError("This page calls a model, so it needs `script(...)`.")])
     monkeypatch.chdir(tmp_path)

@@ -3,14 +3,13 @@
 from remit.agent.agent import Agent
 from remit.agent.conversation import Conversation
 from remit.agent.delegate import Brief
+from remit.controls.blocks import keep, note, now, random, remaining, scope
 from remit.controls.budget import Budget
 from remit.controls.context import Context
 from remit.controls.contract import Contract
 from remit.controls.mode import Mode
 from remit.controls.people import ask, escalate
 from remit.controls.pools import Pool
-from remit.controls.requests import Decision, Request
-from remit.controls.scope import keep, note, now, random, remaining, scope
 from remit.controls.step import Step, StepLike, workflow
 from remit.controls.tools import Tool, tool
 from remit.errors import (
@@ -25,6 +24,7 @@ from remit.errors import (
     ToolError,
     UsageError,
 )
+from remit.journal.requests import Decision, Request
 from remit.models.files import File
 from remit.models.usage import Usage
 from remit.runtime.blocking import block, run_sync

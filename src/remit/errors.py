@@ -1,6 +1,6 @@
 """Every exception that Remit raises on purpose."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import StrEnum
 from typing import Any
 
@@ -31,6 +31,9 @@ class StoreError(RemitError):
 
 class ToolError(RemitError):
     """Raised by a tool or guard: this did not happen, and here is why. A model sees the message."""
+
+    cause: Any = None
+    """What lay behind a hook's refusal. It is for the trace, and a model never sees it."""
 
 
 class ToolTimeout(ToolError, TimeoutError):
@@ -97,6 +100,11 @@ class StopReason(StrEnum):
 class Stopped(RemitError):
     """A step ended without finishing. `partial` is the work so far, and `gaps` names what is missing."""
 
+    _reported = False
+    """Whether it is already among the run's limits."""
+    _budget_encloses_caller: Callable[[], bool] | None = None
+    """Set when a budget or a pool is spent."""
+
     def __init__(
         self, reason: StopReason | str, message: str = "", *, partial: Any = None, gaps: Iterable[str] = ()
     ) -> None:
@@ -112,8 +120,9 @@ class Stopped(RemitError):
     @property
     def from_outer_budget(self) -> bool:
         """Whether the spent budget encloses the code that is asking, and not only a step that it called."""
-        encloses = vars(self).get("_encloses", bool)
-        return encloses() or (isinstance(self.__cause__, Stopped) and self.__cause__.from_outer_budget)
+        if self._budget_encloses_caller and self._budget_encloses_caller():
+            return True
+        return isinstance(self.__cause__, Stopped) and self.__cause__.from_outer_budget
 
 
 class Rejected(ToolError, Stopped):

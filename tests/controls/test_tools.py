@@ -14,6 +14,7 @@ from pydantic import BaseModel, SecretStr
 
 from remit import Context, Stopped, ToolError, UsageError, tool
 from remit.engine.faults import dump_error, load_error
+from remit.journal.encoding import decode_error, encode_error
 from remit.testing import Call
 from tests.helpers import payer, scripted, seen
 
@@ -216,7 +217,7 @@ class Short(Exception):
     ],
 )
 def test_odd_errors_come_back_from_the_journal_as_they_were(error, part):
-    loaded = load_error(json.loads(json.dumps(dump_error(error))))
+    loaded = load_error(decode_error(json.loads(json.dumps(encode_error(dump_error(error))))))
     assert (isinstance(loaded, type(error)), part(loaded)) == (True, part(error))
 
 

@@ -246,7 +246,7 @@ async def test_retry_after_is_honoured_only_within_the_runs_deadline_and_then_th
     ]
     agent = Agent("a", provider.model("chat", fallback=ScriptedModel(["from the fallback"])))
     run = await runtime.run(agent, "go", budget=Budget(active_seconds=60))
-    pauses = [event["pause"] for event in await runtime._store.events(run.id) if "pause" in event]
+    pauses = [event["pause"] for event in (await runtime.export(run.id))["events"] if "pause" in event]
     assert (run.output, pauses, len(provider.requests)) == ("from the fallback", [0.02], 2)
 
 

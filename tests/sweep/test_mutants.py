@@ -4,11 +4,14 @@ from itertools import pairwise
 
 import pytest
 
-from remit.controls import gate
 from remit.controls.budget import Account
+from remit.controls.gate import execute, flow
+from remit.controls.gate.resolve import DidNotHappen
+from remit.controls.verdicts import Approval
 from remit.engine import loop
 from remit.engine.driver import Driver
 from remit.engine.history import History
+from remit.journal.events import Result
 from tests.sweep.lives import simulate
 from tests.sweep.sweep import sweep
 
@@ -20,8 +23,8 @@ def results_are_replayed_in_another_order(patch):
         read(self, events)
         for first, second in pairwise(self.inputs):
             # Neither led to a call, so the engine's own check for drift has nothing to go on.
-            quiet = not (self.started[first["seq"]] or self.started[second["seq"]])
-            if quiet and first["type"] == second["type"] == "result":
+            quiet = not (self.started[first.seq] or self.started[second.seq])
+            if quiet and isinstance(first, Result) and isinstance(second, Result):
                 at = self.inputs.index(first)
                 self.inputs[at : at + 2] = second, first
                 return
@@ -31,9 +34,9 @@ def results_are_replayed_in_another_order(patch):
 
 def a_lost_write_is_run_again(patch):
     async def did_not_happen(*args, **kwargs):
-        return None
+        return DidNotHappen()
 
-    patch(gate, "_find_out", did_not_happen)
+    patch(execute, "resolve", did_not_happen)
 
 
 def reservations_are_ignored(patch):
@@ -55,17 +58,17 @@ def a_call_starts_before_its_intent_is_stored(patch):
 
 
 def nobody_is_asked_to_approve(patch):
-    async def approved(scope, attempt, *args, **kwargs):
-        return attempt, {}
+    async def approved(scope, call, need):
+        return call, Approval(need.snapshot)
 
-    patch(gate, "_approve", approved)
+    patch(flow, "approve", approved)
 
 
 def cancelled_calls_are_not_waited_for(patch):
     async def carry_on(self):
         pass
 
-    patch(Driver, "_stop_tasks", carry_on)
+    patch(Driver, "_stop_calls", carry_on)
 
 
 def decisions_are_never_read(patch):

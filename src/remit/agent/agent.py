@@ -14,8 +14,10 @@ from remit.agent.conversation import Conversation
 from remit.agent.delegate import Delegate
 from remit.agent.dispatch import PLAN_TOOL, plan_spec
 from remit.agent.loop import ToolLoop
+from remit.agent.settings import setup_of
 from remit.controls.budget import Budget
 from remit.controls.scope import ReadOnly, Scope, current
+from remit.controls.setup import AgentSetup
 from remit.controls.signature import Signature, Untitled
 from remit.controls.step import Step
 from remit.controls.tools import Tool
@@ -178,7 +180,8 @@ class Agent(Step[object, Out]):
             if not (conversation.messages and isinstance(conversation.messages[-1], UserMessage)):
                 raise UsageError("There is nothing to answer. Use `conversation.add(message)` first.")
             async with self._entered(conversation, conversation.messages[-1].text) as scope:
-                setup = [scope.setup[part] for part in ("instructions", "tools", "examples", "schema")]
+                recorded = setup_of(scope)
+                setup: list[Any] = [recorded.instructions, recorded.tools, recorded.examples, recorded.schema]
                 setup += [scope.contracts, plain(dict(self.settings))]
                 messages = conversation.messages
                 answered = max((n for n, m in enumerate(messages, 1) if isinstance(m, Reply)), default=0)
@@ -201,9 +204,9 @@ class Agent(Step[object, Out]):
     async def _run(self, input: Any) -> Any:
         self._accept(input)
         if self._given["input"]:
-            input = self._codecs[0].adapter.validate_python(input)
+            input = self._input_codec.adapter.validate_python(input)
         async with self._entered(input, input) as scope:
-            return await ToolLoop(self, scope, [user_message(scope.setup["input"])]).run()
+            return await ToolLoop(self, scope, [user_message(setup_of(scope).input)]).run()
 
     @asynccontextmanager
     async def _entered(self, input: Any, said: Any) -> AsyncIterator[Scope]:
@@ -216,7 +219,7 @@ class Agent(Step[object, Out]):
             input,
             read_only=self.read_only or ("unless_named" if worker else False),
             identity=digest(input),
-            setup=lambda: self._setup(caller, said),
+            agent_setup=lambda: self._setup(caller, said),
         )
         async with scope:
             self._admit(scope)
@@ -229,33 +232,38 @@ class Agent(Step[object, Out]):
                 f"{self.name} was not started: sub-agents may not delegate this deep. "
                 "Raise `max_depth` on the outermost agent to allow it.",
             )
-        scope.depth_left = scope.setup["max_depth"] if scope.depth_left is None else scope.depth_left - 1
+        scope.depth_left = setup_of(scope).max_depth if scope.depth_left is None else scope.depth_left - 1
         if self.writes and not scope.read_only:
             admit_writer(scope, holds_tool=True)
 
-    def _setup(self, caller: Scope, input: Any) -> dict[str, Any]:
+    def _setup(self, caller: Scope, input: Any) -> AgentSetup:
         """What a conversation keeps for its whole life, whatever is deployed meanwhile."""
         instructions = self.instructions
         if callable(instructions):
             signature = Signature(instructions)
             signature.context += signature.parameters
             instructions = signature.bound({}, caller.run.context)()
-        return {"input": as_parts(input), "instructions": str(instructions), **self._fixed_setup}
+        return replace(self._fixed_setup, input=as_parts(input), instructions=str(instructions))
 
     @cached_property
-    def _fixed_setup(self) -> dict[str, Any]:
+    def _fixed_setup(self) -> AgentSetup:
+        """The part that is the same for every conversation."""
         typed = self.output is not str
-        specs = [each.spec for each in self._callable.values()] + ([plan_spec()] if self.planning else [])
-        return {
-            "tools": [[spec.name, spec.description, spec.parameters] for spec in specs],
-            "schema": self._codecs[1].adapter.json_schema(schema_generator=Untitled) if typed else None,
-            "examples": [[as_text(input), as_text(output, quoted=typed)] for input, output in self.examples],
-            "require": list(self.require),
-            "compact_after": self.compact_after,
-            "max_turns": self.max_turns,
-            "max_repeats": self.max_repeats,
-            "max_depth": self.max_depth,
-        }
+        specs = [each.spec for each in self._callable.values()]
+        if self.planning:
+            specs.append(plan_spec())
+        return AgentSetup(
+            input=[],
+            instructions="",
+            tools=[[spec.name, spec.description, spec.parameters] for spec in specs],
+            schema=self._output_codec.adapter.json_schema(schema_generator=Untitled) if typed else None,
+            examples=[[as_text(input), as_text(output, quoted=typed)] for input, output in self.examples],
+            require=list(self.require),
+            compact_after=self.compact_after,
+            max_turns=self.max_turns,
+            max_repeats=self.max_repeats,
+            max_depth=self.max_depth,
+        )
 
 
 def _is_write_tool(part: Any) -> bool:

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from remit.engine.values import Codec, plain
-from remit.journal.events import dumps
+from remit.journal.encoding import dumps
 from remit.models import File, UserMessage
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from remit.controls.definition import tool_name
 from remit.controls.signature import Parameter, Untitled, arguments_model
 from remit.controls.step import Step
-from remit.controls.tools import tool_name
 from remit.engine.values import Codec, explain
 from remit.errors import ToolError
 from remit.models import ToolSpec
@@ -29,7 +29,7 @@ class Delegate:
 
     @property
     def result(self) -> Codec:
-        return self.step._codecs[1]
+        return self.step._output_codec
 
     @cached_property
     def _input(self) -> Codec:

@@ -8,13 +8,15 @@ from pydantic import Field
 
 from remit.agent.content import as_text, declares_files, split_files
 from remit.agent.delegate import Delegate
-from remit.controls import gate
+from remit.agent.settings import setup_of
+from remit.controls.definition import NO_RESULT, Proposal
+from remit.controls.gate.flow import call_tool
 from remit.controls.scope import Scope
 from remit.controls.signature import Untitled
-from remit.controls.tools import Proposal, Tool
+from remit.controls.tools import Tool
 from remit.engine.values import explain, plain
 from remit.errors import Stopped, ToolError
-from remit.journal.events import dumps
+from remit.journal.encoding import dumps
 from remit.models import ToolCall, ToolResult, ToolSpec
 from remit.models.deferred import Deferred
 
@@ -34,7 +36,7 @@ def plan_spec() -> ToolSpec:
 class Dispatcher:
     def __init__(self, scope: Scope, tools: dict[str, Tool[..., Any] | Delegate]) -> None:
         self._scope = scope
-        offered = [name for name, *_ in scope.setup["tools"]]
+        offered = [name for name, *_ in setup_of(scope).tools]
         self._tools = {name: tools[name] for name in offered if name in tools}
         self._plans = PLAN_TOOL in offered and PLAN_TOOL not in tools
         self._files: list[Any] = []
@@ -81,15 +83,13 @@ class Dispatcher:
                     f"You have no tool named {call.name}. Yours: {', '.join(self._tools) or 'none'}."
                 )
             if isinstance(target, Delegate):
-                value, remark = (
-                    await self._delegate(target, self._valid(lambda: target.input_from(arguments))),
-                    None,
-                )
+                input = self._valid(lambda: target.input_from(arguments))
+                value, remark = await self._delegate(target, input), None
             else:
-                result = await gate.call(
-                    self._scope, self._valid(lambda: Proposal(target, arguments)), by_model=True
-                )
-                value, remark = result.get("value", gate.NO_RESULT), result.get("remark")
+                proposal = self._valid(lambda: Proposal(target, arguments))
+                returned = await call_tool(self._scope, proposal, by_model=True)
+                value = returned.result.value if returned.result.has_value else NO_RESULT
+                remark = returned.remark
         except ToolError as refusal:
             return ToolResult(call.id, call.name, str(refusal), is_error=True)
         self.succeeded.add(call.name)

@@ -4,20 +4,18 @@ import inspect
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from remit.agent.content import as_text, user_message
 from remit.agent.dispatch import Dispatcher
 from remit.agent.model_call import call_model
+from remit.agent.settings import AgentSettings, setup_of
 from remit.agent.transcript import Transcript
 from remit.controls.scope import Scope
 from remit.controls.signature import Signature
 from remit.engine.values import explain, plain
 from remit.errors import Stopped, StopReason, ToolError, UsageError
 from remit.models import Message, Reply, ToolResult, UserMessage
-
-if TYPE_CHECKING:
-    from remit.agent.agent import Agent
 
 MAX_CORRECTIONS = 2
 """How many bad turns in a row a model is told about. The next one stops the agent."""
@@ -36,8 +34,8 @@ class BadTurn(Exception):
 
 
 class ToolLoop:
-    def __init__(self, agent: "Agent[Any]", scope: Scope, messages: Iterable[Message]) -> None:
-        self.agent, self.scope, self.setup = agent, scope, scope.setup
+    def __init__(self, agent: AgentSettings, scope: Scope, messages: Iterable[Message]) -> None:
+        self.agent, self.scope, self.setup = agent, scope, setup_of(scope)
         self.model = scope.run.pick_model(agent.name, (scope.mode and scope.mode.model) or agent.model)
         self.transcript = Transcript(agent, scope, messages)
         self.opening = self.transcript.messages[-1]
@@ -47,7 +45,7 @@ class ToolLoop:
         scope.partial = self.tools.observations
 
     async def run(self) -> Any:
-        for turn in range(self.setup["max_turns"]):
+        for turn in range(self.setup.max_turns):
             await self._compact_if_long(turn)
             request = self.transcript.request(self._missing())
             reply = self.transcript.add(await call_model(self.scope, self.model, request, str(turn)))
@@ -66,7 +64,7 @@ class ToolLoop:
             except BadTurn as bad:
                 self._correct(reply, bad)
         raise self._stop(
-            StopReason.TURN_LIMIT, f"has no answer at its limit of {self.setup['max_turns']} turns."
+            StopReason.TURN_LIMIT, f"has no answer at its limit of {self.setup.max_turns} turns."
         )
 
     def _stop(self, reason: StopReason, what: str) -> Stopped:
@@ -75,7 +73,7 @@ class ToolLoop:
         return Stopped(reason, f"{self.agent.name} {what}", gaps=[*gaps, *to_do])
 
     def _missing(self) -> tuple[str, ...]:
-        return tuple(name for name in self.setup["require"] if name not in self.tools.succeeded)
+        return tuple(name for name in self.setup.require if name not in self.tools.succeeded)
 
     def _correct(self, reply: Reply, bad: BadTurn) -> None:
         self.bad_turns += 1
@@ -91,7 +89,7 @@ class ToolLoop:
         for call, result in zip(reply.calls, results, strict=True):
             self.seen.add((call.name, json.dumps(call.arguments, sort_keys=True), result.text))
         self.idle_turns = 0 if len(self.seen) > known else self.idle_turns + 1
-        if (most := self.setup["max_repeats"]) is not None and self.idle_turns:
+        if (most := self.setup.max_repeats) is not None and self.idle_turns:
             if self.idle_turns > most:
                 raise self._stop(
                     StopReason.NO_PROGRESS, f"repeated itself {self.idle_turns} times with nothing new."
@@ -112,7 +110,7 @@ class ToolLoop:
             raise BadTurn(
                 StopReason.INVALID_REPLY, f"Before you answer, get a result from {', '.join(missing)}."
             )
-        answer = text if self.setup["schema"] is None else self._parse(text)
+        answer = text if self.setup.schema is None else self._parse(text)
         if self.agent.check:
             found = " ".join(filter(None, [await self._check(check, answer) for check in self.agent.check]))
             if fault := self.scope.run.execution.recorded(f"{self.scope.id}/check#{turn}", lambda: found):
@@ -126,7 +124,7 @@ class ToolLoop:
         if text.isidentifier() and text not in ("true", "false", "null"):
             text = json.dumps(text)  # models leave the quotes off a one-word answer
         try:
-            return self.agent._codecs[1].adapter.validate_json(text)
+            return self.agent._output_codec.adapter.validate_json(text)
         except ValueError as error:
             problem = f"Your answer must be JSON that matches the schema: {explain(error)}"
             raise BadTurn(StopReason.INVALID_REPLY, problem) from None
@@ -149,7 +147,7 @@ class ToolLoop:
 
     async def _compact_if_long(self, turn: int) -> None:
         """Go on in a new conversation, from a summary. The plan and the writes are carried over by code."""
-        old, limit = self.transcript, self.setup["compact_after"]
+        old, limit = self.transcript, self.setup.compact_after
         if limit is None or old.tokens <= limit or old.turns < 2:
             return
         old.messages.append(UserMessage(SUMMARISE))
@@ -160,7 +158,7 @@ class ToolLoop:
             "Your summary of the work so far": reply.text if usable else None,
             "Your latest results": None if usable else self.tools.observations[-3:],
             "Your plan": self.tools.plan,
-            "These have already been done": [each.write for each in self.scope.finished],
+            "These have already been done": [each.write for each in self.scope.block.writes],
         }
         opening = plain(self.opening.content) if isinstance(self.opening, UserMessage) else []
         carried = [f"{title}: {as_text(part)}" for title, part in parts.items() if part]

@@ -2,21 +2,24 @@
 
 import asyncio
 import random
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import partial
 from itertools import starmap
-from typing import Any
+from typing import Any, assert_never
 
-from remit.controls.budget import TIME
+from remit.backoff import backoff
+from remit.controls.hooks import IN_TOOL
 from remit.controls.pools import Draw, unpriced
-from remit.controls.scope import IN_TOOL, RunState, Scope
-from remit.controls.spending import ModelQuote, refuse, reserve
+from remit.controls.quotes import ModelQuote
+from remit.controls.scope import Scope
+from remit.controls.spending import refuse, reserve
 from remit.engine.faults import dump_error
+from remit.engine.pending import Answer
 from remit.engine.values import digest, plain
 from remit.errors import ModelError, Stopped, StoreError, UsageError
-from remit.journal.events import Event
+from remit.journal.calls import Failed, FallBack, ModelUse, NotRun, Pause, PoolSpent, Succeeded
+from remit.journal.events import Result
 from remit.models import Model, ModelRequest, Reply, ToolCall
 from remit.models.names import model_named
 from remit.models.usage import FREE, ZERO, Usage
@@ -30,135 +33,142 @@ async def call_model(scope: Scope, first: Model, request: ModelRequest, turn: st
     execution, identity = scope.run.execution, digest(scope.id, turn)
     model, failures, given_up = first, 0, list[Model]()
     while True:
-        hold = await reserve(scope, _quote(scope, model, request, identity))
-        used = hold.usage
-        used.estimated_calls, used.unpriced_calls = 1, int(model.price is None)
+        result, used = await _Try(scope, model, request, identity, failures, given_up).make()
+        outcome = result.outcome
+        if isinstance(outcome, Succeeded):
+            return _reply(outcome.value, used)
+        if isinstance(outcome, NotRun):
+            model, failures, given_up = first, 0, []
+        if not isinstance(outcome, Failed):
+            continue
+        match then := outcome.then:
+            case Pause():
+                failures += 1
+                await execution.call("backoff", scope.name, identity, scope.id, partial(_pause, then.seconds))
+            case FallBack():
+                given_up.append(model)
+                model, failures = _fallback(model) or model, 0
+                scope.note(f"Falling back to {model.name}.")
+            case PoolSpent():
+                stop = Stopped(then.reason, then.message)
+                stop._budget_encloses_caller = lambda: True
+                scope.report(stop)
+                await refuse(scope, stop)
+            case None:
+                raise execution.error_of(result)
+            case _:
+                assert_never(then)
+
+
+@dataclass(slots=True)
+class _Try:
+    """One request to one model."""
+
+    scope: Scope
+    model: Model
+    request: ModelRequest
+    identity: str
+    failures: int
+    """How many tries of this model have already failed."""
+    given_up: list[Model]
+
+    async def make(self) -> tuple[Result, Usage]:
+        """Returns the result, and what the budgets were charged."""
+        scope = self.scope
+        hold = await reserve(scope, self._quote())
+        used = reserved = hold.usage
+        reserved.estimated_calls, reserved.unpriced_calls = 1, int(self.model.price is None)
         try:
-            then = partial(_after_failure, scope, model, failures + 1, given_up)
-            perform = partial(_attempt, scope.run, model, request, used, then)
-            result = await execution.call(
-                "model",
-                scope.name,
-                identity,
-                perform,
-                scope=scope.id,
-                model=model.name,
-                reserved=used.to_json(),
-            )
-            if "usage" in result or result["status"] == "again":
-                used = Usage.from_json(result.get("usage", {}))
+            action, perform = ModelUse(self.model.name, reserved), partial(self._perform, reserved)
+            result = await scope.run.execution.call(action, scope.name, self.identity, scope.id, perform)
+            if result.usage or isinstance(result.outcome, NotRun):
+                used = result.usage or Usage()
+            return result, used
         finally:
             hold.settle(used)
-        if result["status"] == "ok":
-            return _reply(result["value"], used)
-        if result["status"] == "again":
-            model, failures, given_up = first, 0, []
-        elif "pause" in result:
-            failures += 1
-            await execution.call(
-                "backoff", scope.name, identity, partial(_pause, result["pause"]), scope=scope.id
-            )
-        elif "fall_back" in result:
-            given_up.append(model)
-            model, failures = _fallback(model) or model, 0
-            scope.note(f"Falling back to {model.name}.")
-        elif "pool" in result:
-            stop = Stopped(*result["pool"])
-            vars(stop)["_encloses"] = lambda: True
-            scope.run.report(stop, scope)
-            await refuse(scope, stop)
-        elif result["status"] == "error":
-            raise execution.error_of(result)
+
+    def _quote(self) -> ModelQuote:
+        if not self.scope.metered:
+            return self._todays_quote()
+        # Here the amounts decide who waits and who stops, so a replay must use the same ones.
+        execution = self.scope.run.execution
+        bound, cap, input_rate, output_rate = execution.recorded(
+            execution.number(self.identity), lambda: _encode_quote(self._todays_quote())
+        )
+        return ModelQuote(bound, cap, Decimal(input_rate), Decimal(output_rate))
+
+    def _todays_quote(self) -> ModelQuote:
+        model = self.model
+        if model.price is None and "usd" in self.scope.metered:
+            raise unpriced(model)
+        bound = model.input_bound(self.request)
+        return ModelQuote(bound, self.request.max_output_tokens, *(model.price or FREE).worst_rates(bound))
+
+    # The rest runs on the user's loop.
+
+    async def _perform(self, reserved: Usage) -> Answer:
+        IN_TOOL.set(True)
+        run = self.scope.run
+        if not run.pools:
+            return await self._respond(reserved)
+        draw = Draw(run.store, run.pools, run.created.subject, self.model)
+        try:
+            answer = await self._respond(await draw.reserve(reserved))
+            draw.used = answer.usage or Usage()
+            return answer
+        except Stopped as stop:
+            return Answer(Failed(dump_error(stop), PoolSpent(stop.reason, stop.message)), Usage())
+        except (UsageError, StoreError) as error:
+            return Answer(Failed(dump_error(error)), Usage())
+        finally:
+            await draw.settle()
+
+    async def _respond(self, reserved: Usage) -> Answer:
+        model = self.model
+        try:
+            reply = await self._send(reserved.output_tokens)
+            value = _encode_reply(reply, model)
+            used = _real_usage(model, reply.usage, reserved) if reply.usage else reserved
+        except Exception as error:
+            return Answer(Failed(dump_error(error), self._after(error)), _cost_of(error, model, reserved))
+        return Answer(Succeeded(value), used, internal=bool(reply.calls))
+
+    async def _send(self, output_cap: int) -> Reply:
+        model, request = self.model, self.request
+        if request.max_output_tokens != output_cap:
+            request = replace(request, max_output_tokens=output_cap)
+        try:
+            async with model._pacer.turn(), asyncio.timeout(model.timeout):
+                return await model.respond(request)
+        except TimeoutError:
+            raise ModelError(f"{model.name} timed out.", retryable=True, billed=True) from None
+
+    def _after(self, error: Exception) -> Pause | FallBack | None:
+        """What to do after this try has failed."""
+        if not (isinstance(error, ModelError) and error.retryable):
+            return None
+        failures = self.failures + 1
+        jittered = backoff(failures, BACKOFF_SECONDS, MAX_BACKOFF_SECONDS) * random.uniform(0.5, 1)
+        pause = max(jittered, error.retry_after or 0)
+        if failures < self.model.max_attempts and pause < self.scope.seconds_left():
+            return Pause(pause)
+        return None if _fallback(self.model) in (None, self.model, *self.given_up) else FallBack()
 
 
 def _fallback(model: Model) -> Model | None:
     return model_named(model.fallback) if isinstance(model.fallback, str) else model.fallback
 
 
-def _after_failure(
-    scope: Scope, model: Model, failures: int, given_up: list[Model], error: Exception
-) -> Event:
-    """What to do next. It is stored with the failure, so a replay does not depend on today's settings."""
-    if not (isinstance(error, ModelError) and error.retryable):
-        return {}
-    backoff = min(BACKOFF_SECONDS * 2 ** min(failures - 1, 20), MAX_BACKOFF_SECONDS) * random.uniform(0.5, 1)
-    pause = max(backoff, error.retry_after or 0)
-    time_left = min(account.left(TIME, scope.run.execution.loop.active) for account in scope.accounts)
-    if failures < model.max_attempts and pause < time_left:
-        return {"pause": pause}
-    return {} if _fallback(model) in (None, model, *given_up) else {"fall_back": True}
+def _cost_of(error: Exception, model: Model, reserved: Usage) -> Usage:
+    """What a failed call cost. Unless the provider refused it or said, that is the reservation."""
+    if isinstance(error, ModelError) and error.usage:
+        return _real_usage(model, error.usage, reserved)
+    if isinstance(error, ModelError) and not error.billed:
+        return Usage(model_calls=1)
+    return reserved
 
 
-def _quote(scope: Scope, model: Model, request: ModelRequest, identity: str) -> ModelQuote:
-    def work_out() -> list[Any]:
-        if model.price is None and "usd" in scope.metered:
-            raise unpriced(model)
-        bound = model.input_bound(request)
-        return [bound, request.max_output_tokens, *(model.price or FREE).worst_rates(bound)]
-
-    if not scope.metered:
-        return ModelQuote(*work_out())
-    # Here the amounts decide who waits and who stops, so a replay must use the same ones.
-    execution = scope.run.execution
-    bound, cap, *rates = execution.recorded(execution.number(identity), lambda: plain(work_out()))
-    return ModelQuote(bound, cap, Decimal(rates[0]), Decimal(rates[1]))
-
-
-async def _attempt(
-    run: RunState, model: Model, request: ModelRequest, reserved: Usage, then: Callable[[Exception], Event]
-) -> Event:
-    """Runs on the user's loop."""
-    IN_TOOL.set(True)
-    if not run.pools:
-        return await _respond(model, request, reserved, then)
-    draw = Draw(run.store, run.pools, run.subject, model)
-    try:
-        result = await _respond(model, request, await draw.reserve(reserved), then)
-        draw.used = Usage.from_json(result["usage"])
-        return result
-    except Stopped as stop:
-        return {
-            "status": "error",
-            "error": dump_error(stop),
-            "usage": {},
-            "pool": [stop.reason, stop.message],
-        }
-    except (UsageError, StoreError) as error:
-        return {"status": "error", "error": dump_error(error), "usage": {}}
-    finally:
-        await draw.settle()
-
-
-async def _respond(
-    model: Model, request: ModelRequest, reserved: Usage, then: Callable[[Exception], Event]
-) -> Event:
-    if request.max_output_tokens != reserved.output_tokens:
-        request = replace(request, max_output_tokens=reserved.output_tokens)
-    try:
-        try:
-            async with model._pacer.turn(), asyncio.timeout(model.timeout):
-                reply = await model.respond(request)
-        except TimeoutError:
-            raise ModelError(f"{model.name} timed out.", retryable=True, billed=True) from None
-        value = {
-            "text": reply.text,
-            "calls": [[call.id, call.name, call.arguments] for call in reply.calls],
-            "stop": reply.stop,
-            "model": model.name,
-            "raw": reply.raw,
-        }
-        value = plain({name: part for name, part in value.items() if part})
-        used = _settled(model, reply.usage, reserved) if reply.usage else reserved
-    except Exception as error:
-        refused = isinstance(error, ModelError) and not error.billed
-        usage = Usage(model_calls=1) if refused else reserved
-        if isinstance(error, ModelError) and error.usage:
-            usage = _settled(model, error.usage, reserved)
-        return {"status": "error", "error": dump_error(error), "usage": usage.to_json(), **then(error)}
-    return {"status": "ok", "value": value, "usage": used.to_json(), "eager": bool(reply.calls)}
-
-
-def _settled(model: Model, reported: Usage, reserved: Usage) -> Usage:
+def _real_usage(model: Model, reported: Usage, reserved: Usage) -> Usage:
     usd = model.price.cost(reported) if model.price else ZERO
     return Usage(
         reported.input_tokens,
@@ -174,12 +184,27 @@ def _settled(model: Model, reported: Usage, reserved: Usage) -> Usage:
     )
 
 
+def _encode_quote(quote: ModelQuote) -> list[int | str]:
+    return [quote.input_tokens, quote.output_cap, str(quote.input_rate), str(quote.output_rate)]
+
+
+def _encode_reply(reply: Reply, model: Model) -> Any:
+    value = {
+        "text": reply.text,
+        "calls": [[call.id, call.name, call.arguments] for call in reply.calls],
+        "stop": reply.stop,
+        "model": model.name,
+        "raw": reply.raw,
+    }
+    return plain({name: part for name, part in value.items() if part})
+
+
 def _reply(value: dict[str, Any], usage: Usage) -> Reply:
     calls = tuple(starmap(ToolCall, value.get("calls", ())))
     reported = None if usage.estimated_calls else usage
     return Reply(value.get("text", ""), calls, value["stop"], reported, value.get("raw"), value["model"])
 
 
-async def _pause(seconds: float) -> Event:
+async def _pause(seconds: float) -> Answer:
     await asyncio.sleep(seconds)
-    return {"status": "ok", "eager": True}
+    return Answer(Succeeded(has_value=False), internal=True)

@@ -4,20 +4,17 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
+from remit.agent.settings import AgentSettings, setup_of
 from remit.controls.scope import Scope
 from remit.models import Message, ModelRequest, Reply, ToolCall, ToolSpec
-
-if TYPE_CHECKING:
-    from remit.agent.agent import Agent
 
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 
 
 class Transcript:
-    def __init__(self, agent: "Agent[Any]", scope: Scope, messages: Iterable[Message]) -> None:
-        setup = scope.setup
+    def __init__(self, agent: AgentSettings, scope: Scope, messages: Iterable[Message]) -> None:
+        setup = setup_of(scope)
         self.messages = list(messages)
         replies = [message for message in self.messages if isinstance(message, Reply)]
         self.turns = len(replies)
@@ -25,10 +22,10 @@ class Transcript:
         self.tokens = replies[-1].usage.tokens if replies and replies[-1].usage else 0
         """Its size at the last reply, as the provider reported it."""
         self._agent, self._setup = agent, setup
-        self._instructions = "\n\n".join(filter(None, [*scope.contracts, setup["instructions"]]))
+        self._instructions = "\n\n".join(filter(None, [*scope.contracts, setup.instructions]))
         self._effort = (scope.mode and scope.mode.effort) or agent.effort
-        self._tools = tuple(ToolSpec(*spec) for spec in setup["tools"])
-        self._examples = tuple((input, output) for input, output in setup["examples"])
+        self._tools = tuple(ToolSpec(*spec) for spec in setup.tools)
+        self._examples = tuple((input, output) for input, output in setup.examples)
         self._call_ids = {call.id for reply in replies for call in reply.calls}
 
     def request(self, must_call: tuple[str, ...] = ()) -> ModelRequest:
@@ -37,7 +34,7 @@ class Transcript:
             self._instructions,
             self._examples,
             self._tools,
-            self._setup["schema"],
+            self._setup.schema,
             must_call,
             self._agent.max_output_tokens,
             self._agent.settings,

@@ -13,7 +13,7 @@ from fastapi import HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 
 from remit import UsageError
-from remit.controls.requests import DEADLINE
+from remit.journal.requests import DEADLINE
 from remit.tables import read_text
 
 Role = Literal["view", "decide", "admin"]

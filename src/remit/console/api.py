@@ -40,7 +40,7 @@ async def start_run(body: schemas.NewRun, runtime: Runs, user: SignedIn) -> Resp
         known = ", ".join(f"{step.name} (version {step.version})" for step in runtime.workflows)
         raise NotFound(f"There is no such workflow. This runtime has: {known or 'none'}.")
     try:
-        input = fitting[-1]._codecs[0].load(body.input)
+        input = fitting[-1]._input_codec.load(body.input)
     except ValueError as error:
         raise UsageError(f"The input of {body.workflow} is not valid: {explain(error)}") from None
     run = await runtime.start(

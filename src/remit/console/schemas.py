@@ -7,7 +7,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, Field, JsonValue
 
 from remit import Request, StopReason
-from remit.runtime.run import Limit, Status
+from remit.journal.summary import Limit
+from remit.runtime.run import Status
 
 MAX_NOTE = 10_000
 

@@ -5,14 +5,15 @@ import inspect
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from typing import Any
 
 from remit.controls.context import Context
-from remit.controls.scope import IN_TOOL
 from remit.controls.signature import VARIADIC, Parameter, Signature
 from remit.engine.values import copied
 from remit.errors import UsageError
+
+IN_TOOL: ContextVar[bool] = ContextVar("remit_in_tool", default=False)
 
 
 class Hook:

@@ -8,11 +8,14 @@ from typing import Any, Self, TypeVar, overload
 from pydantic import BaseModel
 
 from remit.controls.people import ask
-from remit.controls.requests import as_timedelta, moment
+from remit.controls.requests import as_timedelta
 from remit.controls.scope import Scope, current, must_be_awaited
+from remit.engine.pending import Answer
 from remit.engine.values import ANY, Codec, digest
 from remit.errors import ToolError, UsageError
-from remit.journal.events import Event
+from remit.journal.calls import Failed, Succeeded
+from remit.journal.clock import moment
+from remit.journal.events import Forgot, Remembered
 
 T = TypeVar("T")
 
@@ -75,15 +78,15 @@ async def remember(key: str, value: Any, *, source: str, expires: timedelta | fl
     scope = _writable(key)
     execution = scope.run.execution
     now = execution.loop.wall
-    memory = {
-        "key": key,
-        "value": ANY.dump(value, f"The memory {key}"),
-        "source": str(source),
-        "run_id": execution.run_id,
-        "stored_at": now,
-        "expires_at": None if expires is None else now + as_timedelta(expires).total_seconds(),
-    }
-    execution.change_memory("remember", memory=memory)
+    memory = Remembered(
+        key=key,
+        value=ANY.dump(value, f"The memory {key}"),
+        source=str(source),
+        run_id=execution.run_id,
+        stored_at=now,
+        expires_at=None if expires is None else now + as_timedelta(expires).total_seconds(),
+    )
+    execution.change_memory(memory)
     scope.note(f"Remembered {key}.", source=str(source))
 
 
@@ -91,7 +94,7 @@ async def remember(key: str, value: Any, *, source: str, expires: timedelta | fl
 async def forget(key: str) -> None:
     """Delete one of the memories of the run's subject."""
     scope = _writable(key)
-    scope.run.execution.change_memory("forget", key=key)
+    scope.run.execution.change_memory(Forgot(key=key))
     scope.note(f"Forgot {key}.")
 
 
@@ -115,24 +118,24 @@ async def _read(key: str | None) -> list[Memory]:
     execution = scope.run.execution
     while True:
         result = await execution.call(
-            "recall", key or "all", digest(key), partial(_fetch, scope, key), scope=scope.id
+            "recall", key or "all", digest(key), scope.id, partial(_fetch, scope, key)
         )
-        if result["status"] == "error":
+        if isinstance(result.outcome, Failed):
             raise execution.error_of(result)
-        if result["status"] == "ok":
-            return [Memory.from_json(each) for each in ANY.load(result["value"])]
+        if isinstance(result.outcome, Succeeded):
+            return [Memory.from_json(each) for each in ANY.load(result.outcome.value)]
 
 
-async def _fetch(scope: Scope, key: str | None) -> Event:
+async def _fetch(scope: Scope, key: str | None) -> Answer:
     store = scope.run.store
     subject = (await store.get(scope.run.execution.run_id)).subject  # the one that writes are stored under
     assert subject
-    return {"status": "ok", "value": await store.memories(subject, key)}
+    return Answer(Succeeded(await store.memories(subject, key)))
 
 
 def _with_subject() -> Scope:
     scope = current()
-    if scope.run.subject is None:
+    if scope.run.created.subject is None:
         raise UsageError('Memory belongs to a subject. Use run(..., subject=ID) or @workflow(subject="key").')
     return scope
 

@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar, overload
 
-from remit.controls.gate import snapshot_of
-from remit.controls.requests import DEADLINE, Deadline, Decision, put
+from remit.controls.definition import Proposal
+from remit.controls.gate.check import snapshot_of
+from remit.controls.requests import Deadline, put
 from remit.controls.scope import current, must_be_awaited
-from remit.controls.tools import Proposal
+from remit.controls.verdicts import Approval, encode_snapshot
 from remit.engine.values import Codec, explain
 from remit.errors import Stopped, StopReason, UsageError
+from remit.journal.requests import DEADLINE, Decision
 
 T = TypeVar("T")
 _NO_FALLBACK: Any = object()
@@ -61,7 +63,7 @@ async def escalate(
         "confidence": confidence,
         "recommended": recommended,
         "calls": {
-            name: {"tool": call.tool.name, "arguments": call.json, **snapshots[name]}
+            name: {"tool": call.tool.name, "arguments": call.json, **encode_snapshot(snapshots[name])}
             for name, call in proposals.items()
         },
     }
@@ -82,7 +84,7 @@ async def escalate(
         audience=audience,
     )
     if chosen := proposals.get(decision.choice):
-        scope.run.grants[chosen.key].append({"audience": audience, **snapshots[decision.choice]})
+        scope.run.grants[chosen.key].append(Approval(snapshots[decision.choice], audience))
     return decision
 
 

@@ -6,9 +6,12 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Literal
+from itertools import count
+from typing import Any, Literal
 
-from remit.controls.budget import OUTPUT_FLOOR, REASONS, Budget, show
+from remit.backoff import backoff
+from remit.controls.budget import REASONS, Budget, show
+from remit.controls.quotes import ModelQuote
 from remit.errors import Stopped, StoreError, UsageError
 from remit.journal import pools as stored
 from remit.journal.store import Store
@@ -71,6 +74,32 @@ def unpriced(model: Model) -> UsageError:
     )
 
 
+class _Allowance:
+    """A pool's limits beside one of its balances."""
+
+    def __init__(self, pool: Pool, balance: stored.Balance) -> None:
+        self.name, self.limits = pool.name, pool.budget.limits
+        self.total = Usage.from_json(balance.spent)
+        self._settled = self.total - sum((hold.usage for hold in balance.holds.values()), Usage())
+
+    def left(self, dimension: str, now: float = 0) -> Any:
+        return max(self.limits[dimension] - getattr(self._settled, dimension), 0)
+
+    def fits(self, need: Usage) -> bool:
+        """Whether there is room beside the calls in flight."""
+        return all(getattr(self.total + need, name) <= limit for name, limit in self.limits.items())
+
+    def require(self, quote: ModelQuote) -> None:
+        """Raise `Stopped` if settled cost alone rules the call out."""
+        for name, limit in self.limits.items():
+            if self.left(name) < quote.least[name]:
+                raise Stopped(
+                    REASONS[name],
+                    f"The pool {self.name} has {show(name, self.left(name))} left of {show(name, limit)}, "
+                    f"and the next call could take {show(name, quote.least[name])}.",
+                )
+
+
 class Draw:
     """One model call's draw on every pool. It counts as spent from the start, so a crash cannot lose it."""
 
@@ -84,15 +113,14 @@ class Draw:
         """Wait until the call fits, perhaps with a lower output cap. Raises `Stopped` if it never can."""
         if self._model.price is None and any(pool.budget.usd is not None for pool in self._pools):
             raise unpriced(self._model)
-        pause = 0.005
+        tries = count(1)
         while True:
             self._keys = [pool._key(self._subject) for pool in self._pools]
-            if held := await stored.change(
-                self._store, self._keys, lambda b: self._take(b, most), create=True
-            ):
+            held = await stored.change(self._store, self._keys, lambda b: self._take(b, most), create=True)
+            if held:
                 self._held = self.used = held
                 return held
-            await asyncio.sleep(pause := min(pause * 2, 0.2))
+            await asyncio.sleep(backoff(next(tries), 0.01, 0.2))
 
     async def settle(self) -> None:
         """Replace the reservation with `used`."""
@@ -101,46 +129,24 @@ class Draw:
             for balance in balances:
                 # A call that was cancelled as it reserved never learned what it holds.
                 hold = balance.holds.pop(self._id, None)
-                held = Usage.from_json(hold["usage"]) if hold else self._held
+                held = hold.usage if hold else self._held
                 balance.spent = (Usage.from_json(balance.spent) - held + self.used).to_json()
 
         with suppress(StoreError):  # the reservation then stands as the cost
             await stored.change(self._store, self._keys, edit, create=False)
 
     def _take(self, balances: list[stored.Balance], most: Usage) -> Usage | None:
-        input_rate, output_rate = (self._model.price or FREE).worst_rates(most.input_tokens)
-
-        def capped(cap: int) -> Usage:
-            return replace(most, output_tokens=cap, usd=most.input_tokens * input_rate + cap * output_rate)
-
-        cap, least = most.output_tokens, capped(min(most.output_tokens, OUTPUT_FLOOR))
-        totals = [Usage.from_json(balance.spent) for balance in balances]
-        for pool, balance, total in zip(self._pools, balances, totals, strict=True):
-            settled = total - sum(
-                (Usage.from_json(hold["usage"]) for hold in balance.holds.values()), Usage()
-            )
-            for name, limit in pool.budget.limits.items():
-                left = max(limit - getattr(settled, name), 0)
-                if left < getattr(least, name):
-                    raise Stopped(
-                        REASONS[name],
-                        f"The pool {pool.name} has {show(name, left)} left of {show(name, limit)}, "
-                        f"and the next call could take {show(name, getattr(least, name))}.",
-                    )
-                if name == "tokens":
-                    cap = min(cap, left - most.input_tokens)
-                elif name == "usd" and output_rate:
-                    cap = min(cap, int((left - capped(0).usd) / output_rate))
-        need = capped(cap)
-        for pool, total in zip(self._pools, totals, strict=True):
-            if any(getattr(total + need, name) > limit for name, limit in pool.budget.limits.items()):
-                return None
-        until = time.time() + 2 * self._model.timeout
-        for balance, total in zip(balances, totals, strict=True):
-            balance.spent = (total + need).to_json()
-            balance.holds[self._id] = {
-                "usage": need.to_json(),
-                "owner": self._store.owners.token,
-                "until": until,
-            }
+        rates = (self._model.price or FREE).worst_rates(most.input_tokens)
+        quote = ModelQuote(most.input_tokens, most.output_tokens, *rates)
+        allowances = [_Allowance(*pair) for pair in zip(self._pools, balances, strict=True)]
+        for allowance in allowances:
+            allowance.require(quote)
+        capped = quote.most(allowances)
+        need = replace(most, output_tokens=capped.output_tokens, usd=capped.usd)
+        if not all(allowance.fits(need) for allowance in allowances):
+            return None
+        hold = stored.Hold(need, self._store.owners.token, until=time.time() + 2 * self._model.timeout)
+        for balance, allowance in zip(balances, allowances, strict=True):
+            balance.spent = (allowance.total + need).to_json()
+            balance.holds[self._id] = hold
         return need

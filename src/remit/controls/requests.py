@@ -1,69 +1,18 @@
-"""Requests to people. Approvals, escalations, questions, unknown outcomes and budget raises are all one."""
+"""Putting a request to a person: an approval, escalation, question, unknown outcome or budget raise."""
 
 from collections.abc import Sequence
-from copy import deepcopy
-from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal
+from typing import Any
 
+from remit.controls.definition import Proposal
 from remit.controls.scope import Scope
 from remit.engine.values import digest, plain
 from remit.errors import UsageError
+from remit.journal.calls import Succeeded
+from remit.journal.requests import Decision, Kind, Request
 
-Kind = Literal["approval", "escalation", "question", "unknown_outcome", "budget"]
 Deadline = timedelta | datetime | float
 """A moment, or a wait from now as a timedelta or in seconds."""
-
-DEADLINE = "deadline"
-"""Who a decision is by when nobody made it in time."""
-
-
-@dataclass(frozen=True)
-class Decision:
-    """A person's answer to a request. `arguments` holds an approver's edits."""
-
-    choice: str
-    by: str
-    note: str = ""
-    value: Any = None
-    arguments: dict[str, Any] | None = None
-    at: datetime | None = None
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Decision":
-        return replace(cls(**deepcopy(data)), at=moment(data["at"]))
-
-
-@dataclass(frozen=True)
-class Request:
-    """Something that a run is waiting for a person to decide.
-
-    `fallback` is chosen at the `deadline`. The console lets only members of `audience` decide it.
-    """
-
-    id: str
-    run_id: str
-    kind: Kind
-    message: str
-    options: list[str]
-    details: dict[str, Any] = field(default_factory=dict)
-    tool: str | None = None
-    arguments: dict[str, Any] | None = None
-    deadline: datetime | None = None
-    fallback: str | None = None
-    audience: str | None = None
-    created_at: datetime | None = None
-    decision: Decision | None = None
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Request":
-        parsed: dict[str, Any] = {name: moment(data.get(name)) for name in ("deadline", "created_at")}
-        parsed["decision"] = data.get("decision") and Decision.from_json(data["decision"])
-        return cls(**data | parsed)
-
-
-def moment(timestamp: float | None) -> datetime | None:
-    return None if timestamp is None else datetime.fromtimestamp(timestamp, UTC)
 
 
 async def put(
@@ -74,44 +23,54 @@ async def put(
     details: dict[str, Any],
     identity: Any,
     *,
+    call: Proposal | None = None,
     deadline: Deadline | None = None,
+    fallback: str | None = None,
     audience: str | None = None,
-    **fields: Any,
 ) -> Decision:
-    """Store a request and wait for its decision. If `identity` changes in a deploy, that is drift."""
+    """Store a request and wait for its decision.
+
+    Args:
+        scope: Where the request arises.
+        kind, message, options, details, deadline, fallback: As for a `Request`.
+        identity: What tells this request from others. If it changes in a deploy, that is drift.
+        call: The call that the request is about.
+        audience: Who may decide it. It defaults to the scope's.
+    """
     execution = scope.run.execution
-    if audience := audience or scope.audience:
-        if not (isinstance(audience, str) and audience.isprintable()):
-            raise UsageError(f'An audience is one name, such as "finance", not {audience!r}.')
-        fields["audience"] = audience
+    audience = audience or scope.audience or None
+    if audience and not (isinstance(audience, str) and audience.isprintable()):
+        raise UsageError(f'An audience is one name, such as "finance", not {audience!r}.')
     while True:
-        now = execution.loop.wall
-        request: dict[str, Any] = {
-            "run_id": execution.run_id,
-            "kind": kind,
-            "message": message,
-            "options": list(options),
-        }
-        request |= {
-            "details": plain(details),
-            "created_at": now,
-            "deadline": _timestamp(deadline, now),
-            **fields,
-        }
-        name = fields.get("tool") or scope.name
-        result = await execution.call(kind, name, digest(identity), None, scope=scope.id, request=request)
-        if result["status"] == "ok":  # otherwise it closed when the run failed, and this is the retry
-            return Decision.from_json(result["value"])
+        now = datetime.fromtimestamp(execution.loop.wall, UTC)
+        request = Request(
+            id="",
+            run_id=execution.run_id,
+            kind=kind,
+            message=message,
+            options=list(options),
+            details=plain(details),
+            tool=call.tool.name if call else None,
+            arguments=call.json if call else None,
+            deadline=_due(deadline, now),
+            fallback=fallback,
+            audience=audience,
+            created_at=now,
+        )
+        result = await execution.ask(request, request.tool or scope.name, digest(identity), scope.id)
+        # Otherwise it closed when the run failed, and this is the retry.
+        if isinstance(result.outcome, Succeeded):
+            return Decision.from_json(result.outcome.value)
 
 
-def _timestamp(deadline: Deadline | None, now: float) -> float | None:
+def _due(deadline: Deadline | None, now: datetime) -> datetime | None:
     if deadline is None:
         return None
-    if isinstance(deadline, datetime):
-        if deadline.tzinfo is None:
-            raise UsageError("A deadline needs a time zone, as the run may go on from another machine.")
-        return deadline.timestamp()
-    return (datetime.fromtimestamp(now, UTC) + as_timedelta(deadline)).timestamp()
+    if not isinstance(deadline, datetime):
+        return now + as_timedelta(deadline)
+    if deadline.tzinfo is None:
+        raise UsageError("A deadline needs a time zone, as the run may go on from another machine.")
+    return deadline
 
 
 def as_timedelta(wait: timedelta | float) -> timedelta:

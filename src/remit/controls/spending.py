@@ -2,11 +2,9 @@
 
 import asyncio
 from collections import deque
-from dataclasses import dataclass
-from decimal import Decimal
-from typing import Protocol
 
-from remit.controls.budget import OUTPUT_FLOOR, REASONS, TIME, Account, Amounts, amount, charge, show
+from remit.controls.budget import REASONS, TIME, Account, Amounts, amount, charge, show
+from remit.controls.quotes import Quote
 from remit.controls.requests import put
 from remit.controls.scope import CURRENT, Scope
 from remit.errors import Stopped, UsageError
@@ -16,55 +14,6 @@ NOTHING = Usage()
 
 MAX_REFUSALS = 10_000
 """Past this many, the code is taken to be catching `Stopped` in a loop, and the run is stopped for it."""
-
-
-class Quote(Protocol):
-    kind: str
-    least: Amounts
-
-    def most(self, accounts: tuple[Account, ...]) -> Usage:
-        """The worst case, given what settled cost leaves in these accounts."""
-
-
-class ToolQuote:
-    kind = "tool"
-
-    def __init__(self) -> None:
-        self.least: Amounts = {"tool_calls": 1}
-
-    def most(self, accounts: tuple[Account, ...]) -> Usage:
-        return Usage(tool_calls=1)
-
-
-TOOL_CALL = ToolQuote()
-
-
-@dataclass
-class ModelQuote:
-    input_tokens: int
-    cap: int
-    input_rate: Decimal
-    output_rate: Decimal
-    kind: str = "model"
-
-    def __post_init__(self) -> None:
-        cap = min(self.cap, OUTPUT_FLOOR)
-        self.least = {"usd": self._usd(cap), "tokens": self.input_tokens + cap, "model_calls": 1}
-
-    def most(self, accounts: tuple[Account, ...]) -> Usage:
-        cap = self.cap
-        for account in accounts:
-            if "tokens" in account.limits:
-                cap = min(cap, account.left("tokens", 0) - self.input_tokens)
-            if "usd" in account.limits and self.output_rate:
-                cap = min(
-                    cap,
-                    int((account.left("usd", 0) - self.input_tokens * self.input_rate) / self.output_rate),
-                )
-        return Usage(self.input_tokens, cap, usd=self._usd(cap), model_calls=1)
-
-    def _usd(self, cap: int) -> Decimal:
-        return self.input_tokens * self.input_rate + cap * self.output_rate
 
 
 def _amounts(usage: Usage) -> Amounts:
@@ -96,36 +45,36 @@ async def reserve(scope: Scope, quote: Quote) -> Hold:
     """Wait until the call fits beside those in flight. Raises `Stopped` if it never can."""
     accounts, loop = scope.accounts, scope.run.execution.loop
     line: deque[asyncio.Event] | None = None
-    ticket = None
+    woken = None
     try:
         while True:
             short = [(a, name) for a in accounts if (name := a.lacks(quote.least, loop.active))]
             if short:
-                line = _leave(line, ticket)
+                line = _leave(line, woken)
                 await _spent(scope, *min(short, key=lambda pair: pair[0].asks), quote.least)
                 continue
             usage = quote.most(accounts)
             need = _amounts(usage)
             # A call that has had its turn in one line does not start again at the back of another.
             for blocker in accounts:
-                if not blocker.fits(need) or (not ticket and blocker.lines.get(quote.kind)):
+                if not blocker.fits(need) or (not woken and blocker.lines.get(quote.kind)):
                     break
             else:
                 return Hold(accounts, usage, need)
-            ticket = ticket or asyncio.Event()
+            woken = woken or asyncio.Event()
             if line is not blocker.lines[quote.kind]:
-                _leave(line, ticket)
+                _leave(line, woken)
                 line = blocker.lines[quote.kind]
-                line.append(ticket)
-            ticket.clear()
-            await ticket.wait()
+                line.append(woken)
+            woken.clear()
+            await woken.wait()
     finally:
-        _leave(line, ticket)
+        _leave(line, woken)
 
 
-def _leave(line: deque[asyncio.Event] | None, ticket: asyncio.Event | None) -> deque[asyncio.Event] | None:
-    if line and ticket:
-        line.remove(ticket)
+def _leave(line: deque[asyncio.Event] | None, woken: asyncio.Event | None) -> deque[asyncio.Event] | None:
+    if line and woken:
+        line.remove(woken)
         if line:
             line[0].set()
     return None
@@ -133,7 +82,7 @@ def _leave(line: deque[asyncio.Event] | None, ticket: asyncio.Event | None) -> d
 
 async def _spent(scope: Scope, account: Account, dimension: str, need: Amounts) -> None:
     """Return once a person has raised the limit, or raise `Stopped`."""
-    run, limit = scope.run, account.limits[dimension]
+    limit = account.limits[dimension]
     message = f"{account.name} has spent its budget of {show(dimension, limit)}."
     if dimension in ("usd", "tokens"):
         left = show(dimension, max(account.left(dimension, 0), 0))
@@ -142,8 +91,9 @@ async def _spent(scope: Scope, account: Account, dimension: str, need: Amounts) 
             f"and the next call could take {show(dimension, need[dimension])}."
         )
     stop = Stopped(REASONS[dimension], message)
-    vars(stop)["_encloses"] = lambda: account in getattr(CURRENT.get(), "accounts", ())
-    run.report(stop, scope, repeat=dimension in account.reported)
+    stop._budget_encloses_caller = lambda: account in getattr(CURRENT.get(), "accounts", ())
+    stop._reported = dimension in account.reported
+    scope.report(stop)
     account.reported.add(dimension)
     async with account.raising:
         if account.asks and account.limits[dimension] == limit:

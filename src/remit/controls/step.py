@@ -4,13 +4,14 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, overload
+from typing import Any, Generic, Protocol, Self, TypeVar, overload
 
 from remit.controls.budget import Budget
 from remit.controls.context import Context
 from remit.controls.contract import Contract
 from remit.controls.scope import ReadOnly, Scope, current, in_workflow
 from remit.controls.signature import VARIADIC, Parameter, Signature
+from remit.controls.standalone import run_alone
 from remit.engine.values import Codec
 from remit.errors import UsageError
 
@@ -45,9 +46,6 @@ class Step(Steppable, Generic[In, Out]):
     `shape` is for `explain`. It pairs all that the function can call with the most times that it does so.
     Each is a step, tool or function, or a list of those if each time it is any one of them.
     """
-
-    _alone: ClassVar[Callable[["Step[Any, Any]", Any], Awaitable[Any]]]
-    """Runs a step that was awaited outside any run. The runtime, a layer above, provides it."""
 
     name: str
     kind: str
@@ -140,12 +138,16 @@ class Step(Steppable, Generic[In, Out]):
         return self._given["output"] or self._signature.types["return"]
 
     @cached_property
-    def _codecs(self) -> tuple[Codec, Codec]:
-        return Codec(self.input), Codec(self.output)
+    def _input_codec(self) -> Codec:
+        return Codec(self.input)
+
+    @cached_property
+    def _output_codec(self) -> Codec:
+        return Codec(self.output)
 
     async def __call__(self, input: In, /) -> Out:
         """Run inside the current run. Outside any run, this makes one in memory."""
-        output: Out = await (self._run(input) if in_workflow() else Step._alone(self, input))
+        output: Out = await (self._run(input) if in_workflow() else run_alone(self, input))
         return output
 
     def _accept(self, input: Any) -> None:
@@ -159,9 +161,9 @@ class Step(Steppable, Generic[In, Out]):
     def _scope(self, input: Any, **options: Any) -> Scope:
         options.setdefault("read_only", self.read_only)
         if self.subject:
-            run = current().run
-            named = run.data.get(self.subject) if isinstance(run.data, dict) else None
-            if named is not None and str(named) != run.subject:
+            created = current().run.created
+            named = created.context.get(self.subject) if isinstance(created.context, dict) else None
+            if named is not None and str(named) != created.subject:
                 raise UsageError(
                     f"{self.name} is about the {self.subject} in the context, and this run is not. A run has "
                     f"one subject: give the outer workflow subject={self.subject!r}, or start another run."

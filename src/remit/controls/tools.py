@@ -1,108 +1,24 @@
 """Tools: the only way for a run to touch the outside world."""
 
-import json
-import re
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from datetime import timedelta
-from functools import cached_property
-from typing import Any, Concatenate, Generic, Literal, ParamSpec, Protocol, TypeVar, overload
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, overload
 
 from pydantic import BaseModel
 
-from remit.controls import gate
 from remit.controls.context import Context
-from remit.controls.hooks import Hook, invoke
+from remit.controls.definition import Effect, HookFn, HookRole, Proposal, ToolDefinition, value_of
+from remit.controls.gate.flow import call_tool
 from remit.controls.scope import CURRENT, current, in_workflow
-from remit.controls.signature import VARIADIC, Signature, Untitled
 from remit.controls.step import Step, Steppable
-from remit.engine.values import MAX_BYTES, Codec, classes_in, copied, digest, explain
-from remit.errors import ToolError, UsageError
-from remit.models import ToolSpec
+from remit.errors import UsageError
 
 P = ParamSpec("P")
 R = TypeVar("R")
-Effect = Literal["read", "idempotent", "write"]
-HookFn = Callable[..., Any]
 
 
-class Proposal:
-    """One exact call: a tool with valid arguments. `key` is shared by identical calls."""
-
-    def __init__(self, tool: "Tool[..., Any]", given: Mapping[str, Any] | str) -> None:
-        model = tool.signature.model
-        try:
-            valid = (
-                model.model_validate_json(given) if isinstance(given, str) else model.model_validate(given)
-            )
-            text = valid.model_dump_json(by_alias=True, round_trip=True)
-        except ValueError as error:
-            raise ToolError(f"Invalid arguments for {tool.name}: {explain(error)}") from None
-        if len(text) > MAX_BYTES:
-            raise ToolError(f"The arguments for {tool.name} are over the limit of {MAX_BYTES:,} bytes.")
-        self.tool = tool
-        # A copy, so that what runs is what was approved whatever the caller does in between.
-        self.values = copied(dict(zip(tool.signature.parameters, vars(valid).values(), strict=True)))
-        self.json: dict[str, Any] = json.loads(text)
-
-    @cached_property
-    def key(self) -> str:
-        return digest(self.tool.name, self.tool.effect, self.values, *classes_in(list(self.values.values())))
-
-    def edited(self, changes: Mapping[str, Any]) -> "Proposal":
-        edited = Proposal(self.tool, json.dumps({**self.json, **changes}))
-        # What was left alone must not pass through its validators a second time.
-        kept = [name for name in self.values if name not in changes or changes[name] == self.json[name]]
-        edited.values |= {name: self.values[name] for name in kept}
-        edited.json |= {name: self.json[name] for name in kept}
-        return edited
-
-    async def invoke(self, role: str, context: Callable[[], Context]) -> Any:
-        """Run the tool itself, as the role "tool", or one of its hooks. Only the gate does this."""
-        tool = self.tool
-        if role == "tool":
-            return await invoke(tool.signature, self.values, context, tool.timeout)
-        return await tool.hooks[role](self.values, context, tool.timeout)
-
-    def __str__(self) -> str:
-        return f"{self.tool.name}({', '.join(f'{name}={value!r}' for name, value in self.json.items())})"
-
-
-class Tool(Steppable, Generic[P, R]):
+class Tool(ToolDefinition, Steppable, Generic[P, R]):
     """A function behind the gate. Make one with `tool`. `fn` is the bare function, for unit tests."""
-
-    def __init__(
-        self,
-        fn: Callable[..., Any],
-        effect: Effect,
-        name: str | None,
-        needs_approval: bool | HookFn | None,
-        hooks: Mapping[str, HookFn | None],
-        timeout: float,
-        repeatable: bool,
-        approval_deadline: timedelta | float | None,
-        audience: str | None,
-    ) -> None:
-        self.fn, self.signature = fn, fn if isinstance(fn, Signature) else Signature(fn)
-        self.name = tool_name(name or self.signature.name)
-        self.__doc__ = self.description = self.signature.doc
-        if effect not in ("read", "idempotent", "write"):
-            raise UsageError(
-                f'The effect of {self.name} must be "read", "idempotent" or "write", not {effect!r}.'
-            )
-        if any(parameter.kind in VARIADIC for parameter in self.signature.all.values()):
-            raise UsageError(f"{self.name} takes *args or **kwargs. A tool must name each parameter.")
-        if not (isinstance(timeout, int | float) and timeout > 0):
-            raise UsageError(f"The timeout of {self.name} must be more than zero seconds.")
-        self.effect, self.writes, self.audience = effect, effect != "read", audience
-        self.timeout, self.repeatable, self.approval_deadline = timeout, repeatable, approval_deadline
-        self.needs_approval = self.writes if needs_approval is None else needs_approval is not False
-        if not isinstance(needs_approval, bool | None):
-            hooks = {**hooks, "needs_approval": needs_approval}
-        self.hooks = {
-            role: Hook(role, hook, self.signature) for role, hook in hooks.items() if hook is not None
-        }
-        if not self.writes and self.hooks.keys() & {"lock", "reconcile"}:
-            raise UsageError(f"{self.name} is a read, and only a write has a `lock` or `reconcile`.")
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, R]:
         """Call the tool through the gate. Raises `ToolError` if the call is refused or rejected."""
@@ -114,7 +30,8 @@ class Tool(Steppable, Generic[P, R]):
                 )
                 return await alone(None)
             current().run.to_await.pop(calling, None)
-            value: R = gate.value_of(self, await gate.call(current(), self.propose(*args, **kwargs)))
+            returned = await call_tool(current(), self.propose(*args, **kwargs))
+            value: R = value_of(self, returned.result)
             return value
 
         calling = call()
@@ -125,21 +42,6 @@ class Tool(Steppable, Generic[P, R]):
     def propose(self, *args: P.args, **kwargs: P.kwargs) -> Proposal:
         """Describe a call without making it, for an option of `escalate`."""
         return Proposal(self, self.signature.bind(args, kwargs))
-
-    @cached_property
-    def result(self) -> Codec:
-        return Codec(self.signature.types["return"])
-
-    @cached_property
-    def spec(self) -> ToolSpec:
-        schema = self.signature.model.model_json_schema(schema_generator=Untitled)
-        schema.pop("title", None)
-        return ToolSpec(self.name, self.description, schema)
-
-    @cached_property
-    def shape(self) -> str:
-        """A hash of the parameters' names and types. An approval does not outlive a change in it."""
-        return digest(_shape(self.spec.parameters))
 
     def as_step(self) -> Step[Any, R]:
         names = list(self.signature.parameters)
@@ -160,30 +62,6 @@ class Tool(Steppable, Generic[P, R]):
             parts=[self],
             shape=[(self, 1)],
         )
-
-    def __repr__(self) -> str:
-        return f"<Tool {self.name} ({self.effect})>"
-
-
-def tool_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
-        raise UsageError(f"{name!r} cannot name a tool. Use up to 64 letters, digits, _ or -.")
-    return name
-
-
-def _shape(schema: Any) -> Any:
-    """A schema without its wording, or the details that differ between versions of pydantic."""
-    if isinstance(schema, list):
-        return [_shape(item) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    named = {
-        key: {n: _shape(s) for n, s in schema[key].items()}
-        for key in ("properties", "$defs")
-        if key in schema
-    }
-    kept = ("type", "items", "prefixItems", "anyOf", "oneOf", "enum", "const", "required", "$ref")
-    return named | {key: _shape(schema[key]) for key in kept if key in schema}
 
 
 class Decorator(Protocol):
@@ -247,7 +125,12 @@ def tool(  # type: ignore[misc]
     `timeout` is in seconds, for the tool and for each hook. A model that repeats a finished write is given
     the earlier result, unless the tool is `repeatable`.
     """
-    hooks = {"guard": guard, "lock": lock, "snapshot": snapshot, "reconcile": reconcile}
+    hooks: dict[HookRole, HookFn | None] = {
+        "guard": guard,
+        "lock": lock,
+        "snapshot": snapshot,
+        "reconcile": reconcile,
+    }
 
     def decorate(fn: Callable[..., Any]) -> Tool[..., Any]:
         return Tool(fn, effect, name, needs_approval, hooks, timeout, repeatable, approval_deadline, audience)

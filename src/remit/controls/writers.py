@@ -1,5 +1,6 @@
 """The one-writer rule: which agents in a run may write."""
 
+from remit.controls.run_state import Writer
 from remit.controls.scope import Scope
 from remit.errors import UsageError
 
@@ -17,17 +18,18 @@ def admit_writer(scope: Scope, *, holds_tool: bool) -> None:
         below = scope.path[len(scope.path) - scope.path[::-1].index(name) :]
         if scope.writers.isdisjoint([name, *below]):
             raise UsageError(f"{name} can write, but is not named in `writers`.")
-        if run.writer and run.writer[1] and run.writer[0][-1] not in scope.writers:
-            raise _second(name, run.writer[0][-1])
+        if run.writer and run.writer.holds_tool and run.writer.name not in scope.writers:
+            raise _second(name, run.writer.name)
         run.named_writers.add(name)
         return
-    if others := run.named_writers - {*scope.agents} if holds_tool else None:
+    if holds_tool and (others := run.named_writers - {*scope.agents}):
         raise _second(name, min(others))
-    line, held = run.writer or (scope.agents, holds_tool)
-    if line[-1] == name or (holds_tool and not held and line[-1] in scope.agents):
-        run.writer = scope.agents, holds_tool or held
-    elif holds_tool or not (name in line or line[-1] in scope.agents):
-        raise _second(name, line[-1])
+    writer = run.writer or Writer(scope.agents, holds_tool)
+    is_below_writer = writer.name in scope.agents
+    if writer.name == name or (holds_tool and not writer.holds_tool and is_below_writer):
+        run.writer = Writer(scope.agents, holds_tool or writer.holds_tool)
+    elif holds_tool or not (name in writer.agents or is_below_writer):
+        raise _second(name, writer.name)
 
 
 def _second(name: str, first: str) -> UsageError:

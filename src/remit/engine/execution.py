@@ -2,66 +2,87 @@
 
 import asyncio
 from collections import defaultdict, deque
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Coroutine
+from dataclasses import dataclass, replace
+from math import inf
 from typing import Any, TypeVar
 
-from remit.engine.faults import describe, load_error
-from remit.engine.history import History
+from remit.engine.faults import causes, describe, load_error
+from remit.engine.history import History, Rewind
 from remit.engine.loop import OUTSIDE, Loop, Task
+from remit.engine.pending import Pending, Perform, Wait
 from remit.engine.values import digest
 from remit.errors import Drift, UsageError
-from remit.journal.events import Event
+from remit.journal.calls import Action, Failed, Helper, ModelUse, ToolUse, Unknown, kind_of
+from remit.journal.events import (
+    Call,
+    Dropped,
+    Entered,
+    Forgot,
+    Input,
+    Output,
+    Recorded,
+    Remembered,
+    Result,
+    Retry,
+    RetryPoint,
+    Wake,
+)
+from remit.journal.requests import Request, show_the_same_facts
 from remit.models.usage import Usage
 
 T = TypeVar("T")
-
-Perform = Callable[[], Awaitable[Event]]
-"""Makes a call for real, on the user's loop, and returns the fields of its `result` event.
-
-A result is committed before the code sees it. If it has `eager`, only Remit's own code will see it, and it
-is committed together with the calls that it leads to.
-"""
+E = TypeVar("E", bound=BaseException)
 
 Refund = Callable[[Usage], None]
 
-LOST: Event = {"status": "lost"}
 CANCEL_ROUNDS = 100
 
 
 @dataclass(slots=True)
-class Pending:
-    event: Event
-    perform: Perform | None
-    """None for a request, which a decision answers."""
-    future: "asyncio.Future[Event]"
-    reuse: Event | None = None
-    """The result from before a retry."""
-    answered: bool = False
+class Reusable:
+    """A call from before a retry. The same call after the retry gets its result."""
+
+    call: Call
+    result: Result
+    refund: Refund
+    """Takes back its charge, since the budgets are charged again when it is reused."""
+
+
+@dataclass(slots=True)
+class _Origin:
+    """Where an error arose."""
+
+    error: BaseException
+    seq: int
+    is_failed_call: bool
 
 
 class Execution:
     def __init__(self, run_id: str, history: History) -> None:
-        self.run_id = run_id
-        self.loop = Loop(history.created["seed"])  # type: ignore[abstract]
+        self.run_id, self.history = run_id, history
+        self.loop = Loop(history.created.seed)  # type: ignore[abstract]
         self.pending: dict[str, Pending] = {}
-        self.log: list[Event] = []
+        self.log: list[Output] = []
         """Events that are not yet stored."""
         self.fresh: list[Pending] = []
         """Calls to make once the log is stored."""
         self.on_drop: Callable[[str], object] = lambda call_id: None
-        self.on_retry: Callable[[Usage], Refund] = lambda spent: lambda reused: None
+        self.on_retry: Callable[[Rewind], Refund] = lambda rewind: lambda reused: None
         self.output: Any = None
         self.error: BaseException | None = None
         self.ending = False
         self.input = 0
         """The `seq` of the input being handled."""
-        self._history = history
         self._closed = False
         self._counts: dict[str, int] = {}
         self._started: dict[str, None] = {}
-        self._reusable: dict[str, deque[tuple[Event, Event, Refund]]] = defaultdict(deque)
-        self._changed: dict[str, deque[str]] = defaultdict(deque)
+        """The ids of the calls that this input has led to."""
+        self._reusable: dict[str, deque[Reusable]] = defaultdict(deque)
+        self._memory_changes: dict[str, deque[str]] = defaultdict(deque)
+        """By key, the changes that a failed try made and this try has not come to."""
+        self._origins: dict[int, _Origin] = {}
+        """By the `id` of each error, since an error need not be hashable."""
 
     # For code on the private loop
 
@@ -70,63 +91,99 @@ class Execution:
         count = self._counts[name] = self._counts.get(name, 0) + 1
         return f"{name}#{count}"
 
-    def emit(self, type: str, **fields: Any) -> Event:
-        event = {"type": type, "after": self.input, **fields}
-        if self.input > self._history.known and not self._closed:
+    def emit(self, event: Output) -> None:
+        """Add an event to the journal, unless this is a replay and it is there already."""
+        event.after = self.input
+        if self.input > self.history.known and not self._closed:
             self.log.append(event)
-        return event
 
-    def change_memory(self, type: str, **fields: Any) -> None:
+    def change_memory(self, event: Remembered | Forgot) -> None:
         """Emit the change, unless this is a retry and the failed try made it."""
-        key, change = _memory_change(fields)
-        if self._changed[key] and self._changed[key].popleft() == change:
+        already_made = self._memory_changes[event.key]
+        if already_made and already_made.popleft() == _memory_change(event):
             return
-        self._changed[key].clear()
-        self.emit(type, **fields)
+        already_made.clear()
+        self.emit(event)
 
-    def recorded(self, id: str, compute: Callable[[], Any], type: str = "value", **fields: Any) -> Any:
+    def recorded(self, id: str, compute: Callable[[], Any]) -> Any:
         """JSON that is worked out once and read back on every replay."""
-        if id in self._history.values:
-            return self._history.values[id]
+        if id in self.history.values:
+            return self.history.values[id]
         value = compute()
         if not self._closed:
-            self.log.append({"type": type, "after": self.input, "id": id, "value": value, **fields})
+            self.log.append(Recorded(after=self.input, id=id, value=value))
         return value
 
+    def enter(
+        self, id: str, kind: str, name: str, parent: str | None, compute: Callable[[], dict[str, Any]]
+    ) -> dict[str, Any]:
+        """Record that a scope is entered. Returns its setup, which is worked out only the first time."""
+        if id in self.history.values:
+            return dict(self.history.values[id])
+        setup = compute()
+        if not self._closed:
+            self.log.append(
+                Entered(after=self.input, id=id, kind=kind, name=name, parent=parent, setup=setup)
+            )
+        return setup
+
     async def call(
-        self, kind: str, name: str, identity: str, perform: Perform | None, **fields: Any
-    ) -> Event:
-        """Record a call and wait for its `result` event. `identity` is a hash of its input."""
+        self, action: ToolUse | ModelUse | Helper, name: str, identity: str, scope: str, perform: Perform
+    ) -> Result:
+        """Record a call and wait for its result.
+
+        Args:
+            action: What is called.
+            name: The tool's or the agent's name.
+            identity: A hash of the call's input. If it differs on replay, that is drift.
+            scope: The id of the scope that makes the call.
+            perform: Makes the call for real. It is not used on replay.
+        """
+        return await self._call(action, name, identity, scope, perform)
+
+    async def ask(self, request: Request, name: str, identity: str, scope: str) -> Result:
+        """Record a request, which gets its id here, and wait for its decision. See `call` for the rest."""
+        wait = Wait(request.deadline.timestamp() if request.deadline else inf)
+        return await self._call(request, name, identity, scope, wait)
+
+    async def _call(
+        self, action: Action, name: str, identity: str, scope: str, how: Perform | Wait
+    ) -> Result:
         future = self.loop.create_future()
         if self._closed or (self.ending and not getattr(asyncio.current_task(), "protected", False)):
             await future  # calls are disabled, so this waits to be cancelled
-        key = f"{kind}:{name}:{identity}"
+        key = f"{kind_of(action)}:{name}:{identity}"
         id = self.number(key)
-        if "request" in fields:
-            fields["request"]["id"] = "req_" + digest(self.run_id, id)[:16]
-        event = self.emit("call", id=id, kind=kind, name=name, **fields)
-        pending = self.pending[id] = Pending(event, perform, future)
+        if isinstance(action, Request):
+            action = replace(action, id="req_" + digest(self.run_id, id)[:16])
+        call = Call(id=id, name=name, scope=scope, action=action)
+        self.emit(call)
+        pending = self.pending[id] = Pending(call, how, future)
         if self._reusable.get(key):
-            earlier, outcome, refund = self._reusable[key].popleft()
-            refund(Usage.from_json(outcome.get("usage", {})))
-            # A person's decision stands only for the facts that they were shown.
-            if earlier.get("request", {}).get("details") == fields.get("request", {}).get("details"):
-                pending.reuse, event["reused"] = outcome, True
+            self._reuse(pending, self._reusable[key].popleft())
         self._started[id] = None
-        if self.input > self._history.known:
+        if self.input > self.history.known:
             self.fresh.append(pending)
         else:
-            pending.event = self._history.started[self.input].get(id, event)
-            if bool(pending.reuse) != pending.event.get("reused", False):  # the facts differ since a deploy
-                pending.reuse = None if pending.reuse else LOST
+            pending.call = self.history.started[self.input].get(id, call)
+            if bool(pending.reuse) != pending.call.reused:  # the facts differ since a deploy
+                pending.reuse = None if pending.reuse else _lost(id)
         try:
-            result: Event = await future
+            result: Result = await future
             return result
         finally:
             if self.pending.pop(id, None) and not self._closed:
-                owed = not (pending.answered or pending.reuse) and "reserved" in event
-                self.emit("drop", call=id, **({"usage": event["reserved"]} if owed else {}))
+                has_cost = pending.answered or pending.reuse
+                self.emit(Dropped(call=id, usage=None if has_cost else call.reserved))
                 self.on_drop(id)
+
+    def _reuse(self, pending: Pending, earlier: Reusable) -> None:
+        earlier.refund(earlier.result.usage or Usage())
+        asked_before, asked_now = earlier.call.request, pending.call.request
+        # A person's decision stands only for the facts that they were shown.
+        if asked_before and asked_now and not show_the_same_facts(asked_before, asked_now):
+            return
+        pending.reuse, pending.call.reused = earlier.result, True
 
     async def protect(self, work: Coroutine[Any, Any, T]) -> tuple["asyncio.Task[T]", BaseException | None]:
         """Let `work` finish whatever happens. Returns its task, and any cancellation that was put off."""
@@ -142,17 +199,20 @@ class Execution:
                 cancelled = error
         return task, cancelled
 
-    def unclaimed(self) -> list[tuple[Event, Event]]:
-        """The calls from before a retry that have not been made again, with their results."""
-        return [(call, result) for waiting in self._reusable.values() for call, result, _ in waiting]
+    def unclaimed(self) -> list[Reusable]:
+        """The calls from before a retry that have not been made again."""
+        return [each for waiting in self._reusable.values() for each in waiting]
 
-    def error_of(self, result: Event) -> Exception:
-        return self.blame(load_error(result["error"]), result)
+    def error_of(self, result: Result) -> Exception:
+        """The error of a call that failed. A retry of the run makes that call again."""
+        assert isinstance(result.outcome, Failed)
+        error = load_error(result.outcome.error)
+        self._origins[id(error)] = _Origin(error, result.seq, is_failed_call=True)
+        return error
 
-    def blame(self, error: T, result: Event | None = None) -> T:
-        """Remember where an error arose, which is where a retry goes back to."""
-        origin = (result["seq"], True) if result else (self.input, False)
-        vars(error).setdefault("_remit_origin", origin)
+    def blame(self, error: E) -> E:
+        """Remember that an error arose at this input, unless its origin is known. A retry goes back there."""
+        self._origins.setdefault(id(error), _Origin(error, self.input, is_failed_call=False))
         return error
 
     def abort(self, error: BaseException) -> None:
@@ -164,25 +224,26 @@ class Execution:
 
     def replay(self, main: Coroutine[Any, Any, Any]) -> None:
         self.loop.create_task(main).add_done_callback(self._finish)
-        for event in self._history.inputs:
+        for event in self.history.inputs:
             self.deliver(event)
-            expected = self._history.started[event["seq"]]
-            if event["seq"] < self._history.known and self._started.keys() != expected.keys():
+            expected = self.history.started[event.seq]
+            if event.seq < self.history.known and self._started.keys() != expected.keys():
                 raise self._drift(expected)
 
-    def deliver(self, event: Event) -> None:
-        self.input, self.loop.wall, self.loop.active = event["seq"], event["at"], event["t"]
+    def deliver(self, event: Input) -> None:
+        self.input, self.loop.wall, self.loop.active = event.seq, event.at, event.active
         self._started = {}
-        if event["type"] == "retry":
-            self._rewind(event)
+        if isinstance(event, Retry):
+            self._rewind(self.history.rewinds[event.seq])
             return
-        pending = self.pending.get(event.get("call", ""))
-        if pending and not pending.future.done():
-            del self.pending[event["call"]]
-            pending.future.set_result(event)
+        if isinstance(event, Result):
+            pending = self.pending.get(event.call)
+            if pending and not pending.future.done():
+                del self.pending[event.call]
+                pending.future.set_result(event)
         try:
             self.loop.run()
-            if event["type"] == "wake":
+            if isinstance(event, Wake):
                 self.loop.fire_timers()
         except UsageError as spinning:
             self.abort(spinning)
@@ -195,11 +256,13 @@ class Execution:
     def finished(self) -> bool:
         return self.ending and not any(task.protected for task in self.loop.tasks)
 
-    def retry_point(self) -> dict[str, Any]:
+    def retry_point(self) -> RetryPoint:
         """The input that a retry goes back to, and the failed results that it makes again."""
-        origins = [origin for error in _causes(self.error) if (origin := vars(error).get("_remit_origin"))]
-        to = min((seq for seq, _ in origins), default=self.input)
-        return {"to": to, "failed": [seq for seq, is_call in origins if is_call]}
+        origins = [self._origins[id(error)] for error in causes(self.error) if id(error) in self._origins]
+        return RetryPoint(
+            to=min((origin.seq for origin in origins), default=self.input),
+            failed=[origin.seq for origin in origins if origin.is_failed_call],
+        )
 
     def close(self) -> None:
         """Unwind the code with calls disabled and nothing recorded, so that it holds no memory."""
@@ -207,6 +270,7 @@ class Execution:
         self.unwind()
         # These point back at it, and the collector would otherwise have to find the whole run.
         del self.on_drop, self.on_retry
+        self._origins.clear()
         self.loop.watchdogs.clear()
 
     def unwind(self) -> None:
@@ -230,31 +294,25 @@ class Execution:
         elif not self.ending:
             self.ending, self.output = True, root.result()
 
-    def _rewind(self, event: Event) -> None:
-        rewind = self._history.rewinds[event["seq"]]
+    def _rewind(self, rewind: Rewind) -> None:
         for id, pending in self.pending.items():
-            pending.reuse = rewind.results.get(id, pending.reuse or LOST)
-        for id in rewind.started:
-            self.number(id.rpartition("#")[0])
-        for key, change in map(_memory_change, rewind.memory):
-            self._changed[key].append(change)
-        refund = self.on_retry(rewind.spent)
-        for call in rewind.made:
-            self._reusable[call["id"].rpartition("#")[0]].append(
-                (call, rewind.results.get(call["id"], LOST), refund)
-            )
+            pending.reuse = rewind.results.get(id) or pending.reuse or _lost(id)
+        for change in rewind.memory:
+            self._memory_changes[change.key].append(_memory_change(change))
+        refund = self.on_retry(rewind)
+        for call in rewind.started:
+            key = call.id.rpartition("#")[0]
+            self.number(key)
+            if not call.reused:
+                result = rewind.results.get(call.id) or _lost(call.id)
+                self._reusable[key].append(Reusable(call, result, refund))
 
-    def _drift(self, expected: dict[str, Event]) -> Drift:
-        def named(ids: Any, others: Any) -> str:
-            calls = [id.rpartition(":")[0].replace(":", " ", 1) for id in ids if id not in others]
-            return ", ".join(dict.fromkeys(calls)) or "nothing more"
-
-        was, now = named(expected, self._started), named(self._started, expected)
-        change = (
-            f"{was} has other arguments or another schema"
-            if was == now
-            else f"it recorded {was}, but the code now starts {now}"
-        )
+    def _drift(self, expected: Collection[str]) -> Drift:
+        was, now = _only_in(expected, self._started), _only_in(self._started, expected)
+        if was == now:
+            change = f"{was} has other arguments or another schema"
+        else:
+            change = f"it recorded {was}, but the code now starts {now}"
         if self.error:
             change += f" and raises {describe(self.error)}"
         return Drift(
@@ -265,16 +323,16 @@ class Execution:
         )
 
 
-def _memory_change(event: Event) -> tuple[str, str]:
-    memory = event.get("memory")
-    return (memory["key"], digest(memory["value"], memory["source"])) if memory else (event["key"], "")
+def _lost(call_id: str) -> Result:
+    """The result to reuse for a call that had none when its run failed."""
+    return Result(call=call_id, outcome=Unknown())
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    seen: list[BaseException] = []
-    while error is not None and error not in seen:
-        seen.append(error)
-        yield error
-        for member in error.exceptions if isinstance(error, BaseExceptionGroup) else ():
-            yield from _causes(member)
-        error = error.__cause__
+def _only_in(ids: Collection[str], others: Collection[str]) -> str:
+    """The kinds and names of the calls that are not among the others."""
+    calls = [id.rpartition(":")[0].replace(":", " ", 1) for id in ids if id not in others]
+    return ", ".join(dict.fromkeys(calls)) or "nothing more"
+
+
+def _memory_change(event: Remembered | Forgot) -> str:
+    return digest(event.value, event.source) if isinstance(event, Remembered) else ""

@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from remit.errors import Stopped, StopReason
+from remit.journal.calls import StoredError
 
 MAX_LENGTH = 10_000
 
@@ -25,7 +26,7 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {message_of(error)}".removesuffix(": ")
 
 
-def dump_error(error: BaseException) -> dict[str, Any]:
+def dump_error(error: BaseException) -> StoredError:
     """Its classes and message, and those of its arguments and attributes that are small JSON or `Decimal`."""
     kinds = [kind for kind in type(error).__mro__ if issubclass(kind, Exception) and kind is not Exception]
     state = {name: value for name, value in vars(error).items() if not name.startswith("_")}
@@ -34,14 +35,15 @@ def dump_error(error: BaseException) -> dict[str, Any]:
             name: value for name in ("errno", "strerror", "filename") if (value := getattr(error, name))
         }
     message = message_of(error) if isinstance(error, Exception) else repr(error)
-    stored = {
-        "types": [f"{kind.__module__}:{kind.__qualname__}" for kind in kinds],
-        "message": message,
-        "args": json.loads(_encoded(error.args) or "null") or [message],
-        "state": {name: json.loads(text) for name, value in state.items() if (text := _encoded(value))},
-    }
+    stored = StoredError(
+        types=[f"{kind.__module__}:{kind.__qualname__}" for kind in kinds],
+        message=message,
+        args=json.loads(_encoded(error.args) or "null") or [message],
+        state={name: json.loads(text) for name, value in state.items() if (text := _encoded(value))},
+    )
     if isinstance(error, ExceptionGroup):
-        stored |= {"message": error.message, "members": [dump_error(each) for each in error.exceptions]}
+        stored.message = error.message
+        stored.members = [dump_error(each) for each in error.exceptions]
     return stored
 
 
@@ -63,12 +65,12 @@ def _decoded(data: Any) -> Any:
     )
 
 
-def load_error(data: dict[str, Any]) -> Exception:
+def load_error(data: StoredError) -> Exception:
     """Rebuild an error as the nearest class that is already loaded. Nothing is imported or initialised."""
-    if "members" in data:
-        return ExceptionGroup(data["message"], [load_error(each) for each in data["members"]])
+    if data.members is not None:
+        return ExceptionGroup(data.message, [load_error(each) for each in data.members])
     loaded = {f"{kind.__module__}:{kind.__qualname__}": kind for kind in _subclasses(Exception)}
-    for name in data["types"]:
+    for name in data.types:
         module, _, qualified = name.partition(":")
         # The script that started a run may be an imported module in the process that resumes it.
         kind = loaded.get(name) or loaded.get(f"__main__:{qualified}")
@@ -77,21 +79,33 @@ def load_error(data: dict[str, Any]) -> Exception:
         if kind is not None:
             with suppress(Exception):
                 return _build(kind, data)
-    return Exception(data["message"])
+    return Exception(data.message)
 
 
-def _build(kind: type[Exception], data: dict[str, Any]) -> Exception:
+def _build(kind: type[Exception], data: StoredError) -> Exception:
     error = kind.__new__(kind)
-    for name, value in _decoded({"args": data["args"], **data["state"]}).items():
+    for name, value in _decoded({"args": data.args, **data.state}).items():
         Exception.__setattr__(error, name, value)  # its own __setattr__ may refuse, as a frozen class's does
     if isinstance(error, Stopped):
         error.reason = StopReason(error.reason)
     with suppress(Exception):
-        if str(error) == data["message"]:
+        if str(error) == data.message:
             return error
     # Its own __str__ needs something that was not stored.
-    members = {"__str__": lambda _: data["message"], "__module__": __name__}
+    members = {"__str__": lambda _: data.message, "__module__": __name__}
     return _build(type(kind.__name__, (kind,), members), data)
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An error, the members of its group, and whatever each was explicitly raised `from`."""
+    seen: list[BaseException] = []
+    while error is not None and not any(error is each for each in seen):
+        seen.append(error)
+        yield error
+        if isinstance(error, BaseExceptionGroup):
+            for member in error.exceptions:
+                yield from causes(member)
+        error = error.__cause__
 
 
 def _subclasses(kind: type[Exception]) -> Iterator[type[Exception]]:

@@ -29,6 +29,10 @@ _SEQUENCES, _MAPPINGS = (list, tuple, deque), (dict, Mapping)
 WHOLE = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
 
 
+class TooLarge(UsageError):
+    """A value is over the limit on what can be stored."""
+
+
 class Codec:
     """Passes values through a type. Bad values raise `ValueError`."""
 
@@ -62,7 +66,7 @@ class Codec:
         if len(text) > MAX_BYTES and (
             len(text) > MAX_FILE_BYTES or len(_FILE_DATA.sub(b"", text)) > MAX_BYTES
         ):
-            raise UsageError(
+            raise TooLarge(
                 f"{what} is too large: {len(text):,} bytes, and the limit is {MAX_BYTES:,}, "
                 f"or {MAX_FILE_BYTES:,} with images and PDFs. "
                 "Keep it elsewhere and pass a reference."

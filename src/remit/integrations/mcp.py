@@ -8,8 +8,9 @@ from typing import Any, Self
 from pydantic import create_model, model_validator
 
 from remit.controls.context import Context
+from remit.controls.definition import Effect
 from remit.controls.signature import Parameter, Signature, arguments_model
-from remit.controls.tools import Effect, Tool, tool
+from remit.controls.tools import Tool, tool
 from remit.engine.faults import describe
 from remit.errors import RemitError, ToolError, UsageError
 from remit.models import ToolSpec

@@ -5,7 +5,9 @@ from typing import Any
 
 from remit.engine.values import digest
 from remit.errors import UsageError
-from remit.journal.events import Event, dumps
+from remit.journal.encoding import dumps
+from remit.journal.events import End, Event, Result, Retry, creation_of
+from remit.journal.store import Change
 from remit.runtime.runtime import Runtime
 from remit.runtime.trace import HIDDEN, Node, Tracer
 
@@ -41,9 +43,9 @@ def instrument(
         raise UsageError("Set up the OpenTelemetry SDK's TracerProvider first, or pass one to instrument().")
     runs: dict[str, _Spans] = {}
 
-    def watch(run_id: str, events: list[Event], what: str) -> None:
+    def watch(run_id: str, events: list[Event], what: Change) -> None:
         if what == "claimed":
-            runs[run_id] = _Spans(run_id, events[0]["seed"], tracer, content)
+            runs[run_id] = _Spans(run_id, creation_of(events).seed, tracer, content)
         if spans := runs.get(run_id):
             for event in events:
                 spans.feed(event, new=what != "claimed")
@@ -72,10 +74,11 @@ class _Spans(IdGenerator):
         return int(digest(self._seed, self._tries, node.id)[:16], 16)
 
     def feed(self, event: Event, new: bool) -> None:
-        self._tries += event["type"] == "retry"  # a retried run has a second root in the same trace
-        left_open = [n for n in self._tree.root.walk() if n.seconds is None] if event["type"] == "end" else []
+        if isinstance(event, Retry):  # a retried run has a second root in the same trace
+            self._tries += 1
+        left_open = [n for n in self._tree.root.walk() if n.seconds is None] if isinstance(event, End) else []
         node = self._tree.feed(event)
-        if new and node and node.seconds is not None and not event.get("reused"):
+        if new and node and node.seconds is not None and not (isinstance(event, Result) and event.reused):
             for each in [*(n for n in left_open if n is not node and n.kind != "note"), node]:
                 if each.kind not in (*HIDDEN, "note", "limit", "retry"):
                     self._emit(each, node.started_at + node.seconds)

@@ -2,7 +2,12 @@
 
 import time
 from contextvars import ContextVar
+from datetime import UTC, datetime
 from typing import Protocol
+
+EARLIEST = datetime(1, 1, 2, tzinfo=UTC).timestamp()
+LATEST = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
+"""The last time that can be read back as a `datetime`."""
 
 
 class Clock(Protocol):
@@ -19,3 +24,10 @@ def now() -> float:
 
 def monotonic() -> float:
     return CLOCK.get().monotonic()
+
+
+def moment(timestamp: float | None) -> datetime | None:
+    """A stored time as a `datetime`. Format 1 allowed times that have none, and those give the nearest."""
+    if timestamp is None:
+        return None
+    return datetime.fromtimestamp(min(max(timestamp, EARLIEST), LATEST), UTC)

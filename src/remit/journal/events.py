@@ -1,47 +1,260 @@
-"""The events of a run, which are plain JSON objects with a `type` and a `seq`.
+"""The events of a run. `encoding.py` has their stored form.
 
-The first is `created`. Inputs come from outside and are the only things that wake workflow code. Each has
-the wall time `at` and the run's active seconds `t`:
-
-    wake     the run begins, or timers are due
-    result   the outcome of the call `call`; see `status` below
-    retry    a failed run goes back to the input `to`
-
-Outputs are what the code did in response. Each names its input in `after`:
-
-    call     a tool, hook, model or person was called; for a write, this is the intent
-    drop     the caller stopped waiting for the call `call`
-    settled  the write `key` is over, and its lock is free
-    enter    a scope was entered; `value` is the setup that a replay must use
-    exit     a scope was left
-    value    something that a replay must not work out again
-    note     a decision, with its reason and source
-    limit    a limit was hit
-    remember, forget  a change to what is kept about the run's subject
-
-`end` closes the run, and is followed only by a `retry`.
-
-A result's `status` is `ok` (with `value`), `error` (with `error`), `lost` (it may or may not have run) or
-`again` (it had no effect, so make it again). One that settles a locked write has the write's key in `frees`.
+A journal starts with `Created`. Inputs come from outside, and are the only things that wake workflow code.
+Outputs are what the code did in response. `End` closes the run, and only a `Retry` can follow it.
 """
 
-import json
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
-from pydantic_core import to_json
+from remit.journal.calls import Action, Intent, ModelUse, Outcome, ToolUse, kind_of, one_tool_call
+from remit.journal.requests import Request
+from remit.models.usage import Usage
 
-Event = dict[str, Any]
-
-INPUTS = frozenset({"wake", "result", "retry"})
+EndStatus = Literal["done", "stopped", "failed", "cancelled"]
 ENDED = frozenset({"done", "stopped", "failed", "cancelled"})
 
 
-def dumps(value: Any) -> str:
-    try:
-        return to_json(value).decode()
-    except ValueError:  # half a surrogate pair has no UTF-8 form, and its backslash form is its JSON escape
-        return (
-            json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-            .encode(errors="backslashreplace")
-            .decode()
-        )
+@dataclass(slots=True, kw_only=True)
+class _Numbered:
+    seq: int = 0
+    """Its place in the journal, from 0."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Created(_Numbered):
+    at: float
+    workflow: str
+    version: str
+    input: Any
+    context: Any
+    subject: str | None
+    budgets: list[dict[str, Any]]
+    """The default budget, and then the caller's if there is one."""
+    seed: int
+    format: int
+    """The format that the run was created in. It keeps that format's rules wherever they affect replay."""
+
+
+# Inputs
+
+
+@dataclass(slots=True, kw_only=True)
+class _Input(_Numbered):
+    at: float = 0
+    """The wall time."""
+    active: float = 0
+    """The seconds for which the run has been active."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Wake(_Input):
+    """The run begins, or timers are due."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Result(_Input):
+    call: str
+    outcome: Outcome
+    usage: Usage | None = None
+    frees: str | None = None
+    """The key of a write whose locks this result frees."""
+    reused: bool = False
+    """It comes from before a retry, and its usage has already been counted."""
+    original: int | None = None
+    """The `seq` of the result that a reused one is a copy of."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Retry(_Input):
+    """A failed run goes back to an earlier input."""
+
+    to: int
+    failed: list[int]
+    """The `seq` of each result whose call is to be made again."""
+    format: int
+    """The format that the retry was made in, which may be later than the run's."""
+
+
+# Outputs
+
+
+@dataclass(slots=True, kw_only=True)
+class _Output(_Numbered):
+    after: int = 0
+    """The `seq` of the input that led to it."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Call(_Output):
+    """A tool, hook, model or person was called."""
+
+    id: str
+    """`KIND:NAME:IDENTITY#OCCURRENCE`, where the identity is a hash of the call's input."""
+    name: str
+    scope: str
+    action: Action
+    reused: bool = False
+    """It is answered from before a retry, and is not really made."""
+
+    @property
+    def kind(self) -> str:
+        return kind_of(self.action)
+
+    @property
+    def identity(self) -> str:
+        return self.id.rpartition(":")[2].partition("#")[0]
+
+    @property
+    def intent(self) -> Intent | None:
+        return self.action.intent if isinstance(self.action, ToolUse) else None
+
+    @property
+    def request(self) -> Request | None:
+        return self.action if isinstance(self.action, Request) else None
+
+    @property
+    def reserved(self) -> Usage | None:
+        """What the call costs if its result never comes."""
+        if isinstance(self.action, ModelUse):
+            return self.action.reserved
+        return one_tool_call() if isinstance(self.action, ToolUse) else None
+
+
+@dataclass(slots=True, kw_only=True)
+class Dropped(_Output):
+    """The caller stopped waiting for a call."""
+
+    call: str
+    usage: Usage | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Settled(_Output):
+    """The gate has let go of a write: it is over, or is about to wait for approval. Its locks are free."""
+
+    key: str
+
+
+@dataclass(slots=True, kw_only=True)
+class Entered(_Output):
+    """A scope was entered."""
+
+    id: str
+    kind: str
+    name: str
+    parent: str | None
+    setup: dict[str, Any]
+    """The settings that a replay must use, whatever has been deployed since."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Exited(_Output):
+    """A scope was left."""
+
+    id: str
+    status: EndStatus = "done"
+    message: str | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Recorded(_Output):
+    """A value that a replay must not work out again."""
+
+    id: str
+    value: Any
+
+
+@dataclass(slots=True, kw_only=True)
+class Note(_Output):
+    """A decision, with its reason and who made it."""
+
+    scope: str
+    message: str
+    source: str
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(slots=True, kw_only=True)
+class LimitHit(_Output):
+    scope: str
+    reason: str
+    message: str
+    step: str
+
+
+@dataclass(slots=True, kw_only=True)
+class Remembered(_Output):
+    """Something is to be kept about the run's subject."""
+
+    key: str
+    value: Any
+    source: str
+    run_id: str
+    stored_at: float
+    expires_at: float | None
+
+
+@dataclass(slots=True, kw_only=True)
+class Forgot(_Output):
+    key: str
+
+
+# The end
+
+
+@dataclass(slots=True)
+class Stop:
+    """A `Stopped` error as data."""
+
+    reason: str
+    message: str
+    partial: Any
+    gaps: list[str]
+
+
+@dataclass(slots=True)
+class RetryPoint:
+    """Where a retry of a failed run would go back to. `to` and `failed` are as for `Retry`."""
+
+    to: int
+    failed: list[int]
+    handler_writes: list[str] = field(default_factory=list)
+    """The writes that code made while it handled the failure. A retry is refused if there are any."""
+
+
+@dataclass(slots=True, kw_only=True)
+class End(_Numbered):
+    status: EndStatus
+    at: float = 0
+    active: float = 0
+    output: Any = None
+    stop: Stop | None = None
+    error: str | None = None
+    retry: RetryPoint | None = None
+
+
+Input = Wake | Result | Retry
+Output = Call | Dropped | Settled | Entered | Exited | Recorded | Note | LimitHit | Remembered | Forgot
+Event = Created | Input | Output | End
+
+
+def creation_of(events: list[Event]) -> Created:
+    """A journal's first event."""
+    created = events[0]
+    if not isinstance(created, Created):
+        raise ValueError("a journal starts with its run's creation")
+    return created
+
+
+def cost_of(event: Event) -> Usage | None:
+    """What an event adds to its run's usage."""
+    if isinstance(event, Dropped) or (isinstance(event, Result) and not event.reused):
+        return event.usage
+    return None
+
+
+def unfinished_calls(events: list[Event]) -> list[Call]:
+    """The calls that have no result and were not dropped."""
+    over = {event.call for event in events if isinstance(event, Result | Dropped)}
+    return [event for event in events if isinstance(event, Call) and event.id not in over]

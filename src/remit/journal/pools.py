@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from remit.journal.batches import LOCKED, Connection
-from remit.journal.events import dumps
+from remit.journal.encoding import dumps
 from remit.journal.rows import parse
 from remit.journal.store import Store
+from remit.models.usage import Usage
 
 T = TypeVar("T")
 
@@ -19,10 +20,20 @@ _ONE = "name = ? AND period = ? AND subject = ?"
 
 
 @dataclass
+class Hold:
+    """What a call in flight has reserved."""
+
+    usage: Usage
+    owner: str
+    until: float
+    """After this time, or once its owner is dead, it is plain cost."""
+
+
+@dataclass
 class Balance:
     spent: dict[str, Any]
-    holds: dict[str, dict[str, Any]]
-    """The parts of `spent` that calls in flight may yet give back, each with its `owner` and `until`."""
+    holds: dict[str, Hold]
+    """The parts of `spent` that calls in flight may yet give back."""
 
 
 async def change(store: Store, keys: Sequence[Key], edit: Callable[[list[Balance]], T], *, create: bool) -> T:
@@ -37,13 +48,19 @@ async def change(store: Store, keys: Sequence[Key], edit: Callable[[list[Balance
                 "{}",
                 "{}",
             )
-            holds = parse(row[1])
-            alive = set(filter(store.owners.is_alive, {hold["owner"] for hold in holds.values()}))
-            live = {id: h for id, h in holds.items() if h["until"] > time.time() and h["owner"] in alive}
+            holds = {
+                id: Hold(Usage.from_json(hold["usage"]), hold["owner"], hold["until"])
+                for id, hold in parse(row[1]).items()
+            }
+            alive = set(filter(store.owners.is_alive, {hold.owner for hold in holds.values()}))
+            live = {
+                id: hold for id, hold in holds.items() if hold.until > time.time() and hold.owner in alive
+            }
             balances[key] = Balance(parse(row[0]), live)
         result = edit([balances[key] for key in keys])
         for key, balance in balances.items():
-            values = (dumps(balance.spent), dumps(balance.holds), *key)
+            encoded = {id: vars(hold) | {"usage": hold.usage.to_json()} for id, hold in balance.holds.items()}
+            values = (dumps(balance.spent), dumps(encoded), *key)
             db.execute(f"UPDATE pools SET spent = ?, holds = ? WHERE {_ONE}", values)
         return result
 

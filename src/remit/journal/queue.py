@@ -6,7 +6,9 @@ from typing import Any
 
 from remit.journal import rows
 from remit.journal.batches import Connection
-from remit.journal.events import ENDED, dumps
+from remit.journal.encoding import dumps
+from remit.journal.events import ENDED
+from remit.journal.requests import Request
 from remit.journal.rows import RunRow
 from remit.journal.store import Store
 
@@ -56,13 +58,18 @@ def disown(db: Connection, run: RunRow) -> str | None:
     """Make a run ready for another owner, or set it aside and say why."""
     crashes, why = run.crashes + 1, None
     if crashes >= MAX_CRASHES and not run.cancelling:
-        why = run.summary["error"] = (
+        why = run.summary.error = (
             f"Set aside: its process died {crashes} times in a row with no call finished. "
             "Remove the cause, and then resume or cancel it."
         )
     db.execute(
         "UPDATE runs SET owner = NULL, crashes = ?, status = ?, wake_at = ?, summary = ? WHERE num = ?",
-        (crashes, *(("waiting", None) if why else ("running", time.time())), dumps(run.summary), run.num),
+        (
+            crashes,
+            *(("waiting", None) if why else ("running", time.time())),
+            dumps(run.summary.to_json()),
+            run.num,
+        ),
     )
     db.execute("DELETE FROM locks WHERE run = ? AND started = 0", (run.num,))
     return why
@@ -72,7 +79,8 @@ async def put_off(store: Store, id: str, why: str, seconds: float) -> None:
     def work(db: Connection) -> None:
         run = rows.find_run(db, id)
         if not (run.owner or run.status in ENDED):
-            values = (time.time() + seconds, dumps(run.summary | {"error": why}), run.num)
+            run.summary.error = why
+            values = (time.time() + seconds, dumps(run.summary.to_json()), run.num)
             db.execute("UPDATE runs SET status = 'waiting', wake_at = ?, summary = ? WHERE num = ?", values)
 
     await store.db.run(work)
@@ -80,7 +88,7 @@ async def put_off(store: Store, id: str, why: str, seconds: float) -> None:
 
 async def due_notices(
     store: Store, run_id: str | None, limit: int, lease: float
-) -> list[tuple[dict[str, Any], int]]:
+) -> list[tuple[Request, int]]:
     """Open requests that nobody has been told of, with the tries so far. Each is due again after `lease`."""
 
     def due(db: Connection) -> list[Any]:
@@ -89,13 +97,13 @@ async def due_notices(
         order = "" if run_id else " ORDER BY notify_at"
         return [row[0] for row in db.execute(f"{query}{order} LIMIT ?", (time.time(), *values, limit))]
 
-    def take(db: Connection) -> list[tuple[dict[str, Any], int]]:
+    def take(db: Connection) -> list[tuple[Request, int]]:
         taken = db.execute(
             "UPDATE requests SET notify_at = ?, tries = tries + 1"
             f" WHERE num IN ({rows.marks(nums)}) AND notify_at <= ? RETURNING body, tries",
             (time.time() + lease, *nums, time.time()),
         )
-        return [(rows.parse(row[0]), row[1]) for row in taken.fetchall()]
+        return [(Request.from_json(rows.parse(row[0])), row[1]) for row in taken.fetchall()]
 
     nums = await store.db.run(due, writes=False)
     return await store.db.run(take) if nums else []

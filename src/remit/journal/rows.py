@@ -9,7 +9,10 @@ from typing import Any
 from remit.errors import NotFound, StoreError
 from remit.journal import clock
 from remit.journal.batches import LOCKED, Connection
-from remit.journal.events import Event, dumps
+from remit.journal.encoding import decode, dumps, encode, encode_memory
+from remit.journal.events import Call, Dropped, Event, Forgot, Remembered, Result, Retry, Settled
+from remit.journal.requests import DEADLINE, Request
+from remit.journal.summary import Summary
 
 
 @dataclass
@@ -22,11 +25,10 @@ class RunRow:
     status: str
     created_at: float
     updated_at: float
-    summary: dict[str, Any]
-    """Derived from the events: `usage`, `limits`, and the `output`, `stop` or `error`."""
+    summary: Summary
     context: Any
     subject: str | None
-    requests: list[dict[str, Any]]
+    requests: list[Request]
     """The open ones."""
     owner: str | None = None
     wake_at: float | None = None
@@ -58,20 +60,25 @@ def as_run(db: Connection, row: Any) -> RunRow:
     requests = db.execute(
         "SELECT body FROM requests WHERE run = ? AND state = 'open' ORDER BY +num", (row["num"],)
     )
-    parsed = {column: parse(row[column]) for column in ("summary", "context")}
-    return RunRow(**{**row, **parsed}, requests=[parse(body) for (body,) in requests])
+    parsed = {"summary": Summary.from_json(parse(row["summary"])), "context": parse(row["context"])}
+    return RunRow(**{**row, **parsed}, requests=[Request.from_json(parse(body)) for (body,) in requests])
 
 
 def read_events(db: Connection, run: int, after: int = -1) -> list[Event]:
     rows = db.execute("SELECT body FROM events WHERE run = ? AND seq > ? ORDER BY seq", (run, after))
-    with suppress(ValueError):
-        events = [event for (body,) in rows for event in json.loads(body) if event["seq"] > after]
-        if not events or events[-1]["seq"] == after + len(events):
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        events = [decode(data) for (body,) in rows for data in json.loads(body) if data["seq"] > after]
+        if not events or events[-1].seq == after + len(events):
             return events
     [(id,)] = db.execute("SELECT id FROM runs WHERE num = ?", (run,))
     raise StoreError(
         f"The store is corrupt: the journal of run {id} has a gap or is not JSON. Restore a backup."
     )
+
+
+def body_of(events: list[Event]) -> str:
+    """One commit's events, as the text of one row."""
+    return dumps([encode(event) for event in events])
 
 
 def parse(text: str) -> Any:
@@ -84,44 +91,48 @@ def parse(text: str) -> Any:
 def insert(db: Connection, run: RunRow, events: list[Event], body: str) -> None:
     """Store events, and with them their effect on requests, locks and memory."""
     if events:
-        db.execute("INSERT INTO events VALUES (?, ?, ?)", (run.num, events[-1]["seq"], body))
+        db.execute("INSERT INTO events VALUES (?, ?, ?)", (run.num, events[-1].seq, body))
     for event in events:
         apply(db, run, event)
 
 
 def apply(db: Connection, run: RunRow, event: Event) -> None:
-    if event["type"] == "call" and not event.get("reused"):
-        if request := event.get("request"):
-            db.execute(
-                "INSERT INTO requests (id, run, call, state, body, audience, notify_at)"
-                " VALUES (?, ?, ?, 'open', ?, ?, 0)",
-                (request["id"], run.num, event["id"], dumps(request), request.get("audience", "")),
-            )
-        elif event.get("lock"):
-            db.execute("UPDATE locks SET started = 1 WHERE run = ? AND holder = ?", (run.num, event["key"]))
-    elif event["type"] == "drop":
-        db.execute(
-            "UPDATE requests SET state = 'closed' WHERE run = ? AND call = ? AND state = 'open'",
-            (run.num, event["call"]),
-        )
-    elif event["type"] == "settled" or "frees" in event:
-        holder = event.get("frees") or event["key"]
-        db.execute("DELETE FROM locks WHERE run = ? AND holder = ?", (run.num, holder))
-    elif event["type"] in ("remember", "forget"):
-        memory = event.get("memory", event)
-        db.execute(
-            "DELETE FROM memories WHERE subject = ? AND (key = ? OR expires_at <= ?)",
-            (run.subject, memory["key"], clock.now()),
-        )
-        if "memory" in event:
-            row = (run.subject, memory["key"], memory["expires_at"], dumps(memory))
+    match event:
+        case Call(reused=False):
+            if request := event.request:
+                db.execute(
+                    "INSERT INTO requests (id, run, call, state, body, audience, notify_at)"
+                    " VALUES (?, ?, ?, 'open', ?, ?, 0)",
+                    (request.id, run.num, event.id, dumps(request.to_json()), request.audience or ""),
+                )
+            elif (intent := event.intent) and intent.locked:
+                db.execute("UPDATE locks SET started = 1 WHERE run = ? AND holder = ?", (run.num, intent.key))
+        case Result(frees=str() as key) | Settled(key=key):
+            db.execute("DELETE FROM locks WHERE run = ? AND holder = ?", (run.num, key))
+        case Dropped():
+            close_request(db, run.num, event.call)
+        case Remembered():
+            _forget(db, run, event.key)
             db.execute(
                 "INSERT INTO memories VALUES (?, ?, ?, ?) ON CONFLICT (subject, key)"
                 " DO UPDATE SET expires_at = excluded.expires_at, body = excluded.body",
-                row,
+                (run.subject, event.key, event.expires_at, dumps(encode_memory(event))),
             )
-    elif event["type"] == "retry":
-        db.execute("UPDATE runs SET cancelling = 0 WHERE num = ?", (run.num,))
+        case Forgot():
+            _forget(db, run, event.key)
+        case Retry():
+            db.execute("UPDATE runs SET cancelling = 0 WHERE num = ?", (run.num,))
+
+
+def _forget(db: Connection, run: RunRow, key: str) -> None:
+    """Delete one of the subject's memories, and with it those that have expired."""
+    query = "DELETE FROM memories WHERE subject = ? AND (key = ? OR expires_at <= ?)"
+    db.execute(query, (run.subject, key, clock.now()))
+
+
+def close_request(db: Connection, run: int, call: str) -> None:
+    query = "UPDATE requests SET state = 'closed' WHERE run = ? AND call = ? AND state = 'open'"
+    db.execute(query, (run, call))
 
 
 def withdraw(db: Connection, run: int) -> None:
@@ -142,7 +153,7 @@ def standing(db: Connection, row: Any) -> dict[str, Any] | None:
     request = parse(row["body"])
     if row["state"] == "open" and request.get("deadline") and request["deadline"] <= clock.now():
         return record(
-            db, row["id"], {"choice": request["fallback"], "by": "deadline", "at": request["deadline"]}
+            db, row["id"], {"choice": request["fallback"], "by": DEADLINE, "at": request["deadline"]}
         )
     return None
 

@@ -4,17 +4,22 @@ import json
 import logging
 import re
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, Literal
 
 from remit.errors import Conflict, ToolError, UsageError
 from remit.journal import clock, rows
 from remit.journal.batches import LOCKED, Connection, Database
-from remit.journal.events import ENDED, Event, dumps
+from remit.journal.calls import Succeeded
+from remit.journal.encoding import dumps
+from remit.journal.events import ENDED, Created, Event, Result
+from remit.journal.requests import Request
 from remit.journal.rows import RunRow
 from remit.journal.sqlite import SQLite
 
 POLL_SECONDS = 0.1
 """How long a live owner may go without noticing another process's decision or cancellation."""
+
+Change = Literal["claimed", "appended", "released"]
 
 _TOUCH = "UPDATE runs SET summary = ?, updated_at = ?, crashes = ? WHERE num = ? AND owner = ?"
 
@@ -29,11 +34,16 @@ def database(location: str) -> Database:
     return SQLite(location)
 
 
+def _is_progress(event: Event) -> bool:
+    """Whether a model or tool call has succeeded."""
+    return isinstance(event, Result) and isinstance(event.outcome, Succeeded) and event.usage is not None
+
+
 class Store:
     def __init__(self, location: str, db: Database | None = None) -> None:
         self.location, self.db = location, db or database(location)
         self.owners = self.db.owners
-        self.watchers: list[Callable[[str, list[Event], str], None]] = []
+        self.watchers: list[Callable[[str, list[Event], Change], None]] = []
         """Given a run's id, its stored events, and "claimed" (its past), "appended" or "released"."""
         self._signalled: tuple[float, set[int]] = (0, set())
 
@@ -42,29 +52,21 @@ class Store:
 
     # Runs
 
-    async def create(self, id: str, created: Event, fingerprint: str, *, head_start: float = 0) -> None:
+    async def create(self, id: str, created: Created, fingerprint: str, *, head_start: float = 0) -> None:
         """Store a new run, which workers leave alone for `head_start` seconds.
 
         The same id and fingerprint again changes nothing.
         """
-        body, context = dumps([created]), dumps(created["context"])
+        body, context = rows.body_of([created]), dumps(created.context)
 
         def work(db: Connection) -> None:
-            now = created["at"]
+            now = created.at
             times = (now + head_start, now, now)
             new = db.execute(
                 "INSERT INTO runs (id, workflow, version, fingerprint, status, wake_at, created_at,"
                 " updated_at, summary, context, subject) VALUES (?, ?, ?, ?, 'running', ?, ?, ?, '{}', ?, ?)"
                 " ON CONFLICT DO NOTHING RETURNING num",
-                (
-                    id,
-                    created["workflow"],
-                    created["version"],
-                    fingerprint,
-                    *times,
-                    context,
-                    created["subject"],
-                ),
+                (id, created.workflow, created.version, fingerprint, *times, context, created.subject),
             ).fetchone()
             if not new:
                 if rows.find_run(db, id).fingerprint != fingerprint:
@@ -148,8 +150,8 @@ class Store:
 
     async def append(self, run: RunRow, events: list[Event]) -> bool:
         """Add events as the owner. True if a decision or cancellation is waiting to be read."""
-        body, summary = dumps(events), dumps(run.summary)
-        if run.crashes and any(event.get("status") == "ok" and "usage" in event for event in events):
+        body, summary = rows.body_of(events), dumps(run.summary.to_json())
+        if run.crashes and any(map(_is_progress, events)):
             run.crashes = 0
         values = (summary, clock.now(), run.crashes, run.num, self.owners.token)
 
@@ -178,7 +180,7 @@ class Store:
         force: bool = True,
     ) -> RunRow | None:
         """Add events and let go. Without `force`, do neither and return None if a signal is waiting."""
-        body, summary = dumps(events), dumps(run.summary)
+        body, summary = rows.body_of(events), dumps(run.summary.to_json())
 
         def work(db: Connection) -> RunRow | None:
             signalled, now = self._fence(db, run), clock.now()
@@ -203,7 +205,7 @@ class Store:
             self._tell(run, events, "released")
         return released
 
-    def _tell(self, run: RunRow, events: list[Event], what: str) -> None:
+    def _tell(self, run: RunRow, events: list[Event], what: Change) -> None:
         for watcher in self.watchers:
             try:
                 watcher(run.id, events, what)
@@ -256,8 +258,8 @@ class Store:
 
     async def requests(
         self, run_id: str | None, audiences: Collection[str] | None, limit: int, after: str | None
-    ) -> list[dict[str, Any]]:
-        def work(db: Connection) -> list[dict[str, Any]]:
+    ) -> list[Request]:
+        def work(db: Connection) -> list[Request]:
             filters = {
                 "run = ?": run_id and rows.find_run(db, run_id).num,
                 "num > ?": after and rows.find_request(db, after)["num"],
@@ -267,13 +269,14 @@ class Store:
                 clause += f" AND audience IN ('', {rows.marks(audiences)})"
                 values += audiences
             query = f"SELECT body FROM requests WHERE state = 'open' AND {clause} ORDER BY num LIMIT ?"
-            return [json.loads(row[0]) for row in db.execute(query, (*values, limit))]
+            return [Request.from_json(json.loads(row[0])) for row in db.execute(query, (*values, limit))]
 
         return await self.db.run(work, writes=False)
 
-    async def request(self, id: str) -> dict[str, Any]:
+    async def request(self, id: str) -> Request:
         row = await self.db.run(lambda db: rows.find_request(db, id), writes=False)
-        return {**json.loads(row["body"]), "decision": json.loads(row["decision"] or "null")}
+        decision = rows.parse(row["decision"] or "null")
+        return Request.from_json(rows.parse(row["body"]) | {"decision": decision})
 
     async def decide(self, id: str, decision: dict[str, Any]) -> dict[str, Any]:
         """Store the decision and mark its run ready. Returns the decision that stands."""

@@ -1,12 +1,15 @@
 """The store in memory. Most are never read, so this one has no tables until something needs them."""
 
 import sqlite3
+from dataclasses import replace
 
 from remit.journal import clock, rows
-from remit.journal.events import ENDED, Event, dumps
+from remit.journal.encoding import dumps
+from remit.journal.events import ENDED, Call, Created, Event, Forgot, Remembered
 from remit.journal.rows import RunRow
 from remit.journal.sqlite import SQLite
 from remit.journal.store import Store
+from remit.journal.summary import Summary
 
 _COLUMNS = "id workflow version fingerprint status owner wake_at created_at updated_at subject"
 
@@ -27,7 +30,11 @@ class _Unopened(SQLite):
             f"INSERT INTO runs ({', '.join(columns)}, summary, context) VALUES ({rows.marks(columns)}, ?, ?)"
         )
         for run, batches in self.held.values():
-            values = [*(getattr(run, column) for column in columns), dumps(run.summary), dumps(run.context)]
+            values = [
+                *(getattr(run, column) for column in columns),
+                dumps(run.summary.to_json()),
+                dumps(run.context),
+            ]
             run.num = db.execute(query, values).lastrowid or 0
             db.executemany("INSERT INTO events VALUES (?, ?, ?)", [(run.num, *batch) for batch in batches])
         self.held.clear()
@@ -41,17 +48,27 @@ class Transient(Store):
 
     def __init__(self) -> None:
         super().__init__(":memory:", _Unopened())
-        self._unclaimed: dict[str, Event] = {}
+        self._unclaimed: dict[str, Created] = {}
 
-    async def create(self, id: str, created: Event, fingerprint: str, *, head_start: float = 0) -> None:
+    async def create(self, id: str, created: Created, fingerprint: str, *, head_start: float = 0) -> None:
         with self.db.mutex:
             if self.db.unopened and id not in self.db.held:
-                now, identity = created["at"], (id, created["workflow"], created["version"], fingerprint)
                 run = RunRow(
-                    0, *identity, "running", now, now, {}, created["context"], created["subject"], []
+                    num=0,
+                    id=id,
+                    workflow=created.workflow,
+                    version=created.version,
+                    fingerprint=fingerprint,
+                    status="running",
+                    created_at=created.at,
+                    updated_at=created.at,
+                    summary=Summary(),
+                    context=created.context,
+                    subject=created.subject,
+                    requests=[],
+                    wake_at=created.at + head_start,
                 )
-                run.wake_at = now + head_start
-                self.db.held[id] = run, [(0, dumps([created]))]
+                self.db.held[id] = run, [(0, rows.body_of([created]))]
                 self._unclaimed[id] = created
                 return
         await super().create(id, created, fingerprint, head_start=head_start)
@@ -86,8 +103,8 @@ class Transient(Store):
         if status not in ENDED or not self._hold(run, events, status):
             return await super().release(run, events, status, wake_at, force=force)
         self._tell(run, events, "released")
-        summary, context = rows.parse(dumps([run.summary, run.context]))  # the caller may change its own
-        return RunRow(**vars(run) | {"summary": summary, "context": context})
+        summary, context = rows.parse(dumps([run.summary.to_json(), run.context]))  # the caller may change it
+        return replace(run, summary=Summary.from_json(summary), context=context)
 
     async def is_signalled(self, run: RunRow) -> bool:
         return not self.db.unopened and await super().is_signalled(run)
@@ -97,9 +114,9 @@ class Transient(Store):
             if not (self.db.held and events):
                 return False
             for event in events:
-                if "request" in event or event["type"] in ("remember", "forget"):
+                if isinstance(event, Remembered | Forgot) or (isinstance(event, Call) and event.request):
                     return False
-            self.db.held[run.id][1].append((events[-1]["seq"], dumps(events)))
+            self.db.held[run.id][1].append((events[-1].seq, rows.body_of(events)))
             run.updated_at = clock.now()
             if ending:
                 run.status, run.owner = ending, None

@@ -10,8 +10,8 @@ from contextvars import copy_context
 from typing import Any, TypeVar, Unpack, overload
 
 from remit.controls.scope import CURRENT
-from remit.controls.step import Step, StepLike
-from remit.errors import RemitError, Stopped, StopReason, UsageError
+from remit.controls.step import StepLike
+from remit.errors import UsageError
 from remit.runtime.run import Run
 from remit.runtime.runner import Models
 from remit.runtime.runtime import RunOptions, Runtime
@@ -76,19 +76,3 @@ def run_sync(
             return await runtime.run(step, input, **options)
 
     return block(run())
-
-
-async def _run_alone(step: Step[Any, Any], input: Any) -> Any:
-    async with Runtime(":memory:") as runtime:
-        run = await runtime.run(step, input)
-    if run.status == "waiting":
-        waits_for = run.requests[0].message if run.requests else "a long sleep."
-        raise Stopped(
-            StopReason.NEEDS_PERSON, f"{step.name} has to wait, so run it with a Runtime: {waits_for}"
-        )
-    if run.status != "done":
-        raise run.stop or run.exception or RemitError(run.error)
-    return run.output
-
-
-Step._alone = _run_alone

@@ -7,13 +7,14 @@ import time
 from collections.abc import Callable
 from contextvars import Context
 
+from remit.backoff import backoff
 from remit.controls.hooks import in_thread
-from remit.controls.requests import Request
 from remit.errors import RemitError, UsageError
 from remit.journal import queue
-from remit.journal.events import Event
+from remit.journal.events import Call, Event
+from remit.journal.requests import Request
 from remit.journal.rows import RunRow
-from remit.journal.store import Store
+from remit.journal.store import Change, Store
 
 TIMEOUT_SECONDS = 10
 LEASE_SECONDS = 15
@@ -58,8 +59,8 @@ class Notices:
                 task.cancel()
             await asyncio.wait(here)
 
-    def _watch(self, run_id: str, events: list[Event], what: str) -> None:
-        if what == "appended" and any("request" in event for event in events):
+    def _watch(self, run_id: str, events: list[Event], what: Change) -> None:
+        if what == "appended" and any(isinstance(event, Call) and event.request for event in events):
             self._start(run_id)
 
     def _start(self, run_id: str | None) -> None:
@@ -70,7 +71,7 @@ class Notices:
     async def _send_due(self, run_id: str | None) -> None:
         try:
             while due := await queue.due_notices(self._store, run_id, BATCH, LEASE_SECONDS):
-                sent = await asyncio.gather(*(self._send(Request.from_json(r), tries) for r, tries in due))
+                sent = await asyncio.gather(*(self._send(request, tries) for request, tries in due))
                 if len(due) < BATCH or not any(sent):
                     return
         except RemitError as error:
@@ -95,6 +96,6 @@ class Notices:
                 "on_request raised %s, and will be tried again. The DEBUG log has the traceback.", what
             )
             _log.debug("on_request failed", exc_info=error)
-            again = time.time() + min(BACKOFF_SECONDS * 2 ** min(tries - 1, 20), MAX_BACKOFF_SECONDS)
+            again = time.time() + backoff(tries, BACKOFF_SECONDS, MAX_BACKOFF_SECONDS)
         await queue.notify_at(self._store, request.id, again)
         return again is None

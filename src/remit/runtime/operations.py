@@ -5,6 +5,7 @@ import time
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from remit.controls.lifecycle import checked_name
 from remit.controls.memory import Memory
 from remit.errors import Conflict, NotFound, UsageError
 from remit.journal import pools, upkeep
@@ -12,7 +13,6 @@ from remit.journal.events import ENDED
 from remit.journal.store import Store
 from remit.models.usage import Usage
 from remit.runtime.costs import Costs, add_run
-from remit.runtime.lifecycle import checked_name
 from remit.runtime.runner import Runner
 
 
@@ -63,11 +63,11 @@ class Operations:
         Their ids cannot be used again. The store's files are rewritten, and other work waits for that.
         """
         for row in await self._store.runs(None, None, checked_name(subject, "A subject"), 2**62, None):
-            if any(request["kind"] == "unknown_outcome" for request in row.requests):
+            if any(request.kind == "unknown_outcome" for request in row.requests):
                 raise Conflict(f"Run {row.id} has a write of unknown outcome. Settle or cancel it first.")
             if row.status not in ENDED:
                 ended = await self._runner.cancel(row.id)
-                if gaps := ended.summary.get("stop", {}).get("gaps"):
+                if ended.summary.stop and (gaps := ended.summary.stop.gaps):
                     raise Conflict(f"Run {row.id} is cancelled. {gaps[0]} Look into that, and erase again.")
         return await upkeep.erase(self._store, subject)
 

@@ -1,27 +1,20 @@
 """A run as the application sees it."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Generic, Literal, TypeVar
 
-from remit.controls.requests import Request, moment
+from remit.controls.lifecycle import output_of, stop_error
 from remit.controls.step import Step
-from remit.errors import Stopped, StopReason
+from remit.errors import Stopped
+from remit.journal.clock import moment
+from remit.journal.requests import Request
 from remit.journal.rows import RunRow
+from remit.journal.summary import Limit
 from remit.models.usage import Usage
 
 T = TypeVar("T", covariant=True)
 Status = Literal["running", "waiting", "done", "stopped", "failed", "cancelled"]
-
-
-@dataclass(frozen=True)
-class Limit:
-    """A limit that was hit, and the step that hit it."""
-
-    reason: StopReason
-    message: str
-    step: str
 
 
 @dataclass(frozen=True)
@@ -56,10 +49,7 @@ class Run(Generic[T]):
 def view(row: RunRow, step: Step[Any, Any] | None) -> Run[Any]:
     """Without the run's `step`, or once its type has changed, the output is plain JSON."""
     summary = row.summary
-    output = summary.get("output")
-    if step and row.status == "done":
-        with suppress(ValueError):
-            output = step._codecs[1].load(output)
+    output = output_of(step, row) if step and row.status == "done" else summary.output
     status: Any = "running" if row.owner and row.status == "waiting" else row.status
     return Run(
         id=row.id,
@@ -67,13 +57,11 @@ def view(row: RunRow, step: Step[Any, Any] | None) -> Run[Any]:
         version=row.version,
         status=status,
         output=output,
-        stop=Stopped(**summary["stop"]) if "stop" in summary else None,
-        error=summary.get("error"),
-        requests=[Request.from_json(request) for request in row.requests],
-        usage=Usage.from_json(summary.get("usage", {})),
-        limits=[
-            Limit(**limit | {"reason": StopReason(limit["reason"])}) for limit in summary.get("limits", ())
-        ],
+        stop=stop_error(summary.stop) if summary.stop else None,
+        error=summary.error,
+        requests=row.requests,
+        usage=summary.usage,
+        limits=summary.limits,
         context=row.context,
         subject=row.subject,
         created_at=datetime.fromtimestamp(row.created_at, UTC),

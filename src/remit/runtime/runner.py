@@ -1,7 +1,6 @@
 """The runs that this process is working on, and the code that they need."""
 
 import asyncio
-import secrets
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,11 +8,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from remit.controls import lifecycle
 from remit.controls.pools import Pool
-from remit.controls.requests import Request
-from remit.controls.scope import CURRENT, INTERCEPTED, Intercept, RunState
+from remit.controls.run_state import Intercept, RunState
+from remit.controls.scope import CURRENT
 from remit.controls.step import Step, StepLike
-from remit.engine.driver import Driver
+from remit.engine.driver import Driver, outlast_cancellation
 from remit.engine.execution import Execution
 from remit.engine.faults import describe
 from remit.engine.history import History
@@ -21,11 +21,11 @@ from remit.engine.values import explain
 from remit.errors import Drift, NotFound, StoreError, UsageError
 from remit.journal import queue
 from remit.journal.events import ENDED, Event
+from remit.journal.requests import Request
 from remit.journal.rows import RunRow
 from remit.journal.store import Store
 from remit.models import Model
 from remit.models.names import model_named
-from remit.runtime import lifecycle
 from remit.runtime.notices import Notices
 
 Models = Model | str | Mapping[str, Model | str]
@@ -98,7 +98,7 @@ class Runner:
                     f"This is not the {step.name} in `workflows`. Give it another name or version."
                 )
             step = self.steps[key]
-        id = "run_" + secrets.token_hex(8) if id is None else lifecycle.checked_name(id, "A run's id")
+        id = lifecycle.new_run_id() if id is None else lifecycle.checked_name(id, "A run's id")
         await self.store.create(
             id, *lifecycle.creation(step, input, **options), head_start=0 if queue else HEAD_START
         )
@@ -112,15 +112,8 @@ class Runner:
             row = await self.store.get(id)
             row.status = "running" if row.status == "waiting" else row.status
             return row
-        # A task of its own, so that cancelling the caller does not cut a commit or a write short.
         mine.task = asyncio.create_task(self._own(id, mine, retry, ticket))
-        try:
-            row = await asyncio.shield(mine.task)
-        except asyncio.CancelledError:
-            mine.interrupt()
-            with suppress(Exception):
-                await mine.task
-            raise
+        row = await outlast_cancellation(mine.task, mine.interrupt)
         if notify:
             await self.notices.sent(row)
         return row
@@ -176,12 +169,12 @@ class Runner:
         if step is None:
             await store.release(row, [], row.status, row.wake_at or (time.time() if row.owner else None))
             raise NotFound(_missing(row))
-        driver = owned.driver = Driver(store, row, events, retry=row.status == "failed")
+        driver = owned.driver = Driver(store, row, events)
         driver.crowded = lambda: self.crowded
         if owned.interrupted:
             driver.interrupt()
-        main = lifecycle.main(self.state(driver.execution, events[0]), step, events[0])
-        return await driver.drive(main, lifecycle.ending)
+        state = self.state(driver.execution)
+        return await driver.drive(lifecycle.main(state, step), partial(lifecycle.ending, state))
 
     def pick_model(self, agent: str, model: str | Model) -> Model:
         if isinstance(self.models, Mapping):
@@ -199,18 +192,10 @@ class Runner:
         own = self._own_steps.get(row.id)
         return own if own and own.version == row.version else self.steps.get((row.workflow, row.version))
 
-    def state(self, execution: Execution, created: Event) -> RunState:
+    def state(self, execution: Execution) -> RunState:
+        on_text = partial(self._on_text, execution.run_id)
         return RunState(
-            execution,
-            created["context"],
-            self.deps,
-            created["seed"],
-            self.pick_model,
-            self.store,
-            created["subject"],
-            partial(self._on_text, execution.run_id),
-            self.pools,
-            self.intercept or INTERCEPTED.get(),
+            execution, self.store, self.pick_model, self.deps, on_text, self.pools, self.intercept
         )
 
     def replay(self, row: RunRow, events: list[Event]) -> str | None:
@@ -220,13 +205,13 @@ class Runner:
         history = History(events)
         if not history.inputs:
             try:
-                step._codecs[0].load(events[0]["input"])
+                step._input_codec.load(history.created.input)
             except ValueError as error:
                 return f"Run {row.id} has an input that {step.name} no longer takes: {explain(error)}"
             return None
         execution = Execution(row.id, history)
         try:
-            execution.replay(lifecycle.main(self.state(execution, events[0]), step, events[0]))
+            execution.replay(lifecycle.main(self.state(execution), step))
             if execution.error and row.status == "waiting":
                 return f"Run {row.id} is waiting, but its code now raises {describe(execution.error)}"
         except Drift as drift:

@@ -10,13 +10,15 @@ from typing import Any, Self, TypedDict, TypeVar, Unpack, get_args, overload
 
 from remit.controls.budget import Budget
 from remit.controls.pools import Pool, distinct
-from remit.controls.requests import DEADLINE, Decision, Request
 from remit.controls.step import Step, StepLike
 from remit.engine.values import ANY
 from remit.errors import UsageError
+from remit.journal import events as journal
+from remit.journal.encoding import encode
+from remit.journal.requests import DEADLINE, Decision, Request
 from remit.journal.rows import RunRow
 from remit.journal.schema import VERSION
-from remit.journal.store import Store
+from remit.journal.store import Change, Store
 from remit.journal.transient import Transient
 from remit.runtime.operations import Operations
 from remit.runtime.run import Run, Status, view
@@ -175,7 +177,7 @@ class Runtime(Operations):
                 del self._readers[id]
 
     async def resume(self, id: str) -> Run[Any]:
-        """Take a run on until it ends or waits. One that has ended, or has a live owner, is left alone."""
+        """Continue a run until it finishes or has to wait. One that has a live owner is left alone."""
         return self._view(await self._runner.advance(id))
 
     async def retry(self, id: str) -> Run[Any]:
@@ -279,14 +281,11 @@ class Runtime(Operations):
 
         With `audiences`, those for any other audience are left out.
         """
-        return [
-            Request.from_json(each)
-            for each in await self._store.requests(run_id, audiences, _limit(limit), after)
-        ]
+        return await self._store.requests(run_id, audiences, _limit(limit), after)
 
     async def request(self, id: str) -> Request:
         """One request, open or not, with its `decision` if it has one."""
-        return Request.from_json(await self._store.request(id))
+        return await self._store.request(id)
 
     async def trace(self, id: str) -> Node:
         """The run as a tree of steps, calls, requests and decisions, each with its cost."""
@@ -294,7 +293,8 @@ class Runtime(Operations):
 
     async def export(self, id: str) -> dict[str, Any]:
         """A run's whole journal as JSON, for `remit.testing.replay` and `fork`."""
-        return {"remit_journal": VERSION, "run_id": id, "events": await self._store.events(id)}
+        events = [encode(event) for event in await self._store.events(id)]
+        return {"remit_journal": VERSION, "run_id": id, "events": events}
 
     async def close(self) -> None:
         """Interrupt the runs in progress, leaving them ready to be resumed, and close the store."""
@@ -313,9 +313,11 @@ class Runtime(Operations):
         return view(row, self._runner.step_of(row))
 
 
-def _tell_readers(readers: dict[str, list[Reader]], id: str, events: list[Any], what: str) -> None:
+def _tell_readers(
+    readers: dict[str, list[Reader]], id: str, events: list[journal.Event], what: Change
+) -> None:
     for reader in readers.get(id, ()) if events else ():
-        reader.stored(events[-1]["seq"])
+        reader.stored(events[-1].seq)
 
 
 def _tell_text(readers: dict[str, list[Reader]], id: str, path: tuple[str, ...], text: str) -> None:

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from remit.controls.requests import Request
 from remit.journal import events as journal
+from remit.journal.requests import Request
 from remit.journal.store import POLL_SECONDS
 from remit.models.usage import Usage
 from remit.runtime.run import Run
@@ -104,10 +104,10 @@ class Reader:
     def read(self, events: list[journal.Event]) -> Iterator[Event]:
         for event in events:
             yield from self._due()
-            self.read_to = event["seq"]
+            self.read_to = event.seq
             node = self._tracer.feed(event)
             if node and self.read_to > self._after and node.kind not in HIDDEN and node.kind != "run":
-                yield self._event(node, event["type"])
+                yield self._event(node, event)
         yield from self._due()
 
     def _due(self) -> Iterator[TextDelta]:
@@ -115,12 +115,12 @@ class Reader:
             delta = self._deltas.pop(0)
             yield TextDelta(self.run_id, max(self.read_to, self._after), delta.path, delta.text)
 
-    def _event(self, node: Node, type: str) -> Event:
+    def _event(self, node: Node, event: journal.Event) -> Event:
         where = (self.run_id, self.read_to, node.path)
-        if type in ("note", "limit", "retry"):
+        if isinstance(event, journal.Note | journal.LimitHit | journal.Retry):
             return Noted(*where, node.kind, node.message, node.source)
         if node.seconds is not None:
             return Ended(*where, node.id, node.kind, node.name, node.status, node.usage, node.seconds)
-        if "request" in node.details:
-            return Asked(*where, Request.from_json(node.details["request"]))
+        if isinstance(event, journal.Call) and event.request:
+            return Asked(*where, event.request)
         return Started(*where, node.id, node.kind, node.name)

@@ -2,13 +2,34 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, assert_never
 
-from remit.journal.events import Event
+from remit.journal.calls import Failed, ModelUse, NotRun, Outcome, Reconciled, Succeeded, ToolUse, Unknown
+from remit.journal.events import (
+    Call,
+    Created,
+    Dropped,
+    End,
+    Entered,
+    Event,
+    Exited,
+    Forgot,
+    LimitHit,
+    Note,
+    Output,
+    Recorded,
+    Remembered,
+    Result,
+    Retry,
+    Settled,
+    Wake,
+    cost_of,
+)
+from remit.journal.requests import Request
 from remit.models.usage import Usage
 from remit.runtime.run import Run
 
-_STATUS = {"ok": "done", "error": "failed", "lost": "lost", "again": "not run"}
+_FINDINGS = {True: "It happened.", False: "It did not happen.", None: "Cannot tell."}
 
 HIDDEN = ("check", "snapshot", "backoff")
 """Remit's own calls, which are shown only when they refuse something."""
@@ -53,50 +74,73 @@ class Tracer:
         self.root = Node(run_id, "run", "")
         self._nodes: dict[str, Node] = {}
         self._times: dict[int, float] = {}
+        """The wall time of each input, which is also that of its outputs."""
 
     def feed(self, event: Event) -> Node | None:
         """Returns the node that the event opened or closed."""
-        type, root = event["type"], self.root
-        now = self._times[event["seq"]] = event.get("at") or self._times[event["after"]]
-        if type == "created":
-            root.name, root.started_at = event["workflow"], now
-            root.details = {part: event[part] for part in ("input", "context", "budgets")}
-        elif type == "end":
-            root.status, root.seconds = event["status"], now - root.started_at
-            root.message = event.get("error") or event.get("stop", {}).get("message", "")
-            return root
-        elif type in ("exit", "result", "drop"):
-            return self._closed(self._nodes.get(event.get("call") or event["id"]), event, now)
-        elif type in ("enter", "call") and event["kind"] != "run":
-            self._nodes[event["id"]] = _opened(event, now)
-            return self._attached(self._nodes[event["id"]], event)
-        elif type in ("note", "limit", "retry"):
-            said = event.get("limit", event)
-            message = said.get("message", "The failed run was retried.")
-            node = Node(
-                str(event["seq"]), type, said.get("reason", ""), "done", message, event.get("source", "code")
-            )
-            node.details, node.started_at = event.get("details", {}), now
-            if type == "retry":
+        root = self.root
+        now = self._times[event.seq] = self._times[event.after] if isinstance(event, Output) else event.at
+        match event:
+            case Created():
+                root.name, root.started_at = event.workflow, now
+                root.details = {"input": event.input, "context": event.context, "budgets": event.budgets}
+                return None
+            case End():
+                root.status, root.seconds = event.status, now - root.started_at
+                root.message = event.error or (event.stop.message if event.stop else "")
+                return root
+            case Entered():
+                return None if event.kind == "run" else self._enter(event, now)
+            case Call():
+                self._nodes[event.id] = _call_node(event, now)
+                return self._attach(self._nodes[event.id], event.scope)
+            case Exited() | Result() | Dropped():
+                return self._close(event, now)
+            case Note():
+                node = _remark(event, "note", event.message, now)
+                node.source, node.details = event.source, event.details
+                return self._attach(node, event.scope)
+            case LimitHit():
+                node = _remark(event, "limit", event.message, now)
+                node.name = event.reason
+                return self._attach(node, event.scope)
+            case Retry():
                 root.seconds, root.message = None, ""
-            return self._attached(node, event)
-        return None
+                return self._attach(_remark(event, "retry", "The failed run was retried.", now), None)
+            case Wake() | Settled() | Recorded() | Remembered() | Forgot():
+                return None
+            case _:
+                assert_never(event)
 
-    def _attached(self, node: Node, event: Event) -> Node:
-        parent = node.parent = self._nodes.get(event.get("scope", ""), self.root)
-        node.path = (*parent.path, node.name) if event["type"] == "enter" else parent.path
+    def _enter(self, event: Entered, now: float) -> Node:
+        node = Node(event.id, event.kind, event.name, details=dict(event.setup), started_at=now)
+        self._nodes[event.id] = self._attach(node, event.parent)
+        node.path += (node.name,)
+        return node
+
+    def _attach(self, node: Node, scope: str | None) -> Node:
+        parent = node.parent = self._nodes.get(scope or "", self.root)
+        node.path = parent.path
         parent.children.append(node)
         return node
 
-    def _closed(self, node: Node | None, event: Event, now: float) -> Node | None:
-        if node and "usage" in event and not event.get("reused"):
-            usage = Usage.from_json(event["usage"])
+    def _close(self, event: Exited | Result | Dropped, now: float) -> Node | None:
+        node = self._nodes.get(event.id if isinstance(event, Exited) else event.call)
+        if node is None:
+            return None
+        if cost := cost_of(event):
             above: Node | None = node
             while above:
-                above.usage, above = above.usage + usage, above.parent
-        if node is None or (event["type"] == "drop" and node.seconds is not None):
-            return None
-        _close(node, event, now)
+                above.usage, above = above.usage + cost, above.parent
+        if isinstance(event, Exited):
+            node.status, node.message = event.status, event.message or node.message
+        elif isinstance(event, Result):
+            _show_outcome(node, event.outcome)
+        elif node.seconds is None:
+            node.status = "cancelled"
+        else:
+            return None  # it was dropped after its result had come
+        node.seconds = now - node.started_at
         return node
 
 
@@ -114,34 +158,47 @@ def build_trace(run: Run[Any], events: list[Event]) -> Node:
     return tracer.root
 
 
-def _opened(event: Event, now: float) -> Node:
-    node = Node(event["id"], event["kind"], event.get("model") or event["name"], started_at=now)
-    if event["type"] == "enter":
-        node.details = dict(event["value"])
-    elif request := event.get("request"):
-        node.status, node.message, node.details = "waiting", request["message"], {"request": request}
-    else:
-        node.details = {part: event[part] for part in ("arguments", "effect", "reused") if part in event}
+def _remark(event: Event, kind: str, message: str, now: float) -> Node:
+    return Node(str(event.seq), kind, "", "done", message, "code", started_at=now)
+
+
+def _call_node(call: Call, now: float) -> Node:
+    node = Node(call.id, call.kind, call.name, started_at=now)
+    match action := call.action:
+        case Request():
+            node.status, node.message = "waiting", action.message
+            node.details["request"] = action.to_json()
+            return node
+        case ModelUse():
+            node.name = action.model or call.name
+        case ToolUse():
+            node.details["arguments"] = action.arguments
+            if action.intent:
+                node.details["effect"] = action.intent.effect
+    if call.reused:
+        node.details["reused"] = True
     return node
 
 
-def _close(node: Node, event: Event, now: float) -> None:
-    node.seconds = now - node.started_at
-    if event["type"] != "result":
-        node.status = event.get("status", "done" if event["type"] == "exit" else "cancelled")
-        node.message = event.get("message", node.message)
-        return
-    node.status = _STATUS[event["status"]]
-    if error := event.get("error"):
-        node.message = " ".join(filter(None, [error["message"], error["state"].get("cause")]))
-        node.details["error"] = next(iter(error["types"]), "Exception").rpartition(":")[2]
-    elif "request" in node.details and node.status == "done":
-        node.details["decision"], node.source = event["value"], event["value"]["by"]
-    elif node.kind == "reconcile" and node.status == "done":
-        node.message = {True: "It happened.", False: "It did not happen.", None: "Cannot tell."}[
-            event["happened"]
-        ]
-    else:
-        node.message = event.get("why") or event.get("problem") or node.message
-        if "value" in event:
-            node.details["result"] = event["value"]
+def _show_outcome(node: Node, outcome: Outcome) -> None:
+    match outcome:
+        case Succeeded() if "request" in node.details:
+            node.status, node.source = "done", outcome.value["by"]
+            node.details["decision"] = outcome.value
+        case Succeeded():
+            node.status, node.message = "done", outcome.problem or node.message
+            if outcome.has_value:
+                node.details["result"] = outcome.value
+        case Failed(error=error):
+            node.status, node.message = "failed", error.message
+            if cause := error.state.get("cause"):
+                node.message = f"{error.message} {cause}".strip()
+            node.details["error"] = next(iter(error.types), "Exception").rpartition(":")[2]
+        case Unknown():
+            node.status, node.message = "lost", outcome.why or node.message
+        case NotRun():
+            node.status = "not run"
+        case Reconciled():
+            node.status, node.message = "done", _FINDINGS[outcome.happened]
+        case _:
+            assert_never(outcome)

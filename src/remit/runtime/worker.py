@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from remit.backoff import backoff
 from remit.engine.faults import describe
 from remit.errors import Conflict, NotFound, RemitError, StoreError, UsageError
 from remit.journal import queue
@@ -63,7 +64,7 @@ class Worker:
             await self._over.wait()
 
     async def _poll(self) -> None:
-        swept, pause = time.monotonic(), POLL_SECONDS
+        swept, failures = time.monotonic(), 0
         while not self._stop.is_set():
             self._news.clear()
             try:
@@ -71,11 +72,11 @@ class Worker:
                     swept = time.monotonic()
                     await self._sweep()
                 await self._take_ready()
-                pause = POLL_SECONDS
+                failures = 0
             except StoreError as error:
-                pause = min(pause * 2, 5)
+                failures += 1
                 _log.error("%s The worker will try again.", error)
-                await asyncio.sleep(pause)
+                await asyncio.sleep(backoff(failures, 2 * POLL_SECONDS, 5))
             timer = self._loop.call_later(POLL_SECONDS, self._news.set)
             await self._news.wait()
             timer.cancel()

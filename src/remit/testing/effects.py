@@ -6,9 +6,9 @@ from typing import Any, TypedDict
 
 from remit import Budget, Context, ToolError, UsageError
 from remit.controls.context import Write
+from remit.controls.definition import Proposal, Role
 from remit.controls.hooks import Hook
-from remit.controls.scope import INTERCEPTED
-from remit.controls.tools import Proposal
+from remit.controls.run_state import INTERCEPTED
 from remit.engine.faults import describe
 from remit.runtime.runner import Models
 from remit.testing.samples import sample
@@ -60,7 +60,7 @@ class Effects:
         made = self._make_deps()
         return await made if inspect.isawaitable(made) else made
 
-    async def __call__(self, call: Proposal, role: str, context: Callable[[], Context]) -> Any:
+    async def __call__(self, call: Proposal, role: Role, context: Callable[[], Context]) -> Any:
         tool, key = call.tool, context().idempotency_key
         INTERCEPTED.set(self)
         self.unused.discard(tool.name)

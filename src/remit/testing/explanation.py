@@ -10,7 +10,7 @@ from typing import Any, get_origin
 
 from remit import Agent, Budget, Step, StepLike, Tool
 from remit.controls.budget import with_defaults
-from remit.controls.gate import MAX_TRIES
+from remit.controls.gate.execute import MAX_TRIES
 from remit.controls.signature import Signature
 from remit.controls.step import Steppable
 from remit.journal.store import Store

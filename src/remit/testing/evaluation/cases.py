@@ -67,7 +67,7 @@ def _parsed(text: str, what: str) -> Any:
 
 def input_for(step: Step[Any, Any], given: Any) -> Any:
     """Text stays text if the step takes that, and is otherwise read as JSON."""
-    codec = step._codecs[0]
+    codec = step._input_codec
     try:
         return codec.adapter.validate_python(given)
     except ValueError as error:

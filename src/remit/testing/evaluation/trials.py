@@ -11,11 +11,12 @@ from itertools import count
 from typing import Any, Unpack
 
 from remit import Budget, Drift, Pool, Run, Step, StepLike, UsageError
+from remit.controls import lifecycle
 from remit.engine.faults import describe
 from remit.engine.values import Codec, digest, plain
-from remit.journal.events import dumps
+from remit.journal.encoding import dumps
+from remit.journal.events import End, Input
 from remit.journal.store import Store
-from remit.runtime import lifecycle
 from remit.runtime.run import view
 from remit.runtime.runner import Models, Runner
 from remit.testing.effects import Effects, Remarks, Setting, check_setting
@@ -151,7 +152,9 @@ class _Batch:
             raise effects.unusable
         if fresh:
             self.remarks.add(effects)
-        seconds = max(event.get("t", 0) for event in await self.store.events(id))
+        seconds = max(
+            (each.active for each in await self.store.events(id) if isinstance(each, Input | End)), default=0
+        )
         problem = " ".join(filter(None, [await _fault(check, run, case) for check in self._checks])) or None
         output, escalated = plain(run.output), bool(run.requests)
         return Trial(

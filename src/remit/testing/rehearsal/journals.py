@@ -4,19 +4,32 @@ import json
 import os
 import secrets
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
-from remit import Drift, Step, StepLike, Usage, UsageError
+from remit import Drift, Step, StepLike, UsageError
+from remit.controls import lifecycle
 from remit.engine.execution import Execution
-from remit.engine.history import History, unfinished
+from remit.engine.history import History
 from remit.journal import rows
-from remit.journal.events import Event, dumps
+from remit.journal.calls import NotRun
+from remit.journal.encoding import decode, dumps
+from remit.journal.events import (
+    Call,
+    End,
+    Entered,
+    Event,
+    Exited,
+    Input,
+    Result,
+    creation_of,
+    unfinished_calls,
+)
 from remit.journal.schema import VERSION
 from remit.journal.store import Store
 from remit.models import Model, ModelRequest, Reply
 from remit.models.usage import FREE
-from remit.runtime import lifecycle
 from remit.runtime.runner import Models, Runner
 from remit.testing.effects import Setting, check_setting
 from remit.testing.rehearsal.faults import Fault
@@ -40,17 +53,18 @@ def replay(step: StepLike[Any, Any], journal: Journal, *, deps: Any = None) -> A
     """
     step = Step.of(step)
     execution = replayed(step, *_read(journal), deps)
-    return None if execution.output is None else step._codecs[1].load(execution.output)
+    return None if execution.output is None else step._output_codec.load(execution.output)
 
 
 def replayed(step: Step[Any, Any], id: str, events: list[Event], deps: Any) -> Execution:
     execution, end = Execution(id, History(events)), events[-1]
     try:
-        if execution._history.inputs:
-            state = Runner(Store(":memory:"), [], deps, _Absent()).state(execution, events[0])
-            execution.replay(lifecycle.main(state, step, events[0]))
-        if end["type"] == "end" and end["status"] != "cancelled":
-            was, now = _ending(end), _ending(lifecycle.ending(execution) if execution.finished else {})
+        state = Runner(Store(":memory:"), [], deps, _Absent()).state(execution)
+        if execution.history.inputs:
+            execution.replay(lifecycle.main(state, step))
+        if isinstance(end, End) and end.status != "cancelled":
+            was = _ending(end)
+            now = _ending(lifecycle.ending(state)) if execution.finished else "unfinished"
             if was != now:
                 raise Drift(f"Run {id} ended as {was:.500}, but its code now ends as {now:.500}.")
         elif execution.error:
@@ -62,11 +76,12 @@ def replayed(step: Step[Any, Any], id: str, events: list[Event], deps: Any) -> E
     return execution
 
 
-def _ending(end: Event) -> str:
-    what = dumps(end["output"]) if "output" in end else end.get("stop", {}).get("reason")
-    return " ".join(
-        filter(None, [end.get("status", "unfinished"), what or end.get("error", "").partition(":")[0]])
-    )
+def _ending(end: End) -> str:
+    if end.stop:
+        return f"{end.status} {end.stop.reason}"
+    if end.error is not None:
+        return f"{end.status} {end.error.partition(':')[0]}"
+    return f"{end.status} {dumps(end.output)}"
 
 
 async def fork(
@@ -84,31 +99,30 @@ async def fork(
     """
     check_setting(setting, Setting)
     step, (id, events) = Step.of(step), _read(journal)
-    events = [dict(event) for event in events[: _call_named(events, at)["after"] + 1]]
-    now = {"at": events[-1]["at"], "t": events[-1]["t"]}
-    for call in unfinished(events):
-        if "request" not in call:
+    events = events[: _call_named(events, at).after + 1]
+    created, last = creation_of(events), events[-1]
+    assert isinstance(last, Input)
+    for call in unfinished_calls(events):
+        if not call.request:
             events.append(
-                {"type": "result", "seq": len(events), "call": call["id"], "status": "again", **now}
+                Result(seq=len(events), at=last.at, active=last.active, call=call.id, outcome=NotRun())
             )
     whole: Any = {**setting, "models": models}
-    stage = Stage(step, whole, decide, {}, Fault(), live=True, start=now["at"])
-    stage.seed = events[0]["seed"]
+    stage = Stage(step, whole, decide, {}, Fault(), live=True, start=last.at)
+    stage.seed = created.seed
 
     async def create(runner: Runner) -> str:
         _reword(runner, step, id, events)
         # The id is part of each idempotency key, and the fork's writes are not the original's.
         own = f"fork_{secrets.token_hex(8)}"
-        await stage.store.create(own, events[0] | {"workflow": step.name, "version": step.version}, "")
+        await stage.store.create(own, replace(created, workflow=step.name, version=step.version), "")
         row, _ = await stage.store.claim(own)
-        row.summary["usage"] = sum(
-            (Usage.from_json(e["usage"]) for e in events if "usage" in e and not e.get("reused")), Usage()
-        ).to_json()
+        for event in events:
+            row.summary.add(event)
         await stage.store.append(row, events[1:])
         for event in events:
-            if event["type"] == "result":
-                closed = {"type": "drop", "call": event["call"]}
-                await stage.store.db.run(partial(rows.apply, run=row, event=closed))
+            if isinstance(event, Result):
+                await stage.store.db.run(partial(rows.close_request, run=row.num, call=event.call))
         return own
 
     return await stage.play(create)
@@ -116,28 +130,28 @@ async def fork(
 
 def _reword(runner: Runner, step: Step[Any, Any], id: str, events: list[Event]) -> None:
     """Give the conversations that are under way today's prompts, which a resume would not."""
-    left = {event["id"] for event in events if event["type"] == "exit"}
-    entered = {e["id"]: e for e in events if e["type"] == "enter" and e["id"] not in left}
+    left = {event.id for event in events if isinstance(event, Exited)}
+    entered = {event.id: event for event in events if isinstance(event, Entered) and event.id not in left}
     history = History(events)
     for scope in entered:
         history.values.pop(scope, None)
     execution = Execution(id, history)
     try:
-        execution.replay(lifecycle.main(runner.state(execution, events[0]), step, events[0]))
+        execution.replay(lifecycle.main(runner.state(execution), step))
     finally:
         execution.close()
     for event in execution.log:
-        if event["type"] == "enter" and (old := entered.get(event["id"])):
-            fresh = {k: v for k, v in event["value"].items() if k in ("instructions", "examples", "contract")}
-            old["value"] = old["value"] | fresh
+        if isinstance(event, Entered) and (old := entered.get(event.id)):
+            wording = ("instructions", "examples", "contract")
+            old.setup = old.setup | {name: value for name, value in event.setup.items() if name in wording}
 
 
-def _call_named(events: list[Event], at: str) -> Event:
+def _call_named(events: list[Event], at: str) -> Call:
     counts, calls = Counter[str](), {}
     for event in events:
-        if event["type"] == "call" and event["kind"] in ("model", "tool"):
-            counts[event["name"]] += 1
-            calls[f"{event['name']}.{counts[event['name']]}"] = event
+        if isinstance(event, Call) and event.kind in ("model", "tool"):
+            counts[event.name] += 1
+            calls[f"{event.name}.{counts[event.name]}"] = event
     if not (call := calls.get(at) or calls.get(f"{at}.1")):
         raise UsageError(
             f"The run has no call {at!r}. Its calls are: {', '.join(list(calls)[:50]) or 'none'}."
@@ -150,14 +164,17 @@ def _read(journal: Journal) -> tuple[str, list[Event]]:
 
     try:
         data = journal if isinstance(journal, dict) else json.loads(read_text(journal))
-        version, id, events = data["remit_journal"], data["run_id"], data["events"]
-        if [event["seq"] for event in events] != list(range(len(events))) or events[0]["type"] != "created":
+        version, id = data["remit_journal"], data["run_id"]
+        if version > VERSION:
+            raise UsageError(
+                f"The journal's format is {version}, and this version of Remit reads up to {VERSION}."
+            )
+        events = [decode(event) for event in data["events"]]
+        if [event.seq for event in events] != list(range(len(events))):
             raise ValueError("it has a gap")
         History(events)
     except UsageError:
         raise
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise UsageError(f"This is not a whole journal from `remit export`: {error!r}.") from None
-    if version != VERSION:
-        raise UsageError(f"The journal's format is {version}, and this version of Remit reads {VERSION}.")
     return id, events

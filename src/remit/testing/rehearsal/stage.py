@@ -11,9 +11,9 @@ from typing import Any
 
 from remit import Budget, Context, Drift, Node, Request, Run, Step, StoreError, ToolError, UsageError
 from remit.controls.context import Write
-from remit.controls.tools import Proposal
+from remit.controls.definition import Proposal, Role
 from remit.engine.values import plain
-from remit.journal.events import ENDED, Event
+from remit.journal.events import ENDED, Call, Created, End, Event, Result
 from remit.journal.rows import RunRow
 from remit.journal.store import Store
 from remit.models import Model, ModelRequest, Reply
@@ -66,8 +66,8 @@ class _MortalStore(Store):
         super().__init__(":memory:")
         self._stage, self.dead = stage, False
 
-    async def create(self, id: str, created: Event, fingerprint: str, **options: Any) -> None:
-        await super().create(id, created | {"seed": self._stage.seed}, fingerprint, **options)
+    async def create(self, id: str, created: Created, fingerprint: str, **options: Any) -> None:
+        await super().create(id, replace(created, seed=self._stage.seed), fingerprint, **options)
 
     async def append(self, run: RunRow, events: list[Event]) -> Any:
         return await self._write(events, lambda: Store.append(self, run, events))
@@ -86,11 +86,11 @@ class _MortalStore(Store):
 
 def _summary(events: list[Event]) -> str:
     for event in reversed(events):
-        if event["type"] == "call":
-            return f"the {event['kind']} call of {event['name']}" if "request" not in event else "a request"
-        if event["type"] == "result":
-            return f"the result of {event['call'].split(':')[1]}"
-        if event["type"] == "end":
+        if isinstance(event, Call):
+            return "a request" if event.request else f"the {event.kind} call of {event.name}"
+        if isinstance(event, Result):
+            return f"the result of {event.call.split(':')[1]}"
+        if isinstance(event, End):
             return "the end"
     return "a step" if events else "a wait"
 
@@ -186,7 +186,7 @@ class Stage:
                 return
             if row.status in ENDED or self._problems:
                 return
-            if not (row.requests and await self._answer(Request.from_json(row.requests[0]))):
+            if not (row.requests and await self._answer(row.requests[0])):
                 if row.wake_at is None:
                     return
                 await asyncio.sleep(row.wake_at - self._time.time())
@@ -234,7 +234,7 @@ class Stage:
         if self._over:
             raise StoreError("The rehearsal is over.")
 
-    async def _tool(self, call: Proposal, role: str, context: Callable[[], Context]) -> Any:
+    async def _tool(self, call: Proposal, role: Role, context: Callable[[], Context]) -> Any:
         tool = call.tool
         how = self.strikes(f"tool.{tool.name}", tool.name) if role == "tool" else None
         await self._latency()

@@ -1,0 +1,155 @@
+"""The checks that a call must pass. A new rule is a new entry in `CHECKS`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+
+from remit.backoff import backoff
+from remit.controls.definition import Proposal
+from remit.controls.gate.attempt import Attempt
+from remit.controls.scope import Scope
+from remit.controls.verdicts import (
+    Approval,
+    Ask,
+    Go,
+    Snapshot,
+    Verdict,
+    Void,
+    decode_snapshot,
+    decode_verdict,
+    encode_snapshot,
+    encode_verdict,
+)
+from remit.engine.pending import Answer
+from remit.engine.values import ANY, digest
+from remit.errors import ToolError, UsageError
+from remit.journal import clock
+from remit.journal.calls import Succeeded
+
+
+@dataclass
+class Inspection:
+    """What the checks are given."""
+
+    attempt: Attempt
+    approval: Approval | None
+    may_repeat_a_write: bool
+
+
+async def check(inspection: Inspection) -> Verdict:
+    """Run the checks in a recorded call. A verdict of `Go` is committed together with the write's intent.
+
+    Raises:
+        ToolError: A check refused the call.
+    """
+    attempt = inspection.attempt
+    if not (attempt.tool.writes or attempt.tool.hooks or attempt.tool.needs_approval):
+        return Go()
+    result = await attempt.consult("check", partial(_run_checks, inspection))
+    assert isinstance(result.outcome, Succeeded)
+    return decode_verdict(result.outcome.value)
+
+
+async def snapshot_of(scope: Scope, call: Proposal) -> Snapshot | None:
+    """The record that a call rests on, for an escalation that offers the call."""
+    if "snapshot" not in call.tool.hooks:
+        return None
+    attempt = Attempt(scope, call)
+
+    async def perform() -> Answer:
+        return Answer(Succeeded(encode_snapshot(await _take_snapshot(attempt))), internal=True)
+
+    result = await attempt.consult("snapshot", perform)
+    assert isinstance(result.outcome, Succeeded)
+    return decode_snapshot(result.outcome.value)
+
+
+# The rest runs on the user's loop, and never on replay.
+
+
+async def _run_checks(inspection: Inspection) -> Answer:
+    for each in CHECKS:
+        if verdict := await each(inspection):
+            break
+    else:
+        verdict = Go()
+    return Answer(Succeeded(encode_verdict(verdict)), internal=True)
+
+
+async def _take_lock(inspection: Inspection) -> None:
+    attempt = inspection.attempt
+    if "lock" not in attempt.tool.hooks:
+        return
+    name, seconds = str(await attempt.ask_hook("lock")), attempt.tool.timeout
+    give_up = clock.monotonic() + seconds
+    for tries in count(1):
+        if await attempt.run.store.lock(attempt.run.execution.run_id, name, attempt.key):
+            return
+        if clock.monotonic() > give_up:
+            raise ToolError(f"Another run has held the lock on {name} for {seconds:g} seconds.")
+        await asyncio.sleep(backoff(tries, 0.004, 0.05))
+
+
+async def _ask_guard(inspection: Inspection) -> None:
+    attempt = inspection.attempt
+    if "guard" not in attempt.tool.hooks:
+        return
+    said = await attempt.ask_hook("guard")
+    if said is None or said is True:
+        return
+    refusal = f"The guard of {attempt.tool.name} refused this call."
+    if isinstance(said, str):
+        refusal += f" {said:.2000}"
+    elif said is not False:
+        refusal += f" It returned {said!r:.200}, and only True or None allows a call."
+    raise ToolError(refusal)
+
+
+async def _compare_snapshot(inspection: Inspection) -> Void | None:
+    approved = inspection.approval.snapshot if inspection.approval else None
+    if (
+        approved
+        and (current := await _take_snapshot(inspection.attempt))
+        and current.digest != approved.digest
+    ):
+        return Void(current)
+    return None
+
+
+async def _ask_about_repeat(inspection: Inspection) -> Ask | None:
+    if inspection.may_repeat_a_write and not inspection.approval:
+        return Ask(await _take_snapshot(inspection.attempt))
+    return None
+
+
+async def _ask_for_approval(inspection: Inspection) -> Ask | None:
+    attempt = inspection.attempt
+    if inspection.approval or not attempt.tool.needs_approval:
+        return None
+    if "needs_approval" in attempt.tool.hooks:
+        said = await attempt.ask_hook("needs_approval")
+        if said is not None and not said:  # a predicate that forgot to return must not waive approval
+            return None
+    return Ask(await _take_snapshot(attempt))
+
+
+CHECKS: tuple[Callable[[Inspection], Awaitable[Verdict | None]], ...] = (
+    _take_lock,
+    _ask_guard,
+    _compare_snapshot,
+    _ask_about_repeat,
+    _ask_for_approval,
+)
+"""In order. Each returns None to pass the call on, returns the verdict, or raises `ToolError` to refuse."""
+
+
+async def _take_snapshot(attempt: Attempt) -> Snapshot | None:
+    if "snapshot" not in attempt.tool.hooks:
+        return None
+    record = await attempt.ask_hook("snapshot")
+    try:
+        return Snapshot(ANY.dump(record, f"The snapshot of {attempt.tool.name}"), digest(record))
+    except UsageError as error:
+        raise ToolError(str(error)) from None

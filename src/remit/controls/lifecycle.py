@@ -1,0 +1,175 @@
+"""How a run begins and ends, as events."""
+
+import inspect
+import logging
+import secrets
+from collections.abc import Iterator
+from contextlib import AsyncExitStack
+from typing import Any, Protocol
+
+from remit.controls.budget import Budget, budget_of, with_defaults
+from remit.controls.hooks import IN_TOOL
+from remit.controls.run_state import RunState
+from remit.controls.scope import Scope
+from remit.engine.faults import describe
+from remit.engine.values import ANY, Codec, digest, plain
+from remit.errors import Stopped, StopReason, ToolError, UsageError
+from remit.journal import clock
+from remit.journal.calls import Succeeded, ToolUse, Unknown
+from remit.journal.events import Call, Created, Dropped, End, Event, Result, Settled, Stop, unfinished_calls
+from remit.journal.rows import RunRow
+from remit.journal.schema import VERSION
+from remit.models.usage import Usage
+
+MAX_NAME_LENGTH = 200
+
+
+class Runnable(Protocol):
+    """What a run needs of its step."""
+
+    name: str
+    version: str
+    budget: Budget | None
+    subject: str | None
+
+    @property
+    def _input_codec(self) -> Codec: ...
+    @property
+    def _output_codec(self) -> Codec: ...
+    def _accept(self, input: Any) -> None: ...
+    async def __call__(self, input: Any, /) -> Any: ...
+
+
+def new_run_id() -> str:
+    return "run_" + secrets.token_hex(8)
+
+
+def creation(
+    step: Runnable,
+    input: Any,
+    context: Any = None,
+    budget: Budget | None = None,
+    subject: str | None = None,
+) -> tuple[Created, str]:
+    """A run's first event, and the fingerprint that tells whether a second start is the same run."""
+    if not isinstance(budget, Budget | None):
+        raise UsageError(f"A budget is a Budget, such as Budget(tokens=5000), not {budget!r}.")
+    step._accept(input)
+    created = Created(
+        at=clock.now(),
+        workflow=step.name,
+        version=step.version,
+        input=step._input_codec.dump(input, f"The input of {step.name}"),
+        context=ANY.dump({} if context is None else context, "The context"),
+        subject=_subject(step, context, subject),
+        budgets=[each.to_json() for each in with_defaults(budget, step.budget)],
+        seed=secrets.randbits(52),
+        format=VERSION,
+    )
+    # The caller's own value is hashed, since the stored form of a set has no fixed order.
+    valid_input = step._input_codec.adapter.validate_python(input)
+    return created, digest(step.name, valid_input, created.context, created.subject)
+
+
+def _subject(step: Runnable, context: Any, given: str | None) -> str | None:
+    named = plain(context).get(step.subject) if step.subject and isinstance(plain(context), dict) else None
+    if step.subject and named is None and given is None:
+        raise UsageError(
+            f"{step.name} needs to know whom it is about. Pass context={{{step.subject!r}: ID}}."
+        )
+    subjects = {checked_subject(each) for each in (named, given) if each is not None}
+    if len(subjects) > 1:
+        raise UsageError(f"The subject {given!r} is not the {step.subject} in the context.")
+    return subjects.pop() if subjects else None
+
+
+def checked_subject(subject: Any) -> str:
+    return checked_name(str(subject) if type(subject) is int else subject, "A subject")
+
+
+def checked_name(name: Any, what: str) -> str:
+    if not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= MAX_NAME_LENGTH):
+        raise UsageError(f"{what} is printable text of 1 to {MAX_NAME_LENGTH} characters.")
+    return name
+
+
+async def main(state: RunState, step: Runnable) -> Any:
+    """The run's code: its step, inside its budgets. Returns the output in its stored form."""
+    IN_TOOL.set(False)  # a tool may start a run of its own
+    defaults, *given = map(budget_of, state.created.budgets)
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(Scope("The run (by default)", kind="run", budget=defaults, run=state))
+        for budget in given:
+            await stack.enter_async_context(Scope("The run", kind="run", budget=budget))
+        output = await step(step._input_codec.load(state.created.input))
+    scheduled = {task.get_coro() for task in state.execution.loop.tasks}
+    for call, name in state.to_await.items():
+        if inspect.getcoroutinestate(call) == inspect.CORO_CREATED and call not in scheduled:
+            call.close()
+            raise UsageError(f"{name} was called without `await`, so it never ran.")
+    return step._output_codec.dump(output, f"The output of {step.name}")
+
+
+def ending(state: RunState) -> End:
+    """The last event of a run whose code has finished."""
+    execution = state.execution
+    error = execution.error
+    if error is None:
+        return End(status="done", output=execution.output)
+    errors = list(_leaves(error))
+    if isinstance(errors[0], Stopped) and all(isinstance(each, Stopped) for each in errors):
+        return End(status="stopped", stop=_stop(errors[0]))
+    logging.getLogger("remit").info("Run %s failed", execution.run_id, exc_info=error)
+    message = describe(error)
+    if isinstance(error, ToolError) and error.cause:
+        message += f" {error.cause}"
+    return End(status="failed", error=message[:10_000], retry=execution.retry_point())
+
+
+def cancellation(run: RunRow, events: list[Event]) -> list[Event]:
+    """The events that end a cancelled run. They need none of its code."""
+    added: list[Event] = [
+        Dropped(after=call.after, call=call.id, usage=call.reserved or Usage())
+        for call in unfinished_calls(events)
+    ]
+    results = {event.call: event.outcome for event in events if isinstance(event, Result)}
+    done, in_doubt = [], {}
+    for event in events:
+        if isinstance(event, Call) and isinstance(event.action, ToolUse) and event.action.intent:
+            outcome, arguments = results.get(event.id, Unknown()), event.action.arguments
+            if isinstance(outcome, Unknown):
+                in_doubt[event.action.intent.key] = f"The outcome of {event.name} {arguments} is unknown."
+            elif isinstance(outcome, Succeeded) and not event.reused:
+                done.append({"tool": event.name, "arguments": arguments, "result": outcome.value})
+        elif isinstance(event, Settled):
+            in_doubt.pop(event.key, None)
+    stop = Stop(StopReason.CANCELLED, "The run was cancelled.", done, list(in_doubt.values()))
+    added.append(End(status="cancelled", at=clock.now(), stop=stop))
+    for seq, event in enumerate(added, len(events)):
+        event.seq = seq
+        run.summary.add(event)
+    return added
+
+
+def output_of(step: Runnable, run: RunRow) -> Any:
+    """A finished run's output as the step's type. Once that type has changed, it is plain JSON."""
+    try:
+        return step._output_codec.load(run.summary.output)
+    except ValueError:
+        return run.summary.output
+
+
+def stop_error(stop: Stop) -> Stopped:
+    return Stopped(stop.reason, stop.message, partial=stop.partial, gaps=stop.gaps)
+
+
+def _stop(stop: Stopped) -> Stop:
+    return Stop(str(stop.reason), stop.message, plain(getattr(stop, "partial", None)), plain(stop.gaps))
+
+
+def _leaves(error: BaseException) -> Iterator[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        for member in error.exceptions:
+            yield from _leaves(member)
+    else:
+        yield error

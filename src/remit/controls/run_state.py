@@ -1,0 +1,96 @@
+"""What all of a run's scopes share."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cached_property
+from random import Random
+from typing import Any
+
+from remit.controls.budget import Account, charge
+from remit.controls.context import Context, Write
+from remit.controls.contract import Contract
+from remit.controls.definition import Proposal, Role
+from remit.controls.pools import Pool
+from remit.controls.verdicts import Approval
+from remit.controls.writes import RunWrites
+from remit.engine.execution import Execution, Refund
+from remit.engine.history import Rewind
+from remit.engine.values import plain
+from remit.journal.events import Created
+from remit.journal.store import Store
+from remit.models import Model
+from remit.models.usage import Usage
+
+Intercept = Callable[[Proposal, Role, Callable[[], Context]], Awaitable[Any]]
+"""Stands in for `Proposal.invoke`, in a rehearsal."""
+
+INTERCEPTED: ContextVar[Intercept | None] = ContextVar("remit_intercepted", default=None)
+"""Set inside a rehearsal's tools, so that a run which one of them starts is under the same rule."""
+
+
+@dataclass(frozen=True)
+class Writer:
+    """The one agent in a run that may write, when `writers` names none."""
+
+    agents: tuple[str, ...]
+    """The agents from the outermost down to it."""
+    holds_tool: bool
+    """Whether it has a write tool itself, and does not only call a workflow that writes."""
+
+    @property
+    def name(self) -> str:
+        return self.agents[-1]
+
+
+@dataclass(eq=False)
+class RunState:
+    """Replay builds it up again."""
+
+    execution: Execution
+    store: Store
+    pick_model: Callable[[str, "str | Model"], Model]
+    """Given an agent's name and its own model, the model to call."""
+    deps: Any = None
+    on_text: Callable[[tuple[str, ...], str], None] = lambda path, text: None
+    pools: Sequence[Pool] = ()
+    intercept: Intercept | None = None
+    writer: Writer | None = None
+    named_writers: set[str] = field(default_factory=set)
+    to_await: dict[Any, str] = field(default_factory=dict)
+    """The coroutines of workflow code's writes and requests, with their names."""
+    refusals: int = 0
+    """How often a spent budget has stopped a call."""
+    facts: dict[type, Any] = field(default_factory=dict)
+    """The run's instance of each `Facts` class."""
+    contracts: dict[Contract, Contract] = field(default_factory=dict)
+    """Each contract as it was when the run first used it."""
+    accounts: dict[Account, None] = field(default_factory=dict)
+    grants: dict[str, list[Approval]] = field(default_factory=lambda: defaultdict(list))
+    """Approvals given by choosing an escalation's option, by call, until they are used."""
+    locks: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
+
+    def __post_init__(self) -> None:
+        self.writes = RunWrites()
+        self.intercept = self.intercept or INTERCEPTED.get()
+        self.execution.on_retry = self._carry_over
+
+    @property
+    def created(self) -> Created:
+        return self.execution.history.created
+
+    @cached_property
+    def random(self) -> Random:
+        return Random(self.created.seed)
+
+    def _carry_over(self, rewind: Rewind) -> Refund:
+        """Charge what a failed try spent. A call that is reused is charged again, so this is then undone."""
+        accounts = list(self.accounts)
+        charge(accounts, rewind.spent)
+        return lambda reused: charge(accounts, Usage() - reused)
+
+    def context(self, idempotency_key: str = "", *more: Write) -> Context:
+        writes = (*self.writes.finished, *more)
+        return Context(plain(self.created.context), self.deps, self.execution.run_id, idempotency_key, writes)

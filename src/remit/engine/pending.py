@@ -1,0 +1,47 @@
+"""A call between the moment that workflow code makes it and the moment that it gets a result."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from remit.journal.calls import Outcome
+from remit.journal.events import Call, Result
+from remit.models.usage import Usage
+
+
+@dataclass(slots=True)
+class Answer:
+    """What making a call came to."""
+
+    outcome: Outcome
+    usage: Usage | None = None
+    internal: bool = False
+    """Most results are committed and then delivered. Only Remit's own code sees an internal one, so it is
+    delivered first, and committed with the calls that it causes."""
+
+
+Perform = Callable[[], Awaitable[Answer]]
+"""Makes a call for real, on the user's event loop."""
+
+
+@dataclass(slots=True, frozen=True)
+class Wait:
+    """Stands in for `Perform` when there is nothing to do but wait for a decision."""
+
+    deadline: float
+    """A wall time, or infinity."""
+
+
+@dataclass(slots=True)
+class Pending:
+    call: Call
+    how: Perform | Wait
+    future: "asyncio.Future[Result]"
+    reuse: Result | None = None
+    """The result from before a retry, which answers it instead."""
+    answered: bool = False
+    """Its result is in the journal, though the code may not have seen it yet."""
+
+    @property
+    def needs_performing(self) -> bool:
+        return not (self.reuse or isinstance(self.how, Wait))

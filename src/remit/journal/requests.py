@@ -1,0 +1,82 @@
+"""Requests to people, and their decisions."""
+
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any, Literal
+
+from remit.journal.clock import moment
+
+Kind = Literal["approval", "escalation", "question", "unknown_outcome", "budget"]
+
+DEADLINE = "deadline"
+"""Who a decision is by when nobody made it in time."""
+
+EARLIER_WRITES = "done_by_an_earlier_try"
+"""The detail of a request that lists the writes which its call might repeat."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A person's answer to a request. `arguments` holds an approver's edits."""
+
+    choice: str
+    by: str
+    note: str = ""
+    value: Any = None
+    arguments: dict[str, Any] | None = None
+    at: datetime | None = None
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Decision":
+        return replace(cls(**deepcopy(data)), at=moment(data["at"]))
+
+
+@dataclass(frozen=True)
+class Request:
+    """Something that a run is waiting for a person to decide.
+
+    `fallback` is chosen at the `deadline`. The console lets only members of `audience` decide it.
+    """
+
+    id: str
+    run_id: str
+    kind: Kind
+    message: str
+    options: list[str]
+    details: dict[str, Any] = field(default_factory=dict)
+    tool: str | None = None
+    arguments: dict[str, Any] | None = None
+    deadline: datetime | None = None
+    fallback: str | None = None
+    audience: str | None = None
+    created_at: datetime | None = None
+    decision: Decision | None = None
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Request":
+        parsed: dict[str, Any] = {name: moment(data.get(name)) for name in ("deadline", "created_at")}
+        parsed["decision"] = data.get("decision") and Decision.from_json(data["decision"])
+        return cls(**data | parsed)
+
+    def to_json(self) -> dict[str, Any]:
+        """The stored form, which leaves the decision out."""
+        data: dict[str, Any] = {
+            "id": self.id,
+            "run_id": self.run_id,
+            "kind": self.kind,
+            "message": self.message,
+            "options": self.options,
+            "details": self.details,
+            "created_at": self.created_at and self.created_at.timestamp(),
+            "deadline": self.deadline and self.deadline.timestamp(),
+            "fallback": self.fallback,
+        }
+        optional = {"tool": self.tool, "arguments": self.arguments, "audience": self.audience}
+        return data | {name: value for name, value in optional.items() if value is not None}
+
+
+def show_the_same_facts(one: Request, other: Request) -> bool:
+    """Whether a decision on one can stand for the other. The list of earlier writes grows with each try."""
+    left_out = {EARLIER_WRITES: None}
+    return one.details | left_out == other.details | left_out

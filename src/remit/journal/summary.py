@@ -1,0 +1,60 @@
+"""What a list of runs shows of each, kept beside the journal so that nothing has to read that."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from remit.errors import StopReason
+from remit.journal.encoding import encode_stop
+from remit.journal.events import End, Event, LimitHit, Stop, cost_of
+from remit.models.usage import Usage
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A limit that was hit, and the step that hit it."""
+
+    reason: StopReason
+    message: str
+    step: str
+
+
+@dataclass(slots=True)
+class Summary:
+    usage: Usage = field(default_factory=Usage)
+    limits: list[Limit] = field(default_factory=list)
+    output: Any = None
+    stop: Stop | None = None
+    error: str | None = None
+    """Why the run failed, or why a worker had to leave it waiting."""
+
+    def add(self, event: Event) -> None:
+        """Take in the run's next event."""
+        if cost := cost_of(event):
+            self.usage += cost
+        elif isinstance(event, LimitHit):
+            self.limits.append(Limit(StopReason(event.reason), event.message, event.step))
+        elif isinstance(event, End):
+            self.output, self.stop, self.error = event.output, event.stop, event.error
+
+    def to_json(self) -> dict[str, Any]:
+        data: dict[str, Any] = {"usage": self.usage.to_json()}
+        if self.limits:
+            data["limits"] = [vars(limit) for limit in self.limits]
+        if self.output is not None:
+            data["output"] = self.output
+        if self.stop:
+            data["stop"] = encode_stop(self.stop)
+        if self.error is not None:
+            data["error"] = self.error
+        return data
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        limits = [
+            Limit(StopReason(limit["reason"]), limit["message"], limit["step"])
+            for limit in data.get("limits", ())
+        ]
+        stop = Stop(**data["stop"]) if "stop" in data else None
+        return cls(
+            Usage.from_json(data.get("usage", {})), limits, data.get("output"), stop, data.get("error")
+        )
