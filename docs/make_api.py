@@ -88,6 +88,7 @@ OPTIONS = {
 RETURNED = {
     "Limit": "remit.journal.summary",
     "Write": "remit.controls.context",
+    "LedgerEntry": "remit.journal.ledger",
     "Costs": "remit.runtime.costs",
     "Card": "remit.patterns._swarm",
     "Turn": "remit.patterns._handoff",

@@ -4,6 +4,7 @@ import pytest
 
 from remit import Runtime
 from remit.agent import model_call
+from remit.controls.gate import resolve
 from tests.cluster.servers import Postgres
 
 # A shell's background job ignores Ctrl-C, and the programs that the tests interrupt would inherit that.
@@ -35,3 +36,4 @@ async def runtime(store):
 @pytest.fixture(autouse=True)
 def quick_backoff(monkeypatch):
     monkeypatch.setattr(model_call, "BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr(resolve, "SETTLES_AFTER_DISCONNECT", 0.05)

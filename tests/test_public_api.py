@@ -14,7 +14,7 @@ def test_the_front_door_is_exactly_these_names():
         Conversation Decision Drift File
         ModelError Node NotFound Pool RemitError Request Run
         Runtime Step StepLike StopReason Stopped StoreError Tool ToolError Usage UsageError ask block escalate
-        keep note now random remaining run_sync scope tool workflow""".split()  # noqa: SIM905
+        keep note now random remaining run_check run_sync scope tool workflow""".split()  # noqa: SIM905
     )
 
 

@@ -5,6 +5,7 @@ from remit.agent.conversation import Conversation
 from remit.agent.delegate import Brief
 from remit.controls.blocks import keep, note, now, random, remaining, scope
 from remit.controls.budget import Budget
+from remit.controls.checks import run_check
 from remit.controls.context import Context
 from remit.controls.contract import Contract
 from remit.controls.mode import Mode
@@ -69,6 +70,7 @@ __all__ = [
     "now",
     "random",
     "remaining",
+    "run_check",
     "run_sync",
     "scope",
     "tool",

@@ -256,18 +256,19 @@ def down_once():
 async def test_a_predicate_sees_a_write_that_only_the_failed_try_made(runtime):
     look = down_once()
     pay, paid = payer(
-        needs_approval=lambda amount, ctx: amount + sum(w.arguments["amount"] for w in ctx.writes) > 500
+        needs_approval=lambda amount, ctx: amount + sum(w.arguments["amount"] for w in ctx.writes) > 500,
+        repeatable=True,
     )
 
     async def flow(_):
-        try:
-            await look()
-        except ConnectionError:
+        [found] = await asyncio.gather(look(), return_exceptions=True)
+        if isinstance(found, Exception):
             await pay(370)
-            raise
+            raise found
         await pay(371)
 
-    assert ((await runtime.retry((await runtime.run(flow, None)).id)).status, paid) == ("waiting", [370])
+    run = await runtime.retry((await runtime.run(flow, None)).id)
+    assert (run.status, paid) == ("waiting", [370])
 
 
 async def test_a_retry_charges_a_reused_call_once(runtime):

@@ -1,17 +1,44 @@
 """What must be true of a finished run, judged from the ledger alone."""
 
+from dataclasses import replace
 from decimal import Decimal
 
 from tests.sweep.world import rivals
 
 
-def check(root, usage, ledger):
+def check(root, report, ledger):
     parts = {part.path: part for part in root.walk()}
+    assert not any(entry.get("code") for entry in ledger), "a forked child hung, or took its parent's run"
     _history_is_kept(ledger)
     _writes_are_single_and_allowed(parts, ledger)
     _budgets_hold(parts, ledger)
-    for dimension, used in _used(ledger, root.path).items():
-        assert getattr(usage, dimension) >= used, f"usage too low: {used} {dimension} were used, not {usage}"
+    _remits_ledger_is_the_banks(parts, report, ledger)
+    _costs_are_the_providers(report, _used(ledger, root.path), ledger)
+
+
+def _remits_ledger_is_the_banks(parts, report, ledger):
+    bank = {(entry["key"], entry["path"]) for entry in ledger if entry["what"] == "paid"}
+    done = {(write.id, write.arguments["path"]) for write in report.writes if write.state == "done"}
+    unknown = {(write.id, write.arguments["path"]) for write in report.writes if write.state == "unknown"}
+    assert {write.state for write in report.writes} <= {"done", "not_done", "unknown"}, "ledger: left started"
+    assert report.status == "cancelled" or not unknown, f"ledger: left unknown: {unknown}"
+    assert done <= bank <= done | unknown, f"ledger differs from the bank: {done ^ bank}"
+    for write in report.writes:
+        if parts[write.arguments["path"]].has("approved"):
+            assert write.approved_by == ["dana"], f"ledger: wrong approver: {write}"
+    if report.status == "cancelled":
+        assert (len(report.stop.partial), len(report.stop.gaps)) == (len(done), len(unknown)), "cancel omits"
+
+
+def _costs_are_the_providers(report, used, ledger):
+    usage = report.usage
+    for dimension, amount in used.items():
+        assert getattr(usage, dimension) >= amount, f"usage too low: {amount} {dimension}, not {usage}"
+    assert report.costs == replace(usage, tool_calls=0), f"costs differ: {report.costs} and {usage}"
+    # After a crash, nobody can know that a call which was waiting its turn was never sent.
+    if not any(entry.get("how") in ("crashed", "store_error") for entry in ledger):
+        for counted in filter(None, [usage, report.pool]):
+            assert counted.model_calls == used["model_calls"], f"charged but never sent: {counted}"
 
 
 def _history_is_kept(ledger):
@@ -37,16 +64,23 @@ def _writes_are_single_and_allowed(parts, ledger):
         elif entry["what"] == "paid":
             part = parts[path]
             if path in keys:
-                assert "idempotent" in part.tool and keys[path] == entry["key"], f"repeated write: {path}"
-            if "approved" in part.tool or part.kind == "escalate":
+                assert part.has("idempotent") and keys[path] == entry["key"], f"repeated write: {path}"
+            if part.has("approved") or part.kind == "escalate":
                 assert path in approved, f"write without approval: {path}"
-            if "guarded" in part.tool:
+            if part.has("guarded"):
                 assert not keys.keys() & set(rivals(parts, path)), f"write past its guard: {path}"
+            if part.has("once"):
+                same_key = {p for p in keys if parts[p].tool == part.tool and p[-1] == path[-1]}
+                assert same_key <= {path}, f"repeated write for one `once` key: {path}"
             keys[path] = entry["key"]
     last_seen = next((entry["seen"] for entry in reversed(ledger) if entry.get("seen")), [])
     for path, outcome in last_seen:
         if outcome == "paid":
             assert path in keys, f"false report: {path} was not paid"
+        elif parts[path].retried or any(e["what"] == "repeat_refused" and e["path"] == path for e in ledger):
+            continue  # the outcome is that of one try, and the bank's record that of all
+        elif outcome == "kept":
+            assert f"{path}1" not in keys, f"false report: {path} was undone"
         elif parts[path].tool and outcome.startswith(("stopped", "refused", "skipped")):
             assert path not in keys, f"false report: {path} was paid, and the code was told {outcome!r}"
 

@@ -5,21 +5,40 @@ This is the only file of the sweep that reaches inside Remit, to find the moment
 
 import asyncio
 import os
+import random
 import signal
+import threading
 import time
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from random import Random
+from typing import Any
 from unittest.mock import patch
 
-from remit import Runtime
+from remit import Conflict, Drift, Pool, Runtime, StoreError, Usage
+from remit.controls.gate import resolve
 from remit.journal.sqlite import SQLite
 from tests.faults.harness import Child, Killed
 from tests.sweep.clock import Clock
 from tests.sweep.programs import Program, generate
-from tests.sweep.world import World
+from tests.sweep.world import SETTLES_WITHIN, World
 
 MAX_LIVES = 150
 CRASHING_LIVES = 8
+
+
+@dataclass
+class Report:
+    """What Remit says of the run after one life."""
+
+    status: str
+    usage: Usage
+    costs: Usage
+    pool: Usage | None
+    writes: list
+    stop: Any
+    wake_at: Any
+    has_requests: bool
 
 
 class Life:
@@ -27,39 +46,71 @@ class Life:
 
     def __init__(self, seed, number, root, folder, store):
         self.rng = rng = Random(f"{seed} {number}")
-        self.world = World(root, folder / "ledger", rng, number)
+        whole = Random(f"{seed} whole")  # for what is the same in every life
+        calm, self.deploys, pooled, queued, cancelled = (
+            whole.random() < odds for odds in (0.15, 0.5, 0.2, 0.4, 0.1)
+        )
+        self.cancels = cancelled and number == whole.randint(1, 5)
+        self.world = World(root, folder / "ledger", rng, number, one_at_a_time=queued)
+        self.pools = [Pool("all", model_calls=10**6)] if pooled else []
+        self.deploy_a_fix()
         self.program = Program(root, self.world)
-        self.runtime = Runtime(store, [self.program.main])
+        self.runtime = Runtime(store, [self.program.main], pools=self.pools)
         doomed = number < CRASHING_LIVES and rng.random() < 0.85
         self.moments_left = rng.randint(1, rng.choice([12, 40])) if doomed else -1
-        self.graceful = rng.random() < 0.15
+        self.fate = "shutdown" if calm else rng.choices(["death", "shutdown", "full disk"], [7, 1.5, 1.5])[0]
+        self.disk_full_until = 0
         self.advancing = None
         self.world.after_effect = self.moment
         store = self.runtime._store
         self.transact, store.db.run = store.db.run, self.commit
         store.append, store.release = self.firming(store.append), self.firming(store.release)
+        store.watchers.append(self.watch)
+
+    def watch(self, run_id, events, what):
+        if what == "claimed":
+            self.world.watching = True
+
+    def deploy_a_fix(self):
+        """Some programs get new code after their first failure."""
+        failed = any(entry.get("how") == "failed" for entry in self.world.ledger)
+        if self.deploys and failed and not self.world.has("deployed", ""):
+            self.world.record("deployed", "")
 
     def moment(self):
-        """A point at which the process may die, or be asked to shut down."""
+        """A point at which the process may die, be asked to shut down, or find the disk full."""
         self.moments_left -= 1
-        if self.moments_left == 0 and not self.graceful:
+        if self.moments_left == 0 and self.fate == "death":
             self.world.end("crashed")
             self.die()
         elif self.moments_left == 0 and self.advancing:
-            self.advancing.cancel()
+            if self.fate == "shutdown":
+                self.advancing.cancel()
+            else:
+                self.disk_full_until = time.monotonic() + self.rng.choice([0.001, 0.02, 0.1])
+
+    def at_a_commit(self):
+        """After a commit, an error stands for a connection that drops before the answer comes."""
+        self.moment()
+        if time.monotonic() < self.disk_full_until:
+            raise StoreError("The disk is full, in the sweep.")
 
     async def commit(self, work, *, writes=True):
         if writes:
-            self.moment()
+            self.at_a_commit()
         result = await self.transact(work, writes=writes)
         if writes:
-            self.moment()
+            self.at_a_commit()
         return result
 
     def firming(self, save):
         async def wrapper(*args, **kwargs):
             seen = len(self.world.seen)
-            result = await save(*args, **kwargs)
+            try:
+                result = await save(*args, **kwargs)
+            except StoreError:
+                self.world.watching = False
+                raise
             if args[1]:
                 self.world.firm = max(self.world.firm, seen)
             if result not in (None, True, False):  # it has let go, and now unwinds the code
@@ -82,22 +133,56 @@ class Life:
         for request in await runtime.requests():
             if self.rng.random() < 0.7:
                 await self.world.decide(runtime, request)
-        if stored and stored[0].status == "failed":
-            assert "planned failure" in stored[0].error, f"unplanned failure: {stored[0].error}"
-            self.world.record("retry", "")
         person = asyncio.create_task(self.person())
         ours = asyncio.all_tasks()
-        advance = runtime.retry("run") if stored else runtime.run(self.program.main, "p", id="run")
-        self.advancing = asyncio.create_task(advance)
+        self.advancing = asyncio.create_task(self.advance(stored[0] if stored else None))
         await asyncio.wait([self.advancing])
-        left = [task.get_coro() for task in asyncio.all_tasks() - ours if task.get_name() != "disk"]
-        self.moments_left = -1
+        left = [
+            task.get_coro() for task in asyncio.all_tasks() - ours if task.get_name() not in ("disk", "bank")
+        ]
+        self.moments_left, self.disk_full_until = -1, 0
         person.cancel()
         await asyncio.wait([person])
-        run = await runtime.get("run") if self.advancing.cancelled() else self.advancing.result()
+        refusal = None if self.advancing.cancelled() else self.advancing.result()
         assert not left and not self.program.open, f"task left alive: {left or 'in the workflow'}"
-        self.world.end(run.status)
-        return (run.status, run.usage, run.wake_at, bool(run.requests))
+        if not await runtime.runs():
+            return self.world.end("running")
+        run = await runtime.get("run")
+        self.world.end(refusal or run.status)
+        pool = await runtime.spent("all") if self.pools else None
+        costs, writes = (await runtime.costs()).total, await runtime.writes()
+        return Report(
+            refusal or run.status, run.usage, costs, pool, writes, run.stop, run.wake_at, bool(run.requests)
+        )
+
+    async def advance(self, run):
+        """Returns "retry refused" if it was. After a store error, it tries again in this same process."""
+        runtime = self.runtime
+        while True:
+            try:
+                if run and run.status == "failed":
+                    assert "planned" in run.error, f"unplanned failure: {run.error}"
+                    self.world.record("retry", "")
+                if not run:
+                    await runtime.run(self.program.main, "p", id="run")
+                elif self.cancels and run.status != "failed":
+                    await runtime.cancel("run")
+                else:
+                    await runtime.retry("run")
+                return None
+            except StoreError:
+                self.world.start_over("store_error")
+                await asyncio.sleep(max(self.disk_full_until - time.monotonic(), 0))
+                run = next(iter(await runtime.runs()), None)
+            except Conflict as refusal:
+                assert "cannot be retried" in str(refusal)
+                return "retry refused"
+            except Drift:
+                if not self.world.reworded:
+                    raise
+                self.world.record("rolled_back", "")  # the run had called a tool before it was changed
+                self.world.seen = []
+                return None
 
 
 class Simulated(Life):
@@ -116,12 +201,12 @@ class Simulated(Life):
             async with self.disk:
                 await asyncio.sleep(self.rng.random() * 0.001)
                 if writes:
-                    self.moment()
+                    self.at_a_commit()
                 if self.died.is_set():
                     raise asyncio.CancelledError
                 result = await self.transact(work, writes=writes)
                 if writes:
-                    self.moment()
+                    self.at_a_commit()
                 return result
 
         return await asyncio.shield(asyncio.create_task(in_turn(), name="disk"))
@@ -141,11 +226,36 @@ class Simulated(Life):
 
 
 class Real(Life):
+    """Dies of SIGKILL. Now and then it forks in the middle of a write, as a server's worker pool might."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.world.after_effect = self.during_a_write
+
     def die(self):
         os.kill(os.getpid(), signal.SIGKILL)
 
+    def during_a_write(self):
+        if self.rng.random() < 0.3 and time.monotonic() >= self.disk_full_until:
+            if (child := os.fork()) == 0:
+                signal.alarm(20)
+                self.moments_left = -1
+                thread = threading.Thread(target=self.resume_in_child)  # this one has a running loop
+                thread.start()
+                thread.join()
+                os._exit(2)
+            self.world.record("forked", "", code=os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        self.moment()
+
+    def resume_in_child(self):
+        """The parent is alive, so the child must find the run taken."""
+        self.world.file.close()
+        claimed = asyncio.run(self.runtime._store.claim("run"))[1]
+        os._exit(0 if claimed is None else 1)
+
 
 async def _real_life(seed, number, folder):
+    resolve.SETTLES_AFTER_DISCONNECT = SETTLES_WITHIN
     life = Real(seed, number, generate(seed, long_sleeps=False), folder, folder / "runs.db")
     async with life.runtime:
         return await life.live()
@@ -153,18 +263,17 @@ async def _real_life(seed, number, folder):
 
 def _to_the_end(live, sleep):
     for number in range(MAX_LIVES):
-        if outcome := live(number):
-            status, usage, wake_at, has_requests = outcome
-            if status in ("done", "stopped"):
-                return usage
-            if status == "waiting" and not has_requests:
-                assert wake_at, "hang: the run waits for nothing"
-                sleep(max(wake_at.timestamp() - time.time(), 0))
+        if report := live(number):
+            if report.status in ("done", "stopped", "cancelled", "retry refused"):
+                return report
+            if report.status == "waiting" and not report.has_requests:
+                assert report.wake_at, "hang: the run waits for nothing"
+                sleep(max(report.wake_at.timestamp() - time.time(), 0))
     raise AssertionError(f"hang: the run has not ended after {MAX_LIVES} lives")
 
 
 def simulate(seed, folder):
-    """Returns the program, and the usage that Remit reports for it."""
+    """Returns the program, and what Remit reports of it at its end."""
     root, clock = generate(seed), Clock()
 
     def sleep(seconds):
@@ -176,7 +285,13 @@ def simulate(seed, folder):
             return runner.run(Simulated(seed, number, root, folder, connection).live())
 
     connection = SQLite(":memory:")._connect()
-    with closing(connection), clock.installed(), patch("secrets.randbits", Random(seed).getrandbits):
+    with (
+        closing(connection),
+        clock.installed(),
+        patch("secrets.randbits", Random(seed).getrandbits),
+        patch.object(resolve, "SETTLES_AFTER_DISCONNECT", SETTLES_WITHIN),
+    ):
+        random.seed(seed)  # for the jitter of a backoff
         return root, _to_the_end(live, sleep)
 
 

@@ -1,16 +1,41 @@
 """Makes a random program from a seed, and runs it as workflow code."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass, field
 from random import Random
 
 import remit
 from remit import Agent, Budget, Step, Stopped, ToolError
+from remit.patterns import parallel
+from tests.sweep.world import Failure, Hiccup
 
-LEAVES = {"read": 4, "write": 6, "insist": 1, "sleep": 2, "escalate": 1, "agent": 5, "clock": 1}
-BRANCHES = {"sequence": 4, "gather": 3, "group": 3, "race": 3, "completed": 1, "workflow": 3}
+LEAVES = {
+    "read": 4,
+    "write": 6,
+    "insist": 1,
+    "sleep": 2,
+    "escalate": 1,
+    "agent": 5,
+    "clock": 1,
+    "undoing": 0.4,
+}
+BRANCHES = {"sequence": 4, "gather": 3, "group": 3, "race": 3, "completed": 1, "workflow": 3, "patient": 2}
+RETRIES = {"called_again": 2, "scoped_again": 1, "pattern": 2}
+"""Each tries its parts again after a hiccup or a timeout, while the first try's tasks may go on."""
 WRAPPERS = {"wait_for": 2, "timeout": 2, "abandon": 1}
-REFUSALS = ("The guard of", "is read-only here", "times and did not happen")
+REFUSALS = ("The guard of", "is read-only here", "times and did not happen", "only once for this key")
+TRAITS = {
+    "idempotent": 0.3,
+    "approved": 0.3,
+    "guarded": 0.3,
+    "locked": 0.3,
+    "reconciled": 0.4,
+    "settling": 0.3,
+    "dated": 0.2,
+    "reworded": 0.2,
+    "once": 0.15,
+}
 
 
 @dataclass
@@ -24,7 +49,12 @@ class Part:
     budget: Budget | None = None
     tool: str = ""
     fault: str = ""
+    retried: bool = False
+    """Whether it is inside one of the `RETRIES`."""
     turns: list[list["Part"]] = field(default_factory=list)
+
+    def has(self, trait):
+        return f"_{trait[:4]}" in self.tool
 
     def walk(self):
         yield self
@@ -60,26 +90,39 @@ def generate(seed, *, long_sleeps=True):
         chosen = dict(rng.sample(sorted(limits.items()), rng.randint(1, 2)))
         return Budget(**chosen, when_spent=pick({"stop": 4, "ask": 1})) if rng.random() < 0.5 else None
 
-    def make(path, depth, kind=None):
-        kind = kind or pick(LEAVES if rng.random() > depth / 2.5 else BRANCHES | WRAPPERS)
-        part = Part(kind, path, rng.randint(1, 20) / 1000)
-        if kind in BRANCHES or kind in WRAPPERS:
-            count = rng.randint(2, 3) if kind in BRANCHES else 1
-            part.parts = [make(f"{path}{n}", depth - 1) for n in range(count)]
-        if kind in ("workflow", "agent"):
+    def make(path, depth, kind=None, retried=False):
+        kind = kind or pick(LEAVES if rng.random() > depth / 2.5 else BRANCHES | WRAPPERS | RETRIES)
+        part = Part(kind, path, rng.randint(1, 20) / 1000, retried=retried)
+        if kind in BRANCHES or kind in WRAPPERS or kind in RETRIES:
+            count = 1 if kind in WRAPPERS else rng.randint(2, 3)
+            inside = retried or kind in RETRIES
+            part.parts = [make(f"{path}{n}", depth - 1, retried=inside) for n in range(count)]
+        if kind in RETRIES or (kind == "patient" and rng.random() < 0.5):
+            fault = "hiccups" if kind in RETRIES else "fails"
+            part.parts.append(Part("read", f"{path}9", part.seconds, fault=fault, retried=retried))
+        if kind == "undoing":
+            part.parts = [
+                Part("read", f"{path}0", 0, fault="fails"),
+                Part("write", f"{path}1", 0, tool="pay"),
+            ]
+        if kind in ("workflow", "agent") and not retried:  # each try would have a fresh budget
             part.budget = budget()
         if kind == "agent":
             calls = {"read": 3, "write": 3} | ({"agent": 1, "workflow": 1} if depth > 0 else {})
-            part.parts = [make(f"{path}{n}", depth - 1, pick(calls)) for n in range(rng.randint(0, 3))]
+            part.parts = [
+                make(f"{path}{n}", depth - 1, pick(calls), retried) for n in range(rng.randint(0, 3))
+            ]
             cut = rng.randint(0, len(part.parts))
             part.turns = [turn for turn in (part.parts[:cut], part.parts[cut:]) if turn]
             part.fault = pick({"": 12, "fails": 1, "overloaded": 2})
         elif kind == "read":
             part.fault = pick({"": 10, "fails": 2, "shared": 4})
         elif kind in ("write", "insist", "escalate"):
-            traits = ["idempotent", "approved", "guarded", "locked", "reconciled"]
-            part.tool = "_".join(["pay", *(trait for trait in traits if rng.random() < 0.3)])
-            part.fault = pick({"": 14, "fails": 1, "breaks_before": 1, "breaks_after": 1})
+            part.tool = "_".join(
+                ["pay", *(trait[:4] for trait, odds in TRAITS.items() if rng.random() < odds)]
+            )
+            faults = {"": 14, "fails": 1, "breaks_before": 1, "breaks_after": 1, "lands_late": 2}
+            part.fault = pick(faults | {"slow": 1} if long_sleeps else faults)
         elif kind == "sleep" and rng.random() < 0.15 and long_sleeps:
             part.seconds = 100
         return part
@@ -98,7 +141,7 @@ class Program:
             tools = [self.callable(each) for each in part.parts]
             return Agent(
                 part.path,
-                self.world.model(part),
+                self.world.model,
                 tools={tool.name: tool for tool in tools}.values(),
                 budget=part.budget,
                 max_output_tokens=200,
@@ -141,7 +184,17 @@ class Program:
         return await self.world.tool("read")(part.path if part.fault != "shared" else "shared")
 
     async def write(self, part):
-        return await self.world.tool(part.tool)(part.path)
+        dated = {"at": remit.now().isoformat()} if part.has("dated") else {}
+        return await self.world.tool(part.tool)(part.path, **dated)
+
+    async def undoing(self, part):
+        confirm, undo = part.parts
+        try:
+            await self.read(confirm)
+        except Failure:
+            await asyncio.gather(self.write(undo))
+            raise
+        return "kept"
 
     async def insist(self, part):
         try:
@@ -172,6 +225,40 @@ class Program:
 
     async def gather(self, part):
         await asyncio.gather(*map(self.run, part.parts))
+
+    async def patient(self, part):
+        """Let every branch finish, and only then fail, so that there is work after the failure."""
+        for result in await asyncio.gather(*map(self.run, part.parts), return_exceptions=True):
+            if isinstance(result, Exception):
+                raise result
+
+    def attempt(self, part):
+        """A step whose branches are steps too, and go on after it has failed."""
+
+        def branch(each):
+            return Step(lambda _: self.run(each), name=f"{each.path}_branch")
+
+        return Step(lambda path: asyncio.gather(*(branch(each)(path) for each in part.parts)), name=part.path)
+
+    async def called_again(self, part):
+        for _ in range(2):
+            with suppress(Hiccup, TimeoutError):
+                async with asyncio.timeout(2 * part.seconds):
+                    return len(await self.attempt(part)(part.path))
+        return "gave up"
+
+    async def scoped_again(self, part):
+        tries = []
+        for _ in range(2):
+            with suppress(Hiccup):
+                async with remit.scope(part.path, retry_of=tries) as this:
+                    tries = [this]
+                    return await self.gather(part)
+        return "gave up"
+
+    async def pattern(self, part):
+        policy = {"on_failure": "retry", "on_timeout": "retry", "timeout": 2 * part.seconds}
+        await parallel({"only": self.attempt(part)}, name=f"{part.path}_pattern", **policy)(part.path)
 
     async def group(self, part):
         async with asyncio.TaskGroup() as group:

@@ -19,9 +19,9 @@ def sweep(run, seeds):
     for seed in seeds:
         with TemporaryDirectory() as name:
             try:
-                root, usage = run(seed, Path(name))
+                root, report = run(seed, Path(name))
                 ledger = read_ledger(Path(name) / "ledger")
-                check(root, usage, ledger)
+                check(root, report, ledger)
             except Exception as error:
                 raise AssertionError(
                     f"Seed {seed}: {type(error).__name__}: {error}\n"

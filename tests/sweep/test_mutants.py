@@ -59,7 +59,7 @@ def a_call_starts_before_its_intent_is_stored(patch):
 
 def nobody_is_asked_to_approve(patch):
     async def approved(scope, call, need):
-        return call, Approval(need.snapshot)
+        return call, Approval("nobody", need.snapshot)
 
     patch(flow, "approve", approved)
 

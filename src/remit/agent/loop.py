@@ -1,6 +1,5 @@
 """The tool loop: one conversation, from its input to a checked answer or a named stop."""
 
-import inspect
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -11,10 +10,10 @@ from remit.agent.dispatch import Dispatcher
 from remit.agent.model_call import call_model
 from remit.agent.settings import AgentSettings, setup_of
 from remit.agent.transcript import Transcript
+from remit.controls.checks import find_fault
 from remit.controls.scope import Scope
-from remit.controls.signature import Signature
 from remit.engine.values import explain, plain
-from remit.errors import Stopped, StopReason, ToolError, UsageError
+from remit.errors import Stopped, StopReason
 from remit.models import Message, Reply, ToolResult, UserMessage
 
 MAX_CORRECTIONS = 2
@@ -129,21 +128,9 @@ class ToolLoop:
             problem = f"Your answer must be JSON that matches the schema: {explain(error)}"
             raise BadTurn(StopReason.INVALID_REPLY, problem) from None
 
-    async def _check(self, check: Callable[..., Any], answer: Any) -> str:
-        signature = Signature(check)
-        name, *others = signature.parameters
-        signature.context += [other for other in others if other in ("ctx", "context")]
-        values = {name: answer} | (
-            {"observations": self.tools.observations} if "observations" in others else {}
-        )
-        try:
-            verdict = signature.bound(values, self.scope.run.context)()
-            verdict = await verdict if inspect.isawaitable(verdict) else verdict
-        except (Stopped, UsageError):
-            raise
-        except (ToolError, ValueError, AssertionError) as error:
-            verdict = str(error)
-        return "" if verdict is None or verdict is True else str(verdict or "it failed a check")
+    async def _check(self, check: Callable[..., Any], answer: Any) -> str | None:
+        named = {"observations": self.tools.observations, "context": self.scope.run.context()}
+        return await find_fault(check, answer, self.scope.input, named, "it failed a check")
 
     async def _compact_if_long(self, turn: int) -> None:
         """Go on in a new conversation, from a summary. The plan and the writes are carried over by code."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import partial
 from itertools import starmap
@@ -15,9 +15,9 @@ from remit.controls.quotes import ModelQuote
 from remit.controls.scope import Scope
 from remit.controls.spending import refuse, reserve
 from remit.engine.faults import dump_error
-from remit.engine.pending import Answer
+from remit.engine.pending import Answer, Delivery
 from remit.engine.values import digest, plain
-from remit.errors import ModelError, Stopped, StoreError, UsageError
+from remit.errors import ModelError, Stopped, UsageError
 from remit.journal.calls import Failed, FallBack, ModelUse, NotRun, Pause, PoolSpent, Succeeded
 from remit.journal.events import Result
 from remit.models import Model, ModelRequest, Reply, ToolCall
@@ -71,6 +71,9 @@ class _Try:
     failures: int
     """How many tries of this model have already failed."""
     given_up: list[Model]
+    _delivery: Delivery = field(default_factory=Delivery)
+    _replayed_quote: ModelQuote | None = None
+    """The quote, if it was read from the journal and so may be from before a deploy."""
 
     async def make(self) -> tuple[Result, Usage]:
         """Returns the result, and what the budgets were charged."""
@@ -80,10 +83,16 @@ class _Try:
         reserved.estimated_calls, reserved.unpriced_calls = 1, int(self.model.price is None)
         try:
             action, perform = ModelUse(self.model.name, reserved), partial(self._perform, reserved)
-            result = await scope.run.execution.call(action, scope.name, self.identity, scope.id, perform)
+            result = await scope.run.execution.call(
+                action, scope.name, self.identity, scope.id, perform, self._delivery
+            )
             if result.usage or isinstance(result.outcome, NotRun):
                 used = result.usage or Usage()
             return result, used
+        except asyncio.CancelledError:
+            if not self._delivery.sent:
+                used = Usage()
+            raise
         finally:
             hold.settle(used)
 
@@ -92,10 +101,12 @@ class _Try:
             return self._todays_quote()
         # Here the amounts decide who waits and who stops, so a replay must use the same ones.
         execution = self.scope.run.execution
-        bound, cap, input_rate, output_rate = execution.recorded(
-            execution.number(self.identity), lambda: _encode_quote(self._todays_quote())
-        )
-        return ModelQuote(bound, cap, Decimal(input_rate), Decimal(output_rate))
+        id = execution.number(self.identity)
+        bound, cap, *rates = execution.recorded(id, lambda: _encode_quote(self._todays_quote()))
+        quote = ModelQuote(bound, cap, Decimal(rates[0]), Decimal(rates[1]))
+        if id in execution.history.values:
+            self._replayed_quote = quote
+        return quote
 
     def _todays_quote(self) -> ModelQuote:
         model = self.model
@@ -108,6 +119,8 @@ class _Try:
 
     async def _perform(self, reserved: Usage) -> Answer:
         IN_TOOL.set(True)
+        if self._quote_is_stale():
+            return Answer(NotRun())
         run = self.scope.run
         if not run.pools:
             return await self._respond(reserved)
@@ -118,10 +131,19 @@ class _Try:
             return answer
         except Stopped as stop:
             return Answer(Failed(dump_error(stop), PoolSpent(stop.reason, stop.message)), Usage())
-        except (UsageError, StoreError) as error:
+        except UsageError as error:
             return Answer(Failed(dump_error(error)), Usage())
         finally:
+            if not self._delivery.sent:
+                draw.used = Usage()
             await draw.settle()
+
+    def _quote_is_stale(self) -> bool:
+        """Whether the model, its price or the prompt has changed since the reservation was worked out."""
+        try:
+            return self._replayed_quote is not None and self._replayed_quote != self._todays_quote()
+        except UsageError:  # the next quote raises it where the workflow can see it
+            return True
 
     async def _respond(self, reserved: Usage) -> Answer:
         model = self.model
@@ -139,6 +161,7 @@ class _Try:
             request = replace(request, max_output_tokens=output_cap)
         try:
             async with model._pacer.turn(), asyncio.timeout(model.timeout):
+                self._delivery.sent = True
                 return await model.respond(request)
         except TimeoutError:
             raise ModelError(f"{model.name} timed out.", retryable=True, billed=True) from None

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from remit.cli.commands import act, demo, evaluate, look, new, rehearse, service, upkeep
+from remit.cli.commands import act, demo, evaluate, ledger, look, new, rehearse, service, upkeep
 from remit.cli.failure import BAD_ARGUMENTS, Failure, explained, report
 from remit.cli.output import out
 
@@ -14,7 +14,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Start": (demo.demo, new.new),
-    "Runs": (look.runs, look.inbox, look.show, act.decide, act.resume, act.retry, act.cancel),
+    "Runs": (look.runs, look.inbox, look.show, ledger.writes, act.decide, act.resume, act.retry, act.cancel),
     "Before shipping": (
         rehearse.rehearse,
         rehearse.export,

@@ -15,6 +15,8 @@ App = Annotated[
     str | None,
     Option(metavar="MODULE:RUNTIME", help="Your Runtime object, which brings its own store and code."),
 ]
+MAX_DAYS = 36_500
+Days = Annotated[int | None, Option(min=1, max=MAX_DAYS, metavar="N", help="Only the last N days.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 RunId = Annotated[str, Argument(metavar="RUN", help="A run's id, from `remit runs`.")]
 AppArgument = Annotated[str, Argument(metavar="MODULE:RUNTIME", help="Your Runtime object.")]

@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -92,6 +92,11 @@ class Printer:
 
     def json(self, value: Any) -> None:
         print(json.dumps(value, indent=2), file=self._console.file, flush=True)
+
+    def raw(self, lines: Iterable[str]) -> None:
+        """Lines that are already safe, as UTF-8 and with their own line ends."""
+        sys.stdout.buffer.writelines(line.encode() for line in lines)
+        sys.stdout.buffer.flush()
 
     def ask(self, prompt: str) -> str:
         """A line from the keyboard. Raises `EOFError` at the end of input."""

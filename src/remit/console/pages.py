@@ -18,7 +18,6 @@ from remit.engine.values import digest, plain
 from remit.runtime.run import Status
 
 REQUESTS_A_PAGE, RUNS_A_PAGE = 20, 50
-MAX_COSTED_RUNS = 5000
 
 router = APIRouter(include_in_schema=False)
 
@@ -138,5 +137,5 @@ async def one_run(id: str, http: Http, runtime: Runs) -> Response:
 
 @router.get("/costs")
 async def costs(http: Http, runtime: Runs, days: Annotated[int, Query(ge=1, le=3660)] = 7) -> Response:
-    found = await runtime.costs(since=datetime.now(UTC) - timedelta(days), limit=MAX_COSTED_RUNS)
-    return page(http, "costs", costs=found, days=days, cut=found.runs == MAX_COSTED_RUNS)
+    found = await runtime.costs(since=datetime.now(UTC) - timedelta(days))
+    return page(http, "costs", costs=found, days=days)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
@@ -18,9 +19,11 @@ from remit.models import ToolSpec
 
 Effect = Literal["read", "idempotent", "write"]
 HookFn = Callable[..., Any]
-HookRole = Literal["guard", "needs_approval", "lock", "snapshot", "reconcile"]
+HookRole = Literal["guard", "needs_approval", "lock", "once", "snapshot", "reconcile"]
 Role = Literal["tool"] | HookRole
 """Which of a tool's functions is called."""
+
+MAX_SETTLING_SECONDS = 365 * 86_400
 
 NO_RESULT = "It happened, but its result was lost."
 
@@ -39,6 +42,7 @@ class ToolDefinition:
         repeatable: bool,
         approval_deadline: timedelta | float | None,
         audience: str | None,
+        settles_within: timedelta | float | None = None,
     ) -> None:
         self.fn, self.signature = fn, fn if isinstance(fn, Signature) else Signature(fn)
         self.name = tool_name(name or self.signature.name)
@@ -59,8 +63,14 @@ class ToolDefinition:
         self.hooks: dict[HookRole, Hook] = {
             role: Hook(role, hook, self.signature) for role, hook in hooks.items() if hook is not None
         }
-        if not self.writes and self.hooks.keys() & {"lock", "reconcile"}:
-            raise UsageError(f"{self.name} is a read, and only a write has a `lock` or `reconcile`.")
+        self.settles_within = _settling_time(self.name, settles_within)
+        if not self.writes and (
+            self.hooks.keys() & {"lock", "once", "reconcile"} or settles_within is not None
+        ):
+            raise UsageError(
+                f"{self.name} is a read, and only a write has a `lock`, `once`, `reconcile` or "
+                "`settles_within`."
+            )
 
     @cached_property
     def result(self) -> Codec:
@@ -113,11 +123,13 @@ class Proposal:
         edited.json |= {name: self.json[name] for name in kept}
         return edited
 
-    async def invoke(self, role: Role, context: Callable[[], Context]) -> Any:
-        """Run the tool itself or one of its hooks. Only the gate does this."""
+    async def invoke(
+        self, role: Role, context: Callable[[], Context], thread: "Future[Any] | None" = None
+    ) -> Any:
+        """Run the tool itself or one of its hooks. `thread` gets a sync tool's outcome, however late."""
         tool = self.tool
         if role == "tool":
-            return await invoke(tool.signature, self.values, context, tool.timeout)
+            return await invoke(tool.signature, self.values, context, tool.timeout, thread)
         return await tool.hooks[role](self.values, context, tool.timeout)
 
     def __str__(self) -> str:
@@ -154,6 +166,15 @@ def tool_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
         raise UsageError(f"{name!r} cannot name a tool. Use up to 64 letters, digits, _ or -.")
     return name
+
+
+def _settling_time(tool: str, given: timedelta | float | None) -> float | None:
+    seconds = given.total_seconds() if isinstance(given, timedelta) else given
+    if seconds is None or (type(seconds) in (int, float) and 0 <= seconds <= MAX_SETTLING_SECONDS):
+        return seconds
+    raise UsageError(
+        f"The `settles_within` of {tool} is a number of seconds, from 0 to a year, not {given!r}."
+    )
 
 
 def _shape(schema: Any) -> Any:

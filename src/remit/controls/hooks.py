@@ -44,14 +44,18 @@ class Hook:
 
 
 async def invoke(
-    signature: Signature, values: Mapping[str, Any], context: Callable[[], Context], timeout: float
+    signature: Signature,
+    values: Mapping[str, Any],
+    context: Callable[[], Context],
+    timeout: float,
+    thread: "Future[Any] | None" = None,
 ) -> Any:
-    """Call a sync or async function with its own copy of the values."""
+    """Call a sync or async function with its own copy of the values. See `in_thread` for `thread`."""
     call = signature.bound(copied(values), context)
     IN_TOOL.set(True)
     try:
         async with asyncio.timeout(timeout) as limit:
-            result = call() if signature.is_async else await in_thread(call)
+            result = call() if signature.is_async else await in_thread(call, thread)
             result = await result if inspect.isawaitable(result) else result
     except Exception as error:
         if limit.expired():  # whatever it turned its cancellation into, it was cut short
@@ -67,9 +71,10 @@ async def invoke(
     return result
 
 
-async def in_thread(call: Callable[[], Any]) -> Any:
+async def in_thread(call: Callable[[], Any], watched: "Future[Any] | None" = None) -> Any:
+    """Run a function in a thread of its own. `watched` gets its outcome, even if this call is cancelled."""
     # A pool would let a few hung tools starve the rest, and would keep the process from exiting.
-    future: Future[Any] = Future()
+    future = watched or Future()
 
     def run() -> None:
         if future.set_running_or_notify_cancel():

@@ -8,15 +8,16 @@ from contextlib import AsyncExitStack
 from typing import Any, Protocol
 
 from remit.controls.budget import Budget, budget_of, with_defaults
+from remit.controls.gate.approve import account_for_abandoned_writes
 from remit.controls.hooks import IN_TOOL
 from remit.controls.run_state import RunState
-from remit.controls.scope import Scope
+from remit.controls.scope import Scope, current
 from remit.engine.faults import describe
-from remit.engine.values import ANY, Codec, digest, plain
-from remit.errors import Stopped, StopReason, ToolError, UsageError
+from remit.engine.values import ANY, Codec, digest, plain, readable
+from remit.errors import Conflict, Stopped, StopReason, ToolError, UsageError
 from remit.journal import clock
-from remit.journal.calls import Succeeded, ToolUse, Unknown
-from remit.journal.events import Call, Created, Dropped, End, Event, Result, Settled, Stop, unfinished_calls
+from remit.journal.events import Created, Dropped, End, Event, Stop, unfinished_calls
+from remit.journal.ledger import LedgerEntry
 from remit.journal.rows import RunRow
 from remit.journal.schema import VERSION
 from remit.models.usage import Usage
@@ -102,6 +103,7 @@ async def main(state: RunState, step: Runnable) -> Any:
         for budget in given:
             await stack.enter_async_context(Scope("The run", kind="run", budget=budget))
         output = await step(step._input_codec.load(state.created.input))
+        await account_for_abandoned_writes(current())
     scheduled = {task.get_coro() for task in state.execution.loop.tasks}
     for call, name in state.to_await.items():
         if inspect.getcoroutinestate(call) == inspect.CORO_CREATED and call not in scheduled:
@@ -123,27 +125,39 @@ def ending(state: RunState) -> End:
     message = describe(error)
     if isinstance(error, ToolError) and error.cause:
         message += f" {error.cause}"
-    return End(status="failed", error=message[:10_000], retry=execution.retry_point())
+    retry = execution.retry_point()
+    retry.handler_writes = [f"{call}"[:500] for call in state.writes.made_in_handling(error, retry.to)]
+    return End(status="failed", error=message[:10_000], retry=retry)
 
 
-def cancellation(run: RunRow, events: list[Event]) -> list[Event]:
-    """The events that end a cancelled run. They need none of its code."""
+def refusal_to_retry(run_id: str, end: Event) -> Conflict | None:
+    """Why a run with this last event cannot be retried, if it cannot."""
+    if not (isinstance(end, End) and end.retry and end.retry.handler_writes):
+        return None
+    return Conflict(
+        f"Run {run_id} cannot be retried, because its code made writes while it handled the failure: "
+        f"{', '.join(end.retry.handler_writes[:10])}. They may have undone earlier work, and a retry would go "
+        "on as if that work still stood. Look at the run's writes, and start a new run for what is left."
+    )
+
+
+def cancellation(run: RunRow, events: list[Event], writes: list[LedgerEntry]) -> list[Event]:
+    """The events that end a cancelled run. `writes` are its own, oldest first. No code is needed."""
     added: list[Event] = [
         Dropped(after=call.after, call=call.id, usage=call.reserved or Usage())
         for call in unfinished_calls(events)
     ]
-    results = {event.call: event.outcome for event in events if isinstance(event, Result)}
-    done, in_doubt = [], {}
-    for event in events:
-        if isinstance(event, Call) and isinstance(event.action, ToolUse) and event.action.intent:
-            outcome, arguments = results.get(event.id, Unknown()), event.action.arguments
-            if isinstance(outcome, Unknown):
-                in_doubt[event.action.intent.key] = f"The outcome of {event.name} {arguments} is unknown."
-            elif isinstance(outcome, Succeeded) and not event.reused:
-                done.append({"tool": event.name, "arguments": arguments, "result": outcome.value})
-        elif isinstance(event, Settled):
-            in_doubt.pop(event.key, None)
-    stop = Stop(StopReason.CANCELLED, "The run was cancelled.", done, list(in_doubt.values()))
+    done = [
+        {"tool": write.tool, "arguments": write.arguments, "result": write.result}
+        for write in writes
+        if write.state == "done"
+    ]
+    in_doubt = [
+        f"The outcome of {write.tool} {write.arguments} is unknown."
+        for write in writes
+        if write.state in ("started", "unknown")
+    ]
+    stop = Stop(StopReason.CANCELLED, "The run was cancelled.", done, in_doubt)
     added.append(End(status="cancelled", at=clock.now(), stop=stop))
     for seq, event in enumerate(added, len(events)):
         event.seq = seq
@@ -155,7 +169,7 @@ def output_of(step: Runnable, run: RunRow) -> Any:
     """A finished run's output as the step's type. Once that type has changed, it is plain JSON."""
     try:
         return step._output_codec.load(run.summary.output)
-    except ValueError:
+    except Exception:  # a validator can raise anything, and one run must not break a list of them
         return run.summary.output
 
 
@@ -164,7 +178,12 @@ def stop_error(stop: Stop) -> Stopped:
 
 
 def _stop(stop: Stopped) -> Stop:
-    return Stop(str(stop.reason), stop.message, plain(getattr(stop, "partial", None)), plain(stop.gaps))
+    return Stop(
+        str(stop.reason),
+        str(stop.message),
+        readable(getattr(stop, "partial", None)),
+        [readable(gap) for gap in stop.gaps],
+    )
 
 
 def _leaves(error: BaseException) -> Iterator[BaseException]:

@@ -14,7 +14,7 @@ from remit.engine.pending import Answer
 from remit.engine.values import ANY, Codec, digest
 from remit.errors import ToolError, UsageError
 from remit.journal.calls import Failed, Succeeded
-from remit.journal.clock import moment
+from remit.journal.clock import is_readable, moment
 from remit.journal.events import Forgot, Remembered
 
 T = TypeVar("T")
@@ -78,13 +78,16 @@ async def remember(key: str, value: Any, *, source: str, expires: timedelta | fl
     scope = _writable(key)
     execution = scope.run.execution
     now = execution.loop.wall
+    expires_at = None if expires is None else now + as_timedelta(expires).total_seconds()
+    if expires_at is not None and not is_readable(expires_at) and scope.run.created.format > 1:
+        raise UsageError(f"The expiry {expires} is too far off to store. To keep it for good, pass None.")
     memory = Remembered(
         key=key,
         value=ANY.dump(value, f"The memory {key}"),
         source=str(source),
         run_id=execution.run_id,
         stored_at=now,
-        expires_at=None if expires is None else now + as_timedelta(expires).total_seconds(),
+        expires_at=expires_at,
     )
     execution.change_memory(memory)
     scope.note(f"Remembered {key}.", source=str(source))

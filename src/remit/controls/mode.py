@@ -1,11 +1,11 @@
 """Reasoning modes: how much thought a piece of work gets. Code chooses, and approval is a separate matter."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from remit.controls.scope import Scope
+from remit.controls.checks import run_check
+from remit.controls.scope import Scope, current
 from remit.models import Model
 
 
@@ -13,7 +13,7 @@ from remit.models import Model
 class Mode:
     """Inside `scope(..., mode=mode)`, every agent uses its `model` and `effort`, where those are set.
 
-    `reviews` are extra checks, run by `review`. Each returns None or True, or else what is wrong.
+    `reviews` are extra checks, run by `review`. `run_check` says how to write one.
     """
 
     name: str
@@ -21,19 +21,18 @@ class Mode:
     _: KW_ONLY
     model: str | Model | None = None
     effort: str | None = None
-    reviews: Sequence[Callable[[Any], Any]] = ()
+    reviews: Sequence[Callable[..., Any]] = ()
 
     async def review(self, work: Any) -> list[str]:
         """What the reviews find wrong with the work. They run in order, and cannot write."""
-        faults = []
+        faults, input = [], current().step_input
         for each in self.reviews:
             name = getattr(each, "name", None) or getattr(each, "__name__", "review")
             async with Scope(name, kind="review", read_only=True) as scope:
-                verdict = each(work)
-                verdict = await verdict if inspect.isawaitable(verdict) else verdict
-                if verdict is None or verdict is True:
+                fault = await run_check(each, work, input, default_fault=f"It failed the review {name}.")
+                if fault is None:
                     scope.note("Passed.")
                 else:
-                    faults.append(str(verdict or f"It failed the review {name}."))
-                    scope.note(f"Failed: {faults[-1]}")
+                    faults.append(fault)
+                    scope.note(f"Failed: {fault}")
         return faults

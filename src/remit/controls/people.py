@@ -84,7 +84,9 @@ async def escalate(
         audience=audience,
     )
     if chosen := proposals.get(decision.choice):
-        scope.run.grants[chosen.key].append(Approval(snapshots[decision.choice], audience))
+        scope.run.grants[chosen.key].append(
+            Approval(decision.by, snapshots[decision.choice], audience=audience)
+        )
     return decision
 
 

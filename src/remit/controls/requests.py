@@ -1,13 +1,15 @@
 """Putting a request to a person: an approval, escalation, question, unknown outcome or budget raise."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from remit.controls.definition import Proposal
 from remit.controls.scope import Scope
-from remit.engine.values import digest, plain
+from remit.engine.values import digest, readable
 from remit.errors import UsageError
+from remit.journal import clock
 from remit.journal.calls import Succeeded
 from remit.journal.requests import Decision, Kind, Request
 
@@ -47,12 +49,12 @@ async def put(
             id="",
             run_id=execution.run_id,
             kind=kind,
-            message=message,
+            message=str(message),
             options=list(options),
-            details=plain(details),
+            details={name: readable(value) for name, value in details.items()},
             tool=call.tool.name if call else None,
             arguments=call.json if call else None,
-            deadline=_due(deadline, now),
+            deadline=_due(deadline, now, scope.run.created.format),
             fallback=fallback,
             audience=audience,
             created_at=now,
@@ -63,14 +65,16 @@ async def put(
             return Decision.from_json(result.outcome.value)
 
 
-def _due(deadline: Deadline | None, now: datetime) -> datetime | None:
+def _due(deadline: Deadline | None, now: datetime, format: int) -> datetime | None:
     if deadline is None:
         return None
-    if not isinstance(deadline, datetime):
-        return now + as_timedelta(deadline)
-    if deadline.tzinfo is None:
+    if isinstance(deadline, datetime) and deadline.tzinfo is None:
         raise UsageError("A deadline needs a time zone, as the run may go on from another machine.")
-    return deadline
+    with suppress(OverflowError, ValueError):
+        due = deadline if isinstance(deadline, datetime) else now + as_timedelta(deadline)
+        if format == 1 or clock.is_readable(due.timestamp()):
+            return due
+    raise UsageError(f"The deadline {deadline} is too far off to store. For no deadline, pass None.")
 
 
 def as_timedelta(wait: timedelta | float) -> timedelta:

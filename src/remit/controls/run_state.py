@@ -9,20 +9,21 @@ from functools import cached_property
 from random import Random
 from typing import Any
 
-from remit.controls.budget import Account, charge
+from remit.controls.budget import Account
+from remit.controls.carried import CarriedCost
 from remit.controls.context import Context, Write
 from remit.controls.contract import Contract
 from remit.controls.definition import Proposal, Role
 from remit.controls.pools import Pool
 from remit.controls.verdicts import Approval
 from remit.controls.writes import RunWrites
+from remit.controls.writes_format_1 import Format1Writes
 from remit.engine.execution import Execution, Refund
 from remit.engine.history import Rewind
 from remit.engine.values import plain
 from remit.journal.events import Created
 from remit.journal.store import Store
 from remit.models import Model
-from remit.models.usage import Usage
 
 Intercept = Callable[[Proposal, Role, Callable[[], Context]], Awaitable[Any]]
 """Stands in for `Proposal.invoke`, in a rehearsal."""
@@ -73,7 +74,8 @@ class RunState:
     locks: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
 
     def __post_init__(self) -> None:
-        self.writes = RunWrites()
+        self.writes = Format1Writes() if self.created.format == 1 else RunWrites()
+        self._carried: list[CarriedCost] = []
         self.intercept = self.intercept or INTERCEPTED.get()
         self.execution.on_retry = self._carry_over
 
@@ -86,10 +88,14 @@ class RunState:
         return Random(self.created.seed)
 
     def _carry_over(self, rewind: Rewind) -> Refund:
-        """Charge what a failed try spent. A call that is reused is charged again, so this is then undone."""
-        accounts = list(self.accounts)
-        charge(accounts, rewind.spent)
-        return lambda reused: charge(accounts, Usage() - reused)
+        self.writes.rewind(rewind)
+        self._carried.append(CarriedCost(rewind, self.accounts))
+        return self._carried[-1].refund
+
+    def open_account(self, account: Account) -> None:
+        self.accounts[account] = None
+        for carried in self._carried:
+            carried.charge(account)
 
     def context(self, idempotency_key: str = "", *more: Write) -> Context:
         writes = (*self.writes.finished, *more)

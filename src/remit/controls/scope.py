@@ -13,9 +13,9 @@ from remit.controls.contract import Contract
 from remit.controls.hooks import IN_TOOL
 from remit.controls.run_state import RunState
 from remit.controls.setup import AgentSetup, ModeSettings, ScopeSetup
-from remit.controls.writes import Block
+from remit.controls.tries import Block
 from remit.engine.faults import describe
-from remit.engine.values import plain
+from remit.engine.values import readable
 from remit.errors import Stopped, StopReason, UsageError
 from remit.journal.events import Exited, LimitHit, Note
 
@@ -143,6 +143,11 @@ class Scope:
         )
 
     @property
+    def step_input(self) -> Any:
+        """The input of the nearest step."""
+        return next((block.input for block in self.block.enclosing() if block.is_step), None)
+
+    @property
     def facts(self) -> dict[str, Any]:
         """What a person is shown: the case's facts, and those of the scopes around this point."""
         case = {name: value for each in self.run.facts.values() for name, value in each if value is not None}
@@ -159,7 +164,7 @@ class Scope:
             account = self._account = Account(self.id, self.name, self.setup.budget, loop.active)
             self.accounts += (account,)
             self.metered |= account.limits.keys() & {"usd", "tokens"}
-            self.run.accounts[account] = None
+            self.run.open_account(account)
             if not account.asks:
                 seconds = min(seconds, account.left(TIME, loop.active))
         if seconds < inf:
@@ -232,7 +237,12 @@ class Scope:
 
     def note(self, message: str, *, source: str = "code", **details: Any) -> None:
         self.run.execution.emit(
-            Note(scope=self.id, message=str(message), source=source, details=plain(details))
+            Note(
+                scope=self.id,
+                message=str(message),
+                source=source,
+                details={name: readable(value) for name, value in details.items()},
+            )
         )
 
 

@@ -40,8 +40,11 @@ class Step(Steppable, Generic[In, Out]):
     """A function of one input that runs in a scope of its own. Workflows, agents and patterns are steps.
 
     `input` and `output` are types, and default to the function's annotations. `kind` and `parts` (the steps
-    and tools that it is made of) describe it. A `read_only` step cannot write, and nor can anything that it
-    calls. With "unless_named", it can if an enclosing step names it in `writers`. A step is immutable.
+    and tools that it is made of) describe it, but three kinds are reserved: "agent" puts it under an agent's
+    rules on writers and repeated writes, and "run" and "scope" are Remit's own.
+
+    A `read_only` step cannot write, and nor can anything that it calls. With "unless_named", it can if an
+    enclosing step names it in `writers`. A step is immutable.
 
     `shape` is for `explain`. It pairs all that the function can call with the most times that it does so.
     Each is a step, tool or function, or a list of those if each time it is any one of them.

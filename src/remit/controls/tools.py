@@ -83,8 +83,10 @@ def tool(
     needs_approval: bool | HookFn | None = None,
     guard: HookFn | None = None,
     lock: HookFn | None = None,
+    once: HookFn | None = None,
     snapshot: HookFn | None = None,
     reconcile: HookFn | None = None,
+    settles_within: timedelta | float | None = None,
     timeout: float = 60,
     repeatable: bool = False,
     approval_deadline: timedelta | float | None = None,
@@ -101,8 +103,10 @@ def tool(  # type: ignore[misc]
     needs_approval: bool | HookFn | None = None,
     guard: HookFn | None = None,
     lock: HookFn | None = None,
+    once: HookFn | None = None,
     snapshot: HookFn | None = None,
     reconcile: HookFn | None = None,
+    settles_within: timedelta | float | None = None,
     timeout: float = 60,
     repeatable: bool = False,
     approval_deadline: timedelta | float | None = None,
@@ -110,29 +114,53 @@ def tool(  # type: ignore[misc]
 ) -> Any:
     """Make a tool of a sync or async function or a bound method.
 
-    `effect` is "read", "idempotent" (a write that is safe to repeat with the same idempotency key) or
-    "write". Both kinds of write need approval unless `needs_approval` is False or a predicate. An approval
-    that nobody gives within `approval_deadline` is rejected. `audience` is who may decide its requests.
+    A hook is a function that names whichever of the tool's parameters it needs, and `ctx` for the `Context`.
 
-    Each hook names whichever of the tool's parameters it needs, and `ctx` for the `Context`:
+    Args:
+        fn: The function. Leave it out to get a decorator.
+        effect: "read", "idempotent" (a write that is safe to repeat with the same idempotency key) or
+            "write".
+        name: Defaults to the function's.
+        needs_approval: True, False, or a hook that returns one. By default, both kinds of write need it.
+        guard: A hook that returns True or None to allow the call. Anything else, or an exception, refuses it.
+        lock: A hook that returns a key. Writes with the same key go one at a time, across runs.
+        once: A hook that returns a business key, such as the order. Across all runs, at most one write of
+            this tool happens for a key. The same arguments again get its result, and others a `ToolError`.
+        snapshot: A hook that returns the record that an approver is shown. If that changes, the approval
+            is void.
+        reconcile: A hook that settles an unknown outcome. It returns the result (or True) if the write
+            happened, raises `ToolError` (or returns False) if it did not, and returns None if it cannot tell.
+        settles_within: For how many seconds after an attempt has ended its request could still take effect.
+            "It did not happen" counts only after that. Without it, `reconcile` is believed 30 seconds after
+            a `ConnectionError` or a crash, and after any other error a person is asked.
+        timeout: In seconds, for the tool and for each hook.
+        repeatable: Whether a model's identical call is a real change. If not, it gets the earlier result.
+        approval_deadline: An approval that nobody gives within this time is rejected.
+        audience: Who may decide the tool's requests.
 
-    - `guard` returns True or None to allow the call. Anything else, or an exception, refuses it.
-    - `lock` returns a key. Writes with the same key go one at a time, across runs.
-    - `snapshot` returns the record that an approver is shown. If it changes, the approval is void.
-    - `reconcile` settles an unknown outcome. It returns the result (or True) if the write happened, raises
-      `ToolError` (or returns False) if it did not, and returns None if it cannot tell.
-
-    `timeout` is in seconds, for the tool and for each hook. A model that repeats a finished write is given
-    the earlier result, unless the tool is `repeatable`.
+    Raises:
+        UsageError: An option is not valid, or a hook names a parameter that the tool does not have.
     """
     hooks: dict[HookRole, HookFn | None] = {
         "guard": guard,
         "lock": lock,
+        "once": once,
         "snapshot": snapshot,
         "reconcile": reconcile,
     }
 
     def decorate(fn: Callable[..., Any]) -> Tool[..., Any]:
-        return Tool(fn, effect, name, needs_approval, hooks, timeout, repeatable, approval_deadline, audience)
+        return Tool(
+            fn,
+            effect,
+            name,
+            needs_approval,
+            hooks,
+            timeout,
+            repeatable,
+            approval_deadline,
+            audience,
+            settles_within,
+        )
 
     return decorate if fn is None else decorate(fn)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, assert_never
 
+from remit.journal.calls import Succeeded
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -16,7 +18,10 @@ class Snapshot:
 class Approval:
     """A person's consent to one exact call."""
 
+    by: str
     snapshot: Snapshot | None
+    earlier_writes: frozenset[str] = frozenset()
+    """The ids of the look-alike writes that they were shown."""
     audience: str | None = None
     """That of the escalation in which it was given."""
 
@@ -24,6 +29,17 @@ class Approval:
 @dataclass(frozen=True)
 class Go:
     """The call may run."""
+
+    once: str | None = None
+    """The hash of the `once` key that was claimed for it."""
+
+
+@dataclass(frozen=True)
+class AlreadyDone:
+    """An identical write has used the call's `once` key, so the call gets that write's result."""
+
+    write_id: str
+    result: Succeeded
 
 
 @dataclass(frozen=True)
@@ -40,7 +56,7 @@ class Void:
     snapshot: Snapshot | None
 
 
-Verdict = Go | Ask | Void
+Verdict = Go | AlreadyDone | Ask | Void
 
 
 def encode_snapshot(snapshot: Snapshot | None) -> dict[str, Any]:
@@ -54,7 +70,10 @@ def decode_snapshot(data: dict[str, Any]) -> Snapshot | None:
 def encode_verdict(verdict: Verdict) -> dict[str, Any]:
     match verdict:
         case Go():
-            return {"verdict": "go"}
+            return {"verdict": "go", "once": verdict.once} if verdict.once else {"verdict": "go"}
+        case AlreadyDone():
+            value = {"value": verdict.result.value} if verdict.result.has_value else {}
+            return {"verdict": "done", "write": verdict.write_id, **value}
         case Ask():
             return {"verdict": "ask", **encode_snapshot(verdict.snapshot)}
         case Void():
@@ -66,7 +85,9 @@ def encode_verdict(verdict: Verdict) -> dict[str, Any]:
 def decode_verdict(data: dict[str, Any]) -> Verdict:
     match data["verdict"]:
         case "go":
-            return Go()
+            return Go(data.get("once"))
+        case "done":
+            return AlreadyDone(data["write"], Succeeded(data.get("value"), has_value="value" in data))
         case "ask":
             return Ask(decode_snapshot(data))
         case "void":

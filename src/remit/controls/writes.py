@@ -1,103 +1,216 @@
-"""What a run knows of its own writes. Replay builds it up again."""
+"""What a run knows of its own writes, and which of them a new call might repeat. Replay builds it up again.
 
+Work can be tried again in three ways, and one rule covers them all: an identical call gets the earlier
+try's result, and a different call to the same tool needs approval.
+
+- A scope is another try of earlier ones: it names them in `retry_of`, or it is a step that failed before
+  with the same input.
+- A write's caller was cancelled, and so never saw the result.
+- The whole run was retried. The engine then hands out the results of identical calls.
+"""
+
+from asyncio import CancelledError
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from remit.controls.context import Write
-from remit.controls.definition import Proposal, Returned
+from remit.controls.definition import Proposal
+from remit.controls.tries import Block, FailedSteps, FinishedWrite, StartedWrite
+from remit.engine.faults import causes, chain
+from remit.engine.history import Rewind
+from remit.journal.write_log import WriteRecord
 
 
-@dataclass(eq=False, slots=True)
-class FinishedWrite:
-    write: Write
-    call_key: str
-    """That of the call as it ran, after any edit."""
-    returned: Returned
-    undelivered: bool = False
-    """Its caller was cancelled or could not read the result, so the next identical call gets that."""
+@dataclass(frozen=True)
+class LookAlike:
+    """A write of which a new call may be another wording."""
 
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+    result: Any = None
+    in_flight: bool = False
 
-@dataclass(eq=False, slots=True)
-class Block:
-    """A scope, as far as writes are concerned."""
-
-    parent: "Block | None"
-    name: str
-    input: Any
-    is_step: bool
-    writes: dict[FinishedWrite, None] = field(default_factory=dict)
-    """Those that were made or reused inside it, oldest first."""
-    unmatched_earlier_writes: list[FinishedWrite] = field(default_factory=list)
-    """Writes made by an earlier try. An identical call in this try reuses the result."""
-    enclosing_tries: tuple["Block", ...] = ()
-    """This block and those around it, if they began with such writes."""
+    def shown(self) -> dict[str, Any]:
+        shown = {"tool": self.tool, "arguments": self.arguments, "result": self.result}
+        return shown | {"state": "started"} if self.in_flight else shown
 
 
 class RunWrites:
     def __init__(self) -> None:
-        self.finished: list[Write] = []
+        self._finished: dict[str, FinishedWrite] = {}
+        self._in_order: list[Write] = []
+        self._in_flight: dict[StartedWrite, None] = {}
         self._by_call: dict[str, list[FinishedWrite]] = defaultdict(list)
-        self._failed: list[Block] = []
-        """Steps that failed after a write. The next with the same name and input is another try of one."""
+        self._undelivered: dict[FinishedWrite, Block | None] = {}
+        """The writes whose caller was cancelled or could not read the result. Any identical call may have
+        it until another try has. Then only the block that made it may, as that could still be running."""
+        self._abandoned: dict[str, WriteRecord] = {}
+        """By id, the writes that the run finished before it was retried and has not come back to."""
+        self._seen_by_a_person: set[str] = set()
+        self.must_account_for_abandoned = False
+        self._failed_steps = FailedSteps()
+
+    # Scopes
 
     def enter(
         self, parent: Block | None, name: str, input: Any, *, is_step: bool, retry_of: Sequence[Block]
     ) -> Block:
         block = Block(parent, name, input, is_step)
-        for earlier in retry_of or self._failed_before(block):
-            block.unmatched_earlier_writes += [*earlier.unmatched_earlier_writes, *earlier.writes]
-        block.enclosing_tries = parent.enclosing_tries if parent else ()
-        if block.unmatched_earlier_writes:
-            block.enclosing_tries += (block,)
+        block.earlier = list(retry_of) or self._failed_steps.take(block)
+        for earlier in block.earlier:
+            earlier.later.append(block)
         return block
 
     def leave(self, block: Block, *, failed: bool) -> None:
-        if failed and block.is_step and (block.writes or block.unmatched_earlier_writes):
-            self._failed.append(block)
-        if block.parent:
-            block.parent.writes |= block.writes
+        if failed and block.is_step:
+            has_writes = any(each.writes for each in (block, *block.other_tries()))
+            self._failed_steps.add(block, has_writes=has_writes)
 
-    def _failed_before(self, block: Block) -> list[Block]:
-        for failed in reversed(self._failed):
-            with suppress(Exception):  # some inputs, such as arrays, have no plain equality
-                if failed.name == block.name and (failed.input is block.input or failed.input == block.input):
-                    self._failed.remove(failed)
-                    return [failed]
-        return []
+    # Before a write
 
     def reuse(self, block: Block, call: Proposal, *, in_agent: bool) -> FinishedWrite | None:
-        """The identical write that this call must not repeat, if there is one."""
-        identical = self._by_call.get(call.key, [])
-        unmatched = [
-            each
-            for each in identical
-            if each.undelivered or any(each in one.unmatched_earlier_writes for one in block.enclosing_tries)
-        ]
-        repeats = [each for each in identical if each.call_key == call.key]
-        if unmatched:
-            finished = unmatched[0]
-        elif repeats and in_agent and not call.tool.repeatable:
-            finished = repeats[-1]
-        else:
+        """The identical write that this call must not repeat, if there is one. It is now this try's too."""
+        if call.key not in self._by_call:
             return None
-        finished.undelivered = False
-        for one in block.enclosing_tries:
-            one.unmatched_earlier_writes = [e for e in one.unmatched_earlier_writes if e is not finished]
-        block.writes[finished] = None
-        return finished
+        unmatched = self._reusable_in(block)
+        for each in self._by_call[call.key]:
+            if each in unmatched or self._is_owed_to(block, each):
+                self._deliver(block, each, to_another_try=each in unmatched)
+                return each
+        repeats = [each for each in self._by_call[call.key] if each.started.call.key == call.key]
+        if repeats and in_agent and not call.tool.repeatable:
+            self._deliver(block, repeats[-1], to_another_try=False)
+            return repeats[-1]
+        return None
 
-    def look_alikes(self, block: Block, call: Proposal) -> list[Write]:
-        """Earlier tries' writes with the same tool, of which this call may be another wording."""
-        if call.tool.repeatable:
+    def _is_owed_to(self, block: Block, finished: FinishedWrite) -> bool:
+        return finished in self._undelivered and self._undelivered[finished] in (None, block)
+
+    def look_alikes(self, block: Block, call: Proposal, id: str, *, in_agent: bool) -> list[LookAlike]:
+        """The writes that this call might repeat in other words. `id` is the call's own."""
+        name = call.tool.name
+        if call.tool.repeatable:  # another call is a real change, which supersedes those of a failed try
+            self._seen_by_a_person |= {each.id for each in self._abandoned.values() if each.tool == name}
             return []
-        unmatched = [each for one in block.enclosing_tries for each in one.unmatched_earlier_writes]
-        return [each.write for each in unmatched if each.write.tool == call.tool.name]
+        finished = self._unmatched_earlier_writes(block)
+        for each in self._undelivered:
+            if each.started.block is block and each.started.id not in self._seen_by_a_person:
+                finished[each] = None
+        if in_agent:  # it has asked for this before, and an approver edited that call
+            finished |= {
+                each: None for each in self._by_call.get(call.key, ()) if each.started.first_key == call.key
+            }
+        found = [
+            LookAlike(each.started.id, each.write.tool, each.started.call.json, each.write.result)
+            for each in finished
+        ]
+        for started in self._in_flight_in_other_tries(block):
+            found.append(LookAlike(started.id, started.call.tool.name, started.call.json, in_flight=True))
+        found += [each for each in self._unclaimed() if each.id != id]
+        return [each for each in found if each.tool == name]
 
-    def add(self, block: Block, finished: FinishedWrite, first_call: Proposal) -> None:
-        self.finished.append(finished.write)
-        for key in {finished.call_key, first_call.key}:
+    def mark_as_seen(self, writes: Sequence[LookAlike]) -> None:
+        """A person has been shown these, and has decided."""
+        self._seen_by_a_person |= {each.id for each in writes}
+
+    def has_happened(self, id: str) -> bool:
+        return id in self._finished or id in self._abandoned
+
+    # During and after a write
+
+    def start(self, started: StartedWrite) -> None:
+        self._in_flight[started] = None
+
+    def stop(self, started: StartedWrite) -> None:
+        """The gate has let go of it, whether or not it happened."""
+        del self._in_flight[started]
+
+    def finish(self, finished: FinishedWrite, *, delivered: bool) -> None:
+        started = finished.started
+        self._finished[started.id] = finished
+        self._in_order.append(finished.write)
+        self._abandoned.pop(started.id, None)
+        for key in {started.call.key, started.first_key}:
             self._by_call[key].append(finished)
-        block.writes[finished] = None
+        if not delivered:
+            self._undelivered[finished] = None
+        self._credit(started.block, finished)
+
+    @property
+    def finished(self) -> list[Write]:
+        """Those that this try of the run has made or come back to, oldest first."""
+        return self._in_order
+
+    # Retrying the run
+
+    def rewind(self, rewind: Rewind) -> None:
+        self._abandoned = {record.id: record for record in rewind.writes if record.id not in self._finished}
+        self.must_account_for_abandoned = rewind.format >= 2
+
+    @property
+    def abandoned(self) -> list[WriteRecord]:
+        return list(self._abandoned.values())
+
+    def unaccounted_for(self) -> list[LookAlike]:
+        """The writes of a failed try that this try has not come back to, and that nobody has been shown."""
+        return [each for each in self._unclaimed() if each.id not in self._seen_by_a_person]
+
+    def made_in_handling(self, failure: BaseException, since: int) -> list[Proposal]:
+        """The writes of code that was handling this failure, or a cancellation from input `since` on."""
+        failures = {id(error) for error in causes(failure)}
+        found = []
+        for each in self._finished.values():
+            errors = each.started.handling
+            handles_failure = any(id(link) in failures for error in errors for link in chain(error))
+            was_cancelled = each.started.input >= since and any(isinstance(e, CancelledError) for e in errors)
+            if handles_failure or was_cancelled:
+                found.append(each.started.call)
+        return found
+
+    # The rules. `Format1Writes` overrides the first three.
+
+    def _reusable_in(self, block: Block) -> dict[FinishedWrite, None]:
+        return self._unmatched_earlier_writes(block)
+
+    def _deliver(self, block: Block, finished: FinishedWrite, *, to_another_try: bool) -> None:
+        if to_another_try and finished in self._undelivered:
+            self._undelivered[finished] = finished.started.block
+        else:
+            self._undelivered.pop(finished, None)
+        self._credit(block, finished)
+
+    def _credit(self, block: Block, finished: FinishedWrite) -> None:
+        for each in block.enclosing():
+            each.writes[finished] = None
+
+    def _unmatched_earlier_writes(self, block: Block) -> dict[FinishedWrite, None]:
+        """Writes made by another try of enclosing work, which that work's present try has not come to."""
+        return {
+            finished: None
+            for this_try in block.enclosing()
+            if this_try.earlier or this_try.later
+            for other in this_try.other_tries()
+            for finished in other.writes
+            if finished not in this_try.writes
+        }
+
+    def _in_flight_in_other_tries(self, block: Block) -> list[StartedWrite]:
+        own = [each for each in block.enclosing() if each.earlier or each.later]
+        others = {other for each in own for other in each.other_tries()}
+        if not others:
+            return []
+        others.difference_update(block.enclosing())
+        return [each for each in self._in_flight if not others.isdisjoint(each.block.enclosing())]
+
+    def _unclaimed(self) -> list[LookAlike]:
+        if not self._abandoned:
+            return []
+        being_claimed = {each.id for each in self._in_flight}
+        return [
+            LookAlike(record.id, record.tool, record.arguments, record.result and record.result.value)
+            for record in self._abandoned.values()
+            if record.id not in being_claimed
+        ]

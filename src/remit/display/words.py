@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from decimal import ROUND_UP, Decimal
 from typing import Any
@@ -70,7 +71,9 @@ def duration(seconds: float | None) -> str:
 
 
 def moment(at: datetime) -> str:
-    return f"{at.astimezone():%Y-%m-%d %H:%M %Z}"
+    with suppress(OverflowError, ValueError):  # in this time zone it is past the year 9999
+        at = at.astimezone()
+    return f"{at:%Y-%m-%d %H:%M %Z}"
 
 
 def call(tool: str, arguments: Mapping[str, Any]) -> str:

@@ -11,7 +11,7 @@ from remit.engine.execution import Execution
 from remit.engine.flights import Flights
 from remit.engine.history import History
 from remit.engine.pending import Answer, Pending, Wait
-from remit.errors import Conflict, NotFound, UsageError
+from remit.errors import Conflict, NotFound, StoreError, UsageError
 from remit.journal import clock
 from remit.journal.calls import Doubt, NotRun, Succeeded, Unknown, ends_write
 from remit.journal.events import End, Event, Result, Retry, Wake
@@ -28,12 +28,19 @@ STALE_SECONDS = 3
 GRACE_SECONDS = 5
 """How long a run waits for cancelled calls to clean up, and an interrupted one for its writes."""
 
+_NEVER = "The workflow is waiting for something that can never happen."
+_SLEEPS_TOO_LONG = "The workflow sleeps past the year 9999. `asyncio.sleep` takes a wait in seconds."
+
 
 class _Arrival(NamedTuple):
     """An input that does not yet have its place in the journal. `internal` is as for an `Answer`."""
 
     event: Wake | Result
     internal: bool
+
+    @property
+    def call(self) -> str | None:
+        return self.event.call if isinstance(self.event, Result) else None
 
 
 class Driver:
@@ -42,17 +49,24 @@ class Driver:
     def __init__(self, store: Store, run: RunRow, events: list[Event]) -> None:
         self._store, self._run = store, run
         self._unstored: list[Event] = []
+        self._retried_from: int | None = None
         if isinstance(end := events[-1], End) and end.retry:
             retry = Retry(to=end.retry.to, failed=end.retry.failed, format=VERSION)
             retry.seq, retry.at, retry.active = len(events), clock.now(), end.active
             self._unstored.append(retry)
+            self._retried_from = retry.to
         self._history = History(events + self._unstored)
         self.execution = Execution(run.id, self._history)
         self.execution.on_drop = self._drop
         self._seq = self._history.next_seq
         self._loop = asyncio.get_running_loop()
         self._inbox: list[_Arrival] = []
-        self._flights = Flights(self._post)
+        self._flights = Flights(self._post, self._fail)
+        self._store_error: StoreError | None = None
+        self._committing: list[Event] = []
+        """The events of the latest commit, until it is known to have succeeded."""
+        self.unsaved: list[Result] = []
+        """After a store error, the results that may not be in the journal."""
         self._deadlines: dict[str, float] = {}
         """That of each open request, by its call's id."""
         self._waiter: asyncio.Future[None] | None = None
@@ -77,10 +91,16 @@ class Driver:
         Args:
             main: The run's code.
             ending: Gives the run's last event, once the execution has finished.
+
+        Raises:
+            StoreError: The store failed. This process still owns the run, and `unsaved` is set.
         """
         try:
             self._resume(main)
             return await self._advance(ending)
+        except StoreError:
+            await self._keep_unsaved_results()
+            raise
         except BaseException:
             with suppress(Conflict, NotFound):  # it has another owner, or was erased
                 await self._let_writes_finish()
@@ -115,6 +135,8 @@ class Driver:
     async def _advance(self, ending: Callable[[], End]) -> RunRow:
         execution = self.execution
         while True:
+            if self._store_error:
+                raise self._store_error
             if execution.finished:
                 return await self._end(ending())
             if execution.log or self._unstored:
@@ -130,7 +152,7 @@ class Driver:
                 self._inbox.append(_Arrival(Wake(), internal=True))
             if self._inbox:
                 await self._deliver()
-            elif self._signalled or self._interrupted:
+            elif self._signalled or self._interrupted or self._store_error:
                 continue
             elif self._flights or self._stays_awake() or self._overdue():
                 await self._wait()
@@ -138,7 +160,7 @@ class Driver:
                 return parked
 
     async def _deliver(self) -> None:
-        inbox, self._inbox = self._inbox, []
+        inbox = self._take_inbox()
         committed = [self._stamp(event) for event, internal in inbox if not internal]
         if committed:
             await self._flush()
@@ -150,6 +172,25 @@ class Driver:
                 self.execution.deliver(self._stamp(event))
         if isinstance(inbox[0].event, Wake) and not self.execution.fresh:
             await asyncio.sleep(0)  # nothing real was awaited, and other tasks need their turn
+
+    def _take_inbox(self) -> list[_Arrival]:
+        """After a retry, the other branches first catch up on their results from before it.
+
+        The failed branch then meets their writes as this try's own, and not as ones that it might repeat.
+        """
+        inbox, self._inbox = self._inbox, []
+        if self._retried_from is None:
+            return inbox
+        reused = [event for event, _ in inbox if isinstance(event, Result) and event.reused]
+        failures = {
+            event.call
+            for event in reused
+            if isinstance(event.outcome, NotRun) or event.original == self._retried_from
+        }
+        if len(failures) < len(reused):
+            self._inbox = [each for each in inbox if each.call in failures]
+            return [each for each in inbox if each.call not in failures]
+        return inbox
 
     def _stamp(self, event: Wake | Result) -> Wake | Result:
         """Give an input its time and its place in the journal."""
@@ -178,13 +219,14 @@ class Driver:
 
     def _take_unstored(self) -> list[Event]:
         self._collect()
-        events, self._unstored = self._unstored, []
-        return events
+        self._committing, self._unstored = self._unstored, []
+        return self._committing
 
     async def _flush(self) -> None:
         began = clock.monotonic()
         if await self._store.append(self._run, self._take_unstored()):
             self._signalled = True
+        self._committing = []
         if self._store.db.remote and clock.monotonic() - began > STALE_SECONDS:
             await self._flush()
 
@@ -205,6 +247,7 @@ class Driver:
         elif isinstance(pending.how, Wait):
             self._deadlines[id] = pending.how.deadline
         else:
+            pending.launched = True
             self._flights.start(pending.call, pending.how)
 
     def _post(self, id: str, answer: Answer) -> None:
@@ -212,12 +255,14 @@ class Driver:
         self._inbox.append(_Arrival(result, answer.internal))
         self._wake()
 
+    def _fail(self, error: StoreError) -> None:
+        self._store_error = error
+        self._wake()
+
     def _drop(self, id: str) -> None:
         self._deadlines.pop(id, None)
         if not self._flights.cancel(id):
-            self._inbox = [
-                each for each in self._inbox if not (isinstance(each.event, Result) and each.event.call == id)
-            ]
+            self._inbox = [each for each in self._inbox if each.call != id]
 
     async def _read_signals(self) -> None:
         self._signalled = False
@@ -264,14 +309,15 @@ class Driver:
     # Letting go
 
     async def _park(self) -> RunRow | None:
-        wake_at = min([self.execution.loop.sleeps.next(), *self._deadlines.values()])
-        if wake_at == inf and not self._deadlines:
-            self.execution.abort(UsageError("The workflow is waiting for something that can never happen."))
+        sleep_ends = self.execution.loop.sleeps.next()
+        if sleep_ends > clock.LATEST and not self._deadlines:
+            self.execution.abort(UsageError(_NEVER if sleep_ends == inf else _SLEEPS_TOO_LONG))
             self.execution.unwind()
             return None
+        wake_at = min([sleep_ends, *self._deadlines.values()])
         await self._stop_calls()
         parked = await self._store.release(
-            self._run, [], "waiting", None if wake_at == inf else wake_at, force=False
+            self._run, [], "waiting", None if wake_at > clock.LATEST else wake_at, force=False
         )
         self._signalled = True
         return parked
@@ -285,19 +331,33 @@ class Driver:
         return run
 
     async def _leave(self) -> RunRow:
-        for pending in self.execution.fresh:
-            if pending.needs_performing and pending.call.id in self.execution.pending:
-                self._post(pending.call.id, Answer(NotRun()))
+        await self._wind_down()
+        return await self._release("running", clock.now())
+
+    async def _keep_unsaved_results(self) -> None:
+        """A write in flight is given all its time, so that no later owner has to guess at its outcome."""
+        while any(call.intent for call in self._flights.calls) and not self._interrupted:
+            await self._flights.let_writes_finish(POLL_SECONDS)
+        await self._wind_down()
+        events = self._committing + self._unstored
+        self.unsaved = [event for event in events if isinstance(event, Result) and not event.reused]
+
+    async def _wind_down(self) -> None:
+        """End every call, and add to the journal what is known of each."""
         await self._let_writes_finish()
         for call in self._flights.calls:
             if call.intent:  # its thread may yet finish, as after a timeout
                 unknown = Unknown("it was still running at shutdown", Doubt.RUNNING)
                 self._post(call.id, Answer(unknown, call.reserved))
         await self._stop_calls()
-        for event, internal in self._inbox:
+        arrived = {each.call for each in self._inbox}
+        for id, pending in self.execution.pending.items():
+            if pending.needs_performing and pending.never_sent and not (pending.answered or id in arrived):
+                self._post(id, Answer(NotRun()))
+        inbox, self._inbox = self._inbox, []
+        for event, internal in inbox:
             if not internal:
                 self._stamp(event)
-        return await self._release("running", clock.now())
 
     async def _let_writes_finish(self) -> None:
         await self._flights.let_writes_finish(None if self._cancelled else GRACE_SECONDS)

@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 
 from remit.engine.faults import causes, describe, load_error
 from remit.engine.history import History, Rewind
-from remit.engine.loop import OUTSIDE, Loop, Task
-from remit.engine.pending import Pending, Perform, Wait
+from remit.engine.loop import OUTSIDE, Task
+from remit.engine.pending import Delivery, Pending, Perform, Wait
+from remit.engine.tracebacks import HandlerLoop, is_about_another_loop
 from remit.engine.values import digest
 from remit.errors import Drift, UsageError
 from remit.journal.calls import Action, Failed, Helper, ModelUse, ToolUse, Unknown, kind_of
@@ -34,7 +35,7 @@ from remit.models.usage import Usage
 T = TypeVar("T")
 E = TypeVar("E", bound=BaseException)
 
-Refund = Callable[[Usage], None]
+Refund = Callable[[Call, Usage], None]
 
 CANCEL_ROUNDS = 100
 
@@ -61,14 +62,14 @@ class _Origin:
 class Execution:
     def __init__(self, run_id: str, history: History) -> None:
         self.run_id, self.history = run_id, history
-        self.loop = Loop(history.created.seed)  # type: ignore[abstract]
+        self.loop = HandlerLoop(history.created.seed)  # type: ignore[abstract]
         self.pending: dict[str, Pending] = {}
         self.log: list[Output] = []
         """Events that are not yet stored."""
         self.fresh: list[Pending] = []
         """Calls to make once the log is stored."""
         self.on_drop: Callable[[str], object] = lambda call_id: None
-        self.on_retry: Callable[[Rewind], Refund] = lambda rewind: lambda reused: None
+        self.on_retry: Callable[[Rewind], Refund] = lambda rewind: lambda call, cost: None
         self.output: Any = None
         self.error: BaseException | None = None
         self.ending = False
@@ -128,7 +129,13 @@ class Execution:
         return setup
 
     async def call(
-        self, action: ToolUse | ModelUse | Helper, name: str, identity: str, scope: str, perform: Perform
+        self,
+        action: ToolUse | ModelUse | Helper,
+        name: str,
+        identity: str,
+        scope: str,
+        perform: Perform,
+        delivery: Delivery | None = None,
     ) -> Result:
         """Record a call and wait for its result.
 
@@ -138,16 +145,23 @@ class Execution:
             identity: A hash of the call's input. If it differs on replay, that is drift.
             scope: The id of the scope that makes the call.
             perform: Makes the call for real. It is not used on replay.
+            delivery: Says whether the call has been sent, if it may queue first.
         """
-        return await self._call(action, name, identity, scope, perform)
+        return await self._call(action, name, identity, scope, perform, delivery)
 
     async def ask(self, request: Request, name: str, identity: str, scope: str) -> Result:
         """Record a request, which gets its id here, and wait for its decision. See `call` for the rest."""
         wait = Wait(request.deadline.timestamp() if request.deadline else inf)
-        return await self._call(request, name, identity, scope, wait)
+        return await self._call(request, name, identity, scope, wait, None)
 
     async def _call(
-        self, action: Action, name: str, identity: str, scope: str, how: Perform | Wait
+        self,
+        action: Action,
+        name: str,
+        identity: str,
+        scope: str,
+        how: Perform | Wait,
+        delivery: Delivery | None,
     ) -> Result:
         future = self.loop.create_future()
         if self._closed or (self.ending and not getattr(asyncio.current_task(), "protected", False)):
@@ -158,13 +172,16 @@ class Execution:
             action = replace(action, id="req_" + digest(self.run_id, id)[:16])
         call = Call(id=id, name=name, scope=scope, action=action)
         self.emit(call)
-        pending = self.pending[id] = Pending(call, how, future)
+        pending = self.pending[id] = Pending(call, how, future, delivery)
         if self._reusable.get(key):
             self._reuse(pending, self._reusable[key].popleft())
         self._started[id] = None
         if self.input > self.history.known:
             self.fresh.append(pending)
         else:
+            pending.launched, pending.answered = True, id in self.history.answered
+            if delivery:
+                delivery.sent = id not in self.history.unsent
             pending.call = self.history.started[self.input].get(id, call)
             if bool(pending.reuse) != pending.call.reused:  # the facts differ since a deploy
                 pending.reuse = None if pending.reuse else _lost(id)
@@ -173,12 +190,11 @@ class Execution:
             return result
         finally:
             if self.pending.pop(id, None) and not self._closed:
-                has_cost = pending.answered or pending.reuse
-                self.emit(Dropped(call=id, usage=None if has_cost else call.reserved))
+                self.emit(Dropped(call=id, usage=_cost_of_dropping(pending)))
                 self.on_drop(id)
 
     def _reuse(self, pending: Pending, earlier: Reusable) -> None:
-        earlier.refund(earlier.result.usage or Usage())
+        earlier.refund(earlier.call, earlier.result.usage or Usage())
         asked_before, asked_now = earlier.call.request, pending.call.request
         # A person's decision stands only for the facts that they were shown.
         if asked_before and asked_now and not show_the_same_facts(asked_before, asked_now):
@@ -199,9 +215,10 @@ class Execution:
                 cancelled = error
         return task, cancelled
 
-    def unclaimed(self) -> list[Reusable]:
-        """The calls from before a retry that have not been made again."""
-        return [each for waiting in self._reusable.values() for each in waiting]
+    def next_reusable(self, kind: str, name: str, identity: str) -> Call | None:
+        """The call from before a retry that would answer the next such call."""
+        waiting = self._reusable.get(f"{kind}:{name}:{identity}")
+        return waiting[0].call if waiting else None
 
     def error_of(self, result: Result) -> Exception:
         """The error of a call that failed. A retry of the run makes that call again."""
@@ -287,9 +304,9 @@ class Execution:
 
     def _finish(self, root: Task) -> None:
         error = asyncio.CancelledError() if root.cancelled() else root.exception()
-        if isinstance(error, RuntimeError) and "different" in str(error) and " loop" in str(error):
-            error = UsageError(OUTSIDE)
-        if error:
+        if is_about_another_loop(error):
+            error = UsageError(f"{OUTSIDE} It raised: {error}")
+        if error is not None:
             self.abort(self.blame(error))
         elif not self.ending:
             self.ending, self.output = True, root.result()
@@ -321,6 +338,16 @@ class Execution:
             "code has not changed, it reads a clock, a random value or outside state: "
             "move that into a tool."
         )
+
+
+def _cost_of_dropping(pending: Pending) -> Usage | None:
+    """None if the call's result carries its cost."""
+    has_result = pending.answered or pending.reuse is not None
+    if pending.delivery and has_result:
+        pending.delivery.sent = True  # a replay could not tell otherwise
+    if has_result:
+        return None
+    return Usage() if pending.delivery and not pending.delivery.sent else pending.call.reserved
 
 
 def _lost(call_id: str) -> Result:

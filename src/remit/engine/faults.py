@@ -108,6 +108,17 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__
 
 
+def chain(error: BaseException | None) -> Iterator[BaseException]:
+    """An error and those that led to it, whether it was raised `from` them or while they were handled."""
+    seen: dict[int, BaseException] = {}
+    waiting = [error]
+    while waiting:
+        if (each := waiting.pop()) is not None and id(each) not in seen:
+            seen[id(each)] = each
+            yield each
+            waiting += [each.__cause__, each.__context__]
+
+
 def _subclasses(kind: type[Exception]) -> Iterator[type[Exception]]:
     for subclass in kind.__subclasses__():
         yield subclass

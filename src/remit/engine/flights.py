@@ -5,15 +5,23 @@ from collections.abc import Callable
 
 from remit.engine.faults import describe, dump_error
 from remit.engine.pending import Answer, Perform
-from remit.journal.calls import Failed, Unknown
+from remit.errors import StoreError
+from remit.journal.calls import Doubt, Failed, Unknown
 from remit.journal.events import Call
 
 
 class Flights:
-    """`on_answer` is given a call's id and its answer, unless the call was cancelled first."""
+    """Unless a call is cancelled first, it ends in one of two ways.
 
-    def __init__(self, on_answer: Callable[[str, Answer], None]) -> None:
-        self._on_answer = on_answer
+    Args:
+        on_answer: Given the call's id and its answer.
+        on_store_error: Told that the call could not use the store. That is no fault of the workflow's.
+    """
+
+    def __init__(
+        self, on_answer: Callable[[str, Answer], None], on_store_error: Callable[[StoreError], None]
+    ) -> None:
+        self._on_answer, self._on_store_error = on_answer, on_store_error
         self._flying: dict[str, tuple[Call, asyncio.Task[None]]] = {}
         self._cleaning_up: set[asyncio.Task[None]] = set()
         """Tasks that were cancelled and have not yet ended."""
@@ -55,7 +63,7 @@ class Flights:
         for call, task in self._flying.values():
             if call.intent:
                 writes.append(task)
-            else:
+            elif not task.cancelling():
                 task.cancel()
         if writes:
             await asyncio.wait(writes, timeout=timeout)
@@ -66,8 +74,12 @@ class Flights:
         except (Exception, asyncio.CancelledError) as error:
             if call.id not in self._flying or self._flying[call.id][1].cancelling():
                 return
+            if isinstance(error, StoreError) and not call.intent:
+                del self._flying[call.id]
+                self._on_store_error(error)
+                return
             # Only a write's own answer can say that it did not happen.
-            outcome = Unknown(describe(error)) if call.intent else Failed(dump_error(error))
+            outcome = Unknown(describe(error), Doubt.UNANSWERED) if call.intent else Failed(dump_error(error))
             answer = Answer(outcome, call.reserved)
         if self._flying.pop(call.id, None):
             self._on_answer(call.id, answer)

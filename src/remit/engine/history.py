@@ -22,6 +22,7 @@ from remit.journal.events import (
     cost_of,
     creation_of,
 )
+from remit.journal.write_log import WriteLog, WriteRecord
 from remit.models.usage import Usage
 
 
@@ -33,16 +34,31 @@ class Rewind:
     """By call id, for every call that was unfinished at the failure or began after it."""
     started: list[Call] = field(default_factory=list)
     """The calls that began after the failure."""
-    spent: Usage = field(default_factory=Usage)
+    costs: list[tuple[Call, Usage]] = field(default_factory=list)
     """What those cost."""
+    parents: dict[str, str | None] = field(default_factory=dict)
+    """The scope around each scope."""
     memory: list[Remembered | Forgot] = field(default_factory=list)
     """Its changes to memory, which stand."""
+    writes: list[WriteRecord] = field(default_factory=list)
+    """Every write that the run has finished, before the failure or after it."""
+    format: int = 1
+    """The format that the retry was made in."""
+
+    def scopes_around(self, call: Call) -> list[str]:
+        scopes: dict[str, None] = {}
+        scope: str | None = call.scope
+        while scope is not None and scope not in scopes:
+            scopes[scope] = None
+            scope = self.parents.get(scope)
+        return list(scopes)
 
 
 class History:
     def __init__(self, events: list[Event]) -> None:
         self.created = creation_of(events)
         self.next_seq = len(events)
+        self._events = events
         self.rewinds: dict[int, Rewind] = {}
         """By the `seq` of each retry."""
         self.inputs: list[Input] = []
@@ -50,10 +66,19 @@ class History:
         """The calls that each input led to."""
         self.values: dict[str, Any] = {}
         """Recorded values and scopes' setups, by id."""
+        self.answered: set[str] = set()
+        """The ids of calls that have a result."""
+        self.unsent: set[str] = set()
+        """The ids of calls that were dropped before they were sent."""
         self.known = 0
         """Inputs before this have their outputs stored. Later ones were stored just before a crash."""
         for event in self._not_rewound(events):
             self._index(event)
+
+    def time_of(self, result: Result) -> float:
+        """When a call was really answered, even if this result is a copy from before a retry."""
+        original = result if result.original is None else self._events[result.original]
+        return original.at if isinstance(original, Result) else result.at
 
     def _not_rewound(self, events: list[Event]) -> list[Event]:
         kept: list[Event] = []
@@ -62,14 +87,21 @@ class History:
                 # It may go back past an earlier retry, and then it takes in what that one undid.
                 undone = [old for old in events[1 : event.seq + 1] if _input_of(old) >= event.to]
                 kept = [old for old in kept if _input_of(old) < event.to]
-                self.rewinds[event.seq] = _rewind(undone)
+                rewind = self.rewinds[event.seq] = _rewind(undone)
+                before = events[: event.seq]
+                rewind.writes, rewind.format = _finished_writes(before), event.format
+                rewind.parents = {old.id: old.parent for old in before if isinstance(old, Entered)}
             if not isinstance(event, End):
                 kept.append(event)
         return kept
 
     def _index(self, event: Event) -> None:
         match event:
-            case Result() | Wake():
+            case Result():
+                self.inputs.append(event)
+                self.answered.add(event.call)
+                return
+            case Wake():
                 self.inputs.append(event)
                 return
             case Call():
@@ -78,6 +110,8 @@ class History:
                 self.values[event.id] = event.setup
             case Recorded():
                 self.values[event.id] = event.value
+            case Dropped() if event.usage == Usage():
+                self.unsent.add(event.call)
             case Retry():
                 self.inputs.append(event)
         self.known = event.seq
@@ -90,7 +124,7 @@ def _input_of(event: Event) -> int:
 
 def _rewind(undone: list[Event]) -> Rewind:
     rewind = Rewind(started=[event for event in undone if isinstance(event, Call)])
-    really_made = {call.id for call in rewind.started if not call.reused}
+    really_made = {call.id: call for call in rewind.started if not call.reused}
     marked = {seq for event in undone if isinstance(event, Retry) for seq in event.failed}
     failed = {_original(event) for event in undone if isinstance(event, Result) and event.seq in marked}
     for event in undone:
@@ -100,8 +134,15 @@ def _rewind(undone: list[Event]) -> Rewind:
             outcome = NotRun() if _original(event) in failed else event.outcome
             rewind.results[event.call] = replace(event, outcome=outcome, original=_original(event))
         if isinstance(event, Result | Dropped) and event.call in really_made and (cost := cost_of(event)):
-            rewind.spent += cost
+            rewind.costs.append((really_made[event.call], cost))
     return rewind
+
+
+def _finished_writes(events: list[Event]) -> list[WriteRecord]:
+    log = WriteLog()
+    for event in events:
+        log.feed(event)
+    return [record for record in log.records if record.state == "done"]
 
 
 def _original(result: Result) -> int:

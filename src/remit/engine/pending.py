@@ -33,10 +33,21 @@ class Wait:
 
 
 @dataclass(slots=True)
+class Delivery:
+    """For a call that may queue before it is sent. One that is dropped while it queues costs nothing."""
+
+    sent: bool = False
+    """Its `Perform` sets this. On replay it comes from the journal."""
+
+
+@dataclass(slots=True)
 class Pending:
     call: Call
     how: Perform | Wait
     future: "asyncio.Future[Result]"
+    delivery: Delivery | None = None
+    launched: bool = False
+    """Whether this owner or an earlier one has begun to make it."""
     reuse: Result | None = None
     """The result from before a retry, which answers it instead."""
     answered: bool = False
@@ -45,3 +56,7 @@ class Pending:
     @property
     def needs_performing(self) -> bool:
         return not (self.reuse or isinstance(self.how, Wait))
+
+    @property
+    def never_sent(self) -> bool:
+        return not self.launched or (self.delivery is not None and not self.delivery.sent)

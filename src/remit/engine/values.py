@@ -71,7 +71,10 @@ class Codec:
                 f"or {MAX_FILE_BYTES:,} with images and PDFs. "
                 "Keep it elsewhere and pass a reference."
             )
-        return json.loads(text)
+        try:
+            return json.loads(text)
+        except ValueError as error:  # a number of thousands of digits
+            raise UsageError(f"{what} could not be read back from JSON: {error}") from None
 
     def load(self, data: Any) -> Any:
         if self.annotation is str and isinstance(data, str):
@@ -101,6 +104,16 @@ def plain(value: Any) -> Any:
         return to_jsonable_python(value, fallback=repr, bytes_mode="base64", inf_nan_mode="strings")
     except ValueError:
         return ascii(value)
+
+
+def readable(value: Any) -> Any:
+    """Like `plain`, for what is stored to be shown. What JSON could not read back is described instead."""
+    try:
+        copy = plain(value)
+        json.loads(json.dumps(copy))
+    except (ValueError, RecursionError):
+        return f"(a {type(value).__name__} that is too large or too deep to store)"
+    return copy
 
 
 def digest(*values: Any) -> str:

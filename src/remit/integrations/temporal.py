@@ -160,7 +160,7 @@ class _Dispatched(Worker):
         if time.time() >= self._next_rescue:
             await outbox.rescue(self._store, STRANDED_SECONDS)
             self._next_rescue = time.time() + STRANDED_SECONDS
-        self._runner.notices.send_overdue()
+        await self._tend()
 
     async def _take_ready(self) -> None:
         ids, lease = await outbox.take(self._store, list(self._runner.steps), 50)
@@ -237,7 +237,11 @@ class _Dispatched(Worker):
 
 
 def _wait(row: RunRow) -> float:
-    return RECHECK_SECONDS if row.wake_at is None else min(max(row.wake_at - time.time(), 0), RECHECK_SECONDS)
+    if row.wake_at is None:
+        return RECHECK_SECONDS
+    if row.wake_at <= row.updated_at:  # it is ready, even if the clock has since been set back
+        return 0
+    return min(max(row.wake_at - time.time(), 0), RECHECK_SECONDS)
 
 
 async def _beat() -> None:

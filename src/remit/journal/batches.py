@@ -4,6 +4,7 @@ import asyncio
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
@@ -29,6 +30,8 @@ class Liveness(Protocol):
 
     def register(self) -> str: ...
     def is_alive(self, token: str | None) -> bool: ...
+    def stay_alive_for(self, thread: "Future[Any]") -> None:
+        """A write's thread is still running, so closing the store must not look like this process's death."""
 
 
 class Job(NamedTuple):
@@ -55,6 +58,14 @@ class Database(ABC):
     @abstractmethod
     async def scrub(self) -> None:
         """Get rid of what is left of deleted rows."""
+
+    @abstractmethod
+    async def make_room(self) -> None:
+        """Free enough space on a full disk to delete one run."""
+
+    @abstractmethod
+    async def shrink(self) -> None:
+        """Give the space of deleted rows back to the file system, if the database does not do so itself."""
 
     @abstractmethod
     async def backup(self, target: Path) -> None: ...

@@ -26,6 +26,10 @@ def monotonic() -> float:
     return CLOCK.get().monotonic()
 
 
+def is_readable(timestamp: float) -> bool:
+    return EARLIEST <= timestamp <= LATEST
+
+
 def moment(timestamp: float | None) -> datetime | None:
     """A stored time as a `datetime`. Format 1 allowed times that have none, and those give the nearest."""
     if timestamp is None:

@@ -5,7 +5,7 @@ from typing import Any, assert_never
 
 from pydantic_core import to_json
 
-from remit.errors import StopReason
+from remit.errors import StopReason, StoreError
 from remit.journal.calls import (
     Action,
     Doubt,
@@ -55,6 +55,14 @@ def dumps(value: Any) -> str:
     except ValueError:  # half a surrogate pair has no UTF-8 form, and its backslash form is its JSON escape
         text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
         return text.encode(errors="backslashreplace").decode()
+
+
+def parse(text: str) -> Any:
+    """JSON from the store."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        raise StoreError("The store is corrupt: a record is not valid JSON. Restore a backup.") from None
 
 
 def encode(event: Event) -> Json:

@@ -18,6 +18,8 @@ _KEYS = {
     "memories": "subject, key",
     "pools": "name, period, subject",
     "tombstones": "id",
+    "writes": "num",
+    "spend": "run, seq",
 }
 
 
@@ -28,9 +30,8 @@ async def move(source: SQLite, target: Postgres) -> dict[str, int]:
 
 
 def _copy(old: Connection, source: SQLite, target: Postgres) -> dict[str, int]:
-    for (owner,) in old.execute("SELECT DISTINCT owner FROM runs WHERE owner IS NOT NULL").fetchall():
-        if source.owners.is_alive(owner):
-            raise Conflict(f"A process is still working on {source.name}. Stop it first.")
+    if source.has_live_owner(old):
+        raise Conflict(f"A process is still working on {source.name}. Stop it first.")
     counts = {}
     with target.connection() as new, new.transaction():
         new.execute("SET LOCAL idle_in_transaction_session_timeout = 0")

@@ -1,20 +1,29 @@
 """Tells a live owner from a dead one, with no lease that a slow owner could miss."""
 
 import secrets
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 
 class Owners:
-    """Each open store holds a file lock named by its token. The system frees it when the process dies."""
+    """Each open store holds a file lock named by its token. The system frees it when the process dies.
+
+    `filelock` closes the lock's descriptor in a forked child, so a child never keeps its parent alive.
+    """
 
     def __init__(self, database: Path | None) -> None:
-        self._folder = database and database.with_name(database.name + "-owners")
+        self._folder = database and folder_beside(database)
+        self.forget()
+
+    def forget(self) -> None:
+        """Start again with no token, leaving any lock to the process that took it."""
         self._held: BaseFileLock | None = None
+        self._unfinished: set[Future[Any]] = set()
         self.token = ""
 
     def register(self) -> str:
@@ -39,16 +48,32 @@ class Owners:
             return True
         return False
 
+    def stay_alive_for(self, thread: "Future[Any]") -> None:
+        self._unfinished.add(thread)
+        thread.add_done_callback(self._unfinished.discard)
+
     def leave(self) -> None:
         if self._held:
-            _remove(self._held)
-        self._held, self.token = None, ""
+            _remove_after(self._held, list(self._unfinished))
+        self.forget()
+
+
+def folder_beside(database: Path) -> Path:
+    """Where a store keeps the files that hold none of its data."""
+    return database.with_name(database.name + "-owners")
 
 
 def _lock(path: Path) -> "BaseFileLock":
     from filelock import FileLock  # slow to import, and of no use to a store in memory
 
     return FileLock(path, thread_local=False)
+
+
+def _remove_after(lock: "BaseFileLock", threads: list["Future[Any]"]) -> None:
+    if threads:
+        threads.pop().add_done_callback(lambda _: _remove_after(lock, threads))
+    else:
+        _remove(lock)
 
 
 def _remove(lock: "BaseFileLock") -> None:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from remit.journal.batches import LOCKED, Connection
-from remit.journal.encoding import dumps
-from remit.journal.rows import parse
+from remit.journal.encoding import dumps, parse
 from remit.journal.store import Store
 from remit.models.usage import Usage
 

@@ -1,18 +1,23 @@
 """A Postgres database that runs the same statements as SQLite, in a schema named `remit`."""
 
+import os
 import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
+from weakref import WeakSet
 
 from remit.errors import StoreError, UsageError
+from remit.journal import forks
 from remit.journal.batches import LOCKED, Connection, Database, Job, Lane, attempt
-from remit.journal.schema import MIGRATIONS, VERSION, too_new
+from remit.journal.migration import migrate, still_in_use
+from remit.journal.schema import VERSION, too_new
 
 try:
     import psycopg
@@ -40,8 +45,12 @@ _TYPES = {
     " INTEGER": " BIGINT",
     " REAL": " DOUBLE PRECISION",
     " TEXT": ' TEXT COLLATE "C"',
+    " WITHOUT ROWID": "",
 }
 _MIGRATION_LOCK = int.from_bytes(b"Rmit")
+
+_parents_pools: list[object] = []
+"""A forked child keeps these, since collecting one would wait for threads that the child does not have."""
 
 
 class Postgres(Database):
@@ -52,9 +61,25 @@ class Postgres(Database):
     def __init__(self, url: str) -> None:
         self._url, self.name = url, _without_password(url)
         self.owners: _Sessions = _Sessions()
+        self._start_afresh()
+        forks.watch(self)
+
+    def _start_afresh(self) -> None:
+        self._connections: WeakSet[psycopg.Connection[Any]] = WeakSet()
         self._pool: psycopg_pool.ConnectionPool[Any] | None = None
         self._opening = threading.Lock()
         self._writer, self._readers = Lane(self._transact, most=64), Lane(self._transact, threads=2, most=16)
+
+    def _after_fork(self) -> None:
+        # A socket that the child kept would keep the parent's session, and so its runs, alive after its
+        # death. Closing the connection would end that session, so only the descriptor is taken away.
+        with open(os.devnull, "r+b") as nowhere:
+            for connection in self._connections:
+                with suppress(psycopg.Error):  # it is already closed
+                    os.dup2(nowhere.fileno(), connection.fileno(), inheritable=False)
+        _parents_pools.append(self._pool)
+        self.owners.token = secrets.token_hex(8)
+        self._start_afresh()
 
     async def run(self, work: Callable[[Connection], T], *, writes: bool = True) -> T:
         return await (self._writer if writes else self._readers).submit(work, writes)
@@ -71,9 +96,15 @@ class Postgres(Database):
     async def scrub(self) -> None:
         def work() -> None:
             with self.connection() as db:
-                db.execute("VACUUM runs, events, requests, memories, pools, locks")
+                db.execute("VACUUM runs, events, requests, memories, pools, locks, writes, spend")
 
         await self._readers.between(work)
+
+    async def make_room(self) -> None:
+        """Its disk is the server's to manage."""
+
+    async def shrink(self) -> None:
+        """Autovacuum does this."""
 
     async def backup(self, target: Path) -> None:
         raise UsageError("Back a Postgres store up with its own tools, such as `pg_dump --schema remit`.")
@@ -126,7 +157,7 @@ class Postgres(Database):
                     "tcp_user_timeout": 10_000,
                 }
                 try:  # without the pool, which would hide the cause behind a timeout
-                    with psycopg.connect(self._url, **options) as db:
+                    with psycopg.connect(self._url, **options | {"application_name": "remit"}) as db:
                         self._migrate(db)
                 except psycopg.Error as error:
                     raise self._explain(error) from None
@@ -134,7 +165,7 @@ class Postgres(Database):
                 self._pool = psycopg_pool.ConnectionPool(
                     self._url,
                     kwargs=options,
-                    configure=_configure,
+                    configure=self._configure,
                     min_size=1,
                     max_size=4,
                     max_lifetime=10**8,
@@ -144,8 +175,12 @@ class Postgres(Database):
                 )
             return self._pool
 
+    def _configure(self, db: "psycopg.Connection[Any]") -> None:
+        self._connections.add(db)
+        db.execute("; ".join(f"SET {name} = '{value}'" for name, value in _SESSION.items()))
+
     def _migrate(self, db: "psycopg.Connection[Any]") -> None:
-        _configure(db)
+        self._configure(db)
         with db.transaction():
             db.execute("SELECT pg_advisory_xact_lock(%s)", (_MIGRATION_LOCK,))
             tables = {
@@ -160,12 +195,13 @@ class Postgres(Database):
             [(version,)] = db.execute("SELECT version FROM format")
             if version > VERSION:
                 raise too_new(self.name, version)
-            for migration in MIGRATIONS[version:]:
-                for statement in migration:
-                    for theirs, ours in _TYPES.items():
-                        statement = statement.replace(theirs, ours)
-                    db.execute(statement)
-                db.execute("UPDATE format SET version = version + 1")
+            if version == VERSION:
+                return
+            db.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+            if version and _has_owners(db):
+                raise still_in_use(self.name)
+            migrate(_Dialect(db, writes=True), version, _with_our_types)
+            db.execute("UPDATE format SET version = %s", (VERSION,))
 
     def _explain(self, error: Exception) -> Exception:
         if not isinstance(error, psycopg.Error):
@@ -199,8 +235,24 @@ def _without_password(url: str) -> str:
     )
 
 
-def _configure(db: "psycopg.Connection[Any]") -> None:
-    db.execute("; ".join(f"SET {name} = '{value}'" for name, value in _SESSION.items()))
+def _with_our_types(statement: str) -> str:
+    for theirs, ours in _TYPES.items():
+        statement = statement.replace(theirs, ours)
+    return statement
+
+
+def _has_owners(db: "psycopg.Connection[Any]") -> bool:
+    """Whether any process has the store open. One that has just closed it is given a moment to go."""
+    query = (
+        "SELECT 1 FROM pg_stat_activity"
+        " WHERE datname = current_database() AND application_name ~ '^remit [0-9a-f]{16}$'"
+    )
+    for _ in range(20):
+        db.execute("SELECT pg_stat_clear_snapshot()")
+        if not db.execute(query).fetchone():
+            return False
+        time.sleep(0.05)
+    return True
 
 
 class _Sessions:
@@ -220,6 +272,9 @@ class _Sessions:
         query = "SELECT 1 FROM pg_stat_activity WHERE application_name = ?"
         return bool(self.local.db.execute(query, (f"remit {token}",)).fetchone())
 
+    def stay_alive_for(self, thread: "Future[Any]") -> None:
+        """There is no need: a remote owner's writes are never taken to have ended with it."""
+
 
 class _Dialect:
     def __init__(self, db: "psycopg.Connection[Any]", writes: bool) -> None:
@@ -231,7 +286,8 @@ class _Dialect:
 
 @lru_cache(512)
 def _translated(sql: str, writes: bool) -> Any:
-    return sql.replace("?", "%s").replace(LOCKED, " FOR UPDATE" * writes)
+    sql = sql.replace("?", "%s").replace("group_concat(", "string_agg(")
+    return sql.replace(LOCKED, " FOR UPDATE" if writes else "")
 
 
 def _row_maker(cursor: "psycopg.Cursor[Any]") -> Any:

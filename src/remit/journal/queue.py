@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from remit.journal import rows
-from remit.journal.batches import Connection
+from remit.journal.batches import LOCKED, Connection
 from remit.journal.encoding import dumps
 from remit.journal.events import ENDED
 from remit.journal.requests import Request
@@ -33,6 +33,53 @@ async def ready(
     )
 
 
+async def ready_lock_holders(store: Store, known: Collection[tuple[str, str]]) -> list[str]:
+    """The runs that can move, and that hold a lock for a write whose outcome they have yet to find out."""
+    query = (
+        "SELECT DISTINCT id FROM locks CROSS JOIN runs WHERE num = run AND started = 1 AND wake_at <= ?"
+        f" AND owner IS NULL AND crashes < ? AND workflow || '@' || version IN ({rows.marks(known)})"
+    )
+    values = (time.time(), SUSPECT, *map("@".join, known))
+    return await store.db.run(lambda db: [row[0] for row in db.execute(query, values)], writes=False)
+
+
+async def catch_up_with_clock(store: Store) -> None:
+    """Make due the runs that were ready by a clock that has since been set back, or by a faster one."""
+    ahead, now = "wake_at <= updated_at AND wake_at > ?", time.time()
+    query = f"SELECT 1 FROM runs WHERE {ahead} LIMIT 1"
+    if await store.db.run(lambda db: db.execute(query, (now,)).fetchone(), writes=False):
+        await store.db.run(
+            lambda db: db.execute(f"UPDATE runs SET wake_at = ? WHERE {ahead}", (now, now)).rowcount
+        )
+
+
+async def mark_lacking_code(
+    store: Store, known: Collection[tuple[str, str]], overdue: float, why: Callable[[RunRow], str]
+) -> list[str]:
+    """Give an error to each run that has been ready for `overdue` seconds and needs an unknown workflow.
+
+    The runs stay ready, for any worker that has the code. Returns the errors that are new.
+    """
+    unknown = f"workflow || '@' || version NOT IN ({rows.marks(known)})" if known else "TRUE"
+    stranded = f"wake_at <= ? AND owner IS NULL AND lacks_code = 0 AND cancelling = 0 AND {unknown}"
+    values = (time.time() - overdue, *map("@".join, known))
+
+    def find(db: Connection) -> list[Any]:
+        return list(db.execute(f"SELECT * FROM runs WHERE {stranded} LIMIT 500{LOCKED}", values).fetchall())
+
+    def mark(db: Connection) -> list[str]:
+        errors = []
+        for row in find(db):
+            run = rows.as_run(db, row)
+            run.summary.error = why(run)
+            errors.append(run.summary.error)
+            query = "UPDATE runs SET lacks_code = 1, summary = ? WHERE num = ?"
+            db.execute(query, (dumps(run.summary.to_json()), run.num))
+        return errors
+
+    return await store.db.run(mark) if await store.db.run(find, writes=False) else []
+
+
 async def orphans(store: Store) -> list[tuple[str, str]]:
     """The id and owner of each run whose owner is dead."""
 
@@ -44,12 +91,12 @@ async def orphans(store: Store) -> list[tuple[str, str]]:
     return await store.db.run(work, writes=False)
 
 
-async def recover(store: Store, id: str, owner: str, *, unless: Callable[[], bool] = bool) -> str | None:
+async def recover(store: Store, id: str, owner: str) -> str | None:
     """Disown a run that this owner has left behind."""
 
     def work(db: Connection) -> str | None:
         run = rows.find_run(db, id)
-        return disown(db, run) if run.owner == owner and not unless() else None
+        return disown(db, run) if run.owner == owner else None
 
     return await store.db.run(work)
 
@@ -62,14 +109,12 @@ def disown(db: Connection, run: RunRow) -> str | None:
             f"Set aside: its process died {crashes} times in a row with no call finished. "
             "Remove the cause, and then resume or cancel it."
         )
+    now = time.time()
+    status, wake_at = ("waiting", None) if why else ("running", now)
     db.execute(
-        "UPDATE runs SET owner = NULL, crashes = ?, status = ?, wake_at = ?, summary = ? WHERE num = ?",
-        (
-            crashes,
-            *(("waiting", None) if why else ("running", time.time())),
-            dumps(run.summary.to_json()),
-            run.num,
-        ),
+        "UPDATE runs SET owner = NULL, crashes = ?, status = ?, wake_at = ?, updated_at = ?, summary = ?"
+        " WHERE num = ?",
+        (crashes, status, wake_at, now, dumps(run.summary.to_json()), run.num),
     )
     db.execute("DELETE FROM locks WHERE run = ? AND started = 0", (run.num,))
     return why
@@ -80,8 +125,11 @@ async def put_off(store: Store, id: str, why: str, seconds: float) -> None:
         run = rows.find_run(db, id)
         if not (run.owner or run.status in ENDED):
             run.summary.error = why
-            values = (time.time() + seconds, dumps(run.summary.to_json()), run.num)
-            db.execute("UPDATE runs SET status = 'waiting', wake_at = ?, summary = ? WHERE num = ?", values)
+            now = time.time()
+            db.execute(
+                "UPDATE runs SET status = 'waiting', wake_at = ?, updated_at = ?, summary = ? WHERE num = ?",
+                (now + seconds, now, dumps(run.summary.to_json()), run.num),
+            )
 
     await store.db.run(work)
 
@@ -100,10 +148,10 @@ async def due_notices(
     def take(db: Connection) -> list[tuple[Request, int]]:
         taken = db.execute(
             "UPDATE requests SET notify_at = ?, tries = tries + 1"
-            f" WHERE num IN ({rows.marks(nums)}) AND notify_at <= ? RETURNING body, tries",
+            f" WHERE num IN ({rows.marks(nums)}) AND notify_at <= ? RETURNING id, body, tries",
             (time.time() + lease, *nums, time.time()),
         )
-        return [(Request.from_json(rows.parse(row[0])), row[1]) for row in taken.fetchall()]
+        return [(request, row["tries"]) for row in taken.fetchall() for request in rows.as_requests([row])]
 
     nums = await store.db.run(due, writes=False)
     return await store.db.run(take) if nums else []

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import logging
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -9,10 +11,13 @@ from typing import Any
 from remit.errors import NotFound, StoreError
 from remit.journal import clock
 from remit.journal.batches import LOCKED, Connection
-from remit.journal.encoding import decode, dumps, encode, encode_memory
+from remit.journal.books import Books, Entries
+from remit.journal.encoding import decode, dumps, encode, encode_memory, parse
 from remit.journal.events import Call, Dropped, Event, Forgot, Remembered, Result, Retry, Settled
 from remit.journal.requests import DEADLINE, Request
 from remit.journal.summary import Summary
+
+_UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
 @dataclass
@@ -40,8 +45,21 @@ class RunRow:
     """The latest that Temporal has given for it."""
     ticketed: bool = False
     """Whether its owner claimed it with a ticket."""
+    lacks_code: bool = False
+    """Whether a worker has said that it does not have the run's workflow."""
+    books: Books | None = None
+    """Never stored. Set for its owner."""
     exception: BaseException | None = None
     """Never stored. Set by the owner that saw the run fail."""
+
+
+@dataclass(slots=True)
+class Commit:
+    """Events that are stored together. It is made outside the transaction, which may be tried again."""
+
+    events: list[Event]
+    body: str
+    entries: Entries
 
 
 def where(filters: dict[str, Any]) -> tuple[str, list[Any]]:
@@ -57,16 +75,36 @@ def find_run(db: Connection, id: str) -> RunRow:
 
 
 def as_run(db: Connection, row: Any) -> RunRow:
-    requests = db.execute(
-        "SELECT body FROM requests WHERE run = ? AND state = 'open' ORDER BY +num", (row["num"],)
-    )
-    parsed = {"summary": Summary.from_json(parse(row["summary"])), "context": parse(row["context"])}
-    return RunRow(**{**row, **parsed}, requests=[Request.from_json(parse(body)) for (body,) in requests])
+    """A run whose row is damaged says so in its error, so that it can still be listed and cancelled."""
+    try:
+        summary, context = Summary.from_json(json.loads(row["summary"])), json.loads(row["context"])
+    except _UNREADABLE:
+        summary, context = Summary(error="The store's record of this run is corrupt."), None
+    parsed = {"summary": summary, "context": context, "requests": open_requests(db, row["num"])}
+    return RunRow(**{**row, **parsed})
+
+
+def open_requests(db: Connection, run: int) -> list[Request]:
+    query = "SELECT id, body FROM requests WHERE run = ? AND state = 'open' ORDER BY +num"
+    return as_requests(db.execute(query, (run,)))
+
+
+def as_requests(found: Iterable[Any]) -> list[Request]:
+    """Rows with an `id` and a `body`. One that cannot be read is logged, and does not hide the others."""
+    requests = []
+    for row in found:
+        try:
+            requests.append(Request.from_json(json.loads(row["body"])))
+        except _UNREADABLE:
+            logging.getLogger("remit").error(
+                "Request %s is corrupt in the store, and is left out.", row["id"]
+            )
+    return requests
 
 
 def read_events(db: Connection, run: int, after: int = -1) -> list[Event]:
     rows = db.execute("SELECT body FROM events WHERE run = ? AND seq > ? ORDER BY seq", (run, after))
-    with suppress(ValueError, LookupError, TypeError, RecursionError):
+    with suppress(*_UNREADABLE):
         events = [decode(data) for (body,) in rows for data in json.loads(body) if data["seq"] > after]
         if not events or events[-1].seq == after + len(events):
             return events
@@ -81,18 +119,12 @@ def body_of(events: list[Event]) -> str:
     return dumps([encode(event) for event in events])
 
 
-def parse(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError:
-        raise StoreError("The store is corrupt: a record is not valid JSON. Restore a backup.") from None
-
-
-def insert(db: Connection, run: RunRow, events: list[Event], body: str) -> None:
-    """Store events, and with them their effect on requests, locks and memory."""
-    if events:
-        db.execute("INSERT INTO events VALUES (?, ?, ?)", (run.num, events[-1].seq, body))
-    for event in events:
+def insert(db: Connection, run: RunRow, commit: Commit) -> None:
+    """Store events, and with them their effect on the ledger, spend, requests, locks and memory."""
+    if commit.events:
+        db.execute("INSERT INTO events VALUES (?, ?, ?)", (run.num, commit.events[-1].seq, commit.body))
+    commit.entries.save(db, run.num, run.id, run.subject)
+    for event in commit.events:
         apply(db, run, event)
 
 

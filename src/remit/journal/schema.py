@@ -42,6 +42,31 @@ MIGRATIONS: list[list[str]] = [
         # The hashed ids of runs that were erased or pruned.
         "CREATE TABLE tombstones (id TEXT PRIMARY KEY)",
     ],
+    [
+        # `lacks_code` is set once a worker has said that it does not have the run's workflow. Format 1's
+        # code cannot read a row with a column that it does not know, so it can claim no run from here on.
+        "ALTER TABLE runs ADD COLUMN lacks_code INTEGER NOT NULL DEFAULT 0",
+        # A run that was ready when it last changed is ready still, whatever the clock says now.
+        "CREATE INDEX runs_ready ON runs (wake_at) WHERE wake_at <= updated_at",
+        # The ledger. A row outlives its run, without the columns that can be NULL other than `once`.
+        """CREATE TABLE writes (
+            num INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, run_id TEXT, subject TEXT, tool TEXT NOT NULL,
+            state TEXT NOT NULL, at REAL NOT NULL, approved_by TEXT NOT NULL, once TEXT, call_key TEXT,
+            arguments TEXT, result TEXT)""",
+        "CREATE UNIQUE INDEX writes_once ON writes (once) WHERE once IS NOT NULL AND state <> 'not_done'",
+        "CREATE INDEX writes_by_time ON writes (at, num)",
+        "CREATE INDEX writes_by_tool ON writes (tool, at, num)",
+        "CREATE INDEX writes_by_run ON writes (run_id, at, num) WHERE run_id IS NOT NULL",
+        "CREATE INDEX writes_by_subject ON writes (subject, at, num) WHERE subject IS NOT NULL",
+        "CREATE INDEX writes_by_state ON writes (state, at, num) WHERE state <> 'done'",
+        # One row for each model call. `seq` is that of its result, and `line` is a `spend.Line` as JSON.
+        """CREATE TABLE spend (
+            run INTEGER NOT NULL, seq INTEGER NOT NULL, at REAL NOT NULL, line TEXT NOT NULL,
+            usd TEXT, overrun_usd TEXT, input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL,
+            cache_read_tokens INTEGER NOT NULL, cache_write_tokens INTEGER NOT NULL,
+            model_calls INTEGER NOT NULL, estimated_calls INTEGER NOT NULL, unpriced_calls INTEGER NOT NULL,
+            overrun_tokens INTEGER NOT NULL, PRIMARY KEY (run, seq)) WITHOUT ROWID""",
+    ],
 ]
 
 VERSION = len(MIGRATIONS)

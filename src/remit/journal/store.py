@@ -1,16 +1,16 @@
-"""What Remit keeps: runs, their events, requests to people, and locks. Each method is one transaction."""
+"""What Remit keeps: runs, their events, and requests to people. Each method is one transaction."""
 
-import json
 import logging
 import re
 from collections.abc import Callable, Collection
 from typing import Any, Literal
 
-from remit.errors import Conflict, ToolError, UsageError
+from remit.errors import Conflict, UsageError
 from remit.journal import clock, rows
 from remit.journal.batches import LOCKED, Connection, Database
+from remit.journal.books import Books, Entries
 from remit.journal.calls import Succeeded
-from remit.journal.encoding import dumps
+from remit.journal.encoding import dumps, parse
 from remit.journal.events import ENDED, Created, Event, Result
 from remit.journal.requests import Request
 from remit.journal.rows import RunRow
@@ -18,6 +18,9 @@ from remit.journal.sqlite import SQLite
 
 POLL_SECONDS = 0.1
 """How long a live owner may go without noticing another process's decision or cancellation."""
+
+NOW = 0.0
+"""As a time in the outbox, this is due whatever the clock says."""
 
 Change = Literal["claimed", "appended", "released"]
 
@@ -76,7 +79,7 @@ class Store:
                 raise Conflict(f"Run {id} was erased or pruned, and its id cannot be used again.")
             else:
                 db.execute("INSERT INTO events VALUES (?, 0, ?)", (new[0], body))
-                self._relay(db, new[0], now + head_start)
+                self._relay(db, new[0], now + head_start if head_start else NOW)
 
         await self.db.run(work)
 
@@ -135,7 +138,7 @@ class Store:
             events = rows.read_events(db, run.num)
             run.ticketed = bool(ticket)
             db.execute(
-                "UPDATE runs SET owner = ?, wake_at = NULL, ticketed = ? WHERE num = ?",
+                "UPDATE runs SET owner = ?, wake_at = NULL, lacks_code = 0, ticketed = ? WHERE num = ?",
                 (me, int(run.ticketed), run.num),
             )
             if not ticket:  # so that Temporal watches over this owner, if it is slow to let go
@@ -145,12 +148,13 @@ class Store:
 
         run, events = await self.db.run(work)
         if events:
+            run.books = Books(events)
             self._tell(run, events, "claimed")
         return run, events
 
     async def append(self, run: RunRow, events: list[Event]) -> bool:
         """Add events as the owner. True if a decision or cancellation is waiting to be read."""
-        body, summary = rows.body_of(events), dumps(run.summary.to_json())
+        commit, summary = await self._prepare(run, events), dumps(run.summary.to_json())
         if run.crashes and any(map(_is_progress, events)):
             run.crashes = 0
         values = (summary, clock.now(), run.crashes, run.num, self.owners.token)
@@ -158,11 +162,11 @@ class Store:
         def work(db: Connection) -> bool:
             signalled = False
             if not db.execute(_TOUCH + " AND wake_at IS NULL", values).rowcount:
-                signalled = self._fence(db, run)
+                signalled = self.fence(db, run)
                 db.execute(_TOUCH, values)
             if run.status != "running":
                 db.execute("UPDATE runs SET status = 'running' WHERE num = ?", (run.num,))
-            rows.insert(db, run, events, body)
+            rows.insert(db, run, commit)
             return signalled
 
         signalled = await self.db.run(work)
@@ -180,13 +184,13 @@ class Store:
         force: bool = True,
     ) -> RunRow | None:
         """Add events and let go. Without `force`, do neither and return None if a signal is waiting."""
-        body, summary = rows.body_of(events), dumps(run.summary.to_json())
+        commit, summary = await self._prepare(run, events), dumps(run.summary.to_json())
 
         def work(db: Connection) -> RunRow | None:
-            signalled, now = self._fence(db, run), clock.now()
+            signalled, now = self.fence(db, run), clock.now()
             if signalled and not force:
                 return None
-            rows.insert(db, run, events, body)
+            rows.insert(db, run, commit)
             ended = status in ENDED
             db.execute(
                 "UPDATE runs SET owner = NULL, crashes = 0, status = ?, wake_at = ?, summary = ?,"
@@ -198,12 +202,19 @@ class Store:
                 rows.withdraw(db, run.num)
             released = rows.find_run(db, run.id)
             if not run.ticketed:
-                self._relay(db, run.num, None if ended and not released.ticket else now)
+                self._relay(db, run.num, None if ended and not released.ticket else NOW)
             return released
 
         if released := await self.db.run(work):
             self._tell(run, events, "released")
         return released
+
+    async def _prepare(self, run: RunRow, events: list[Event]) -> rows.Commit:
+        if not events:
+            return rows.Commit([], "", Entries([]))
+        if run.books is None:
+            run.books = Books(await self.events(run.id))
+        return rows.Commit(events, rows.body_of(events), run.books.take(events))
 
     def _tell(self, run: RunRow, events: list[Event], what: Change) -> None:
         for watcher in self.watchers:
@@ -213,15 +224,17 @@ class Store:
                 logging.getLogger("remit").exception("A watcher of run %s failed", run.id)
 
     def _signal(self, db: Connection, run: int) -> None:
-        db.execute("UPDATE runs SET wake_at = ? WHERE num = ?", (clock.now(), run))
-        self._relay(db, run, clock.now())
+        now = clock.now()
+        db.execute("UPDATE runs SET wake_at = ?, updated_at = ? WHERE num = ?", (now, now, run))
+        self._relay(db, run, NOW)
 
     def _relay(self, db: Connection, run: int, at: float | None) -> None:
         """Put a run in the outbox. Any process may have to, whether or not it knows of Temporal."""
         if self.db.remote:
             db.execute("UPDATE runs SET relay_at = ? WHERE num = ?", (at, run))
 
-    def _fence(self, db: Connection, run: RunRow) -> bool:
+    def fence(self, db: Connection, run: RunRow) -> bool:
+        """Raise `Conflict` unless this process owns the run. Returns whether a signal is waiting."""
         row = db.execute(f"SELECT owner, wake_at FROM runs WHERE num = ?{LOCKED}", (run.num,)).fetchone()
         if row is None or row["owner"] != self.owners.token:
             raise Conflict(f"Run {run.id} now has another owner, so this process has stopped working on it.")
@@ -242,7 +255,7 @@ class Store:
         """Whether the run is to be cancelled, and the decisions on these calls, deadlines included."""
 
         def work(db: Connection) -> tuple[bool, dict[str, dict[str, Any]]]:
-            self._fence(db, run)
+            self.fence(db, run)
             [(cancelling,)] = db.execute(
                 "UPDATE runs SET wake_at = NULL WHERE num = ? RETURNING cancelling", (run.num,)
             )
@@ -268,15 +281,15 @@ class Store:
             if audiences is not None:
                 clause += f" AND audience IN ('', {rows.marks(audiences)})"
                 values += audiences
-            query = f"SELECT body FROM requests WHERE state = 'open' AND {clause} ORDER BY num LIMIT ?"
-            return [Request.from_json(json.loads(row[0])) for row in db.execute(query, (*values, limit))]
+            query = f"SELECT id, body FROM requests WHERE state = 'open' AND {clause} ORDER BY num LIMIT ?"
+            return rows.as_requests(db.execute(query, (*values, limit)))
 
         return await self.db.run(work, writes=False)
 
     async def request(self, id: str) -> Request:
         row = await self.db.run(lambda db: rows.find_request(db, id), writes=False)
-        decision = rows.parse(row["decision"] or "null")
-        return Request.from_json(rows.parse(row["body"]) | {"decision": decision})
+        decision = parse(row["decision"] or "null")
+        return Request.from_json(parse(row["body"]) | {"decision": decision})
 
     async def decide(self, id: str, decision: dict[str, Any]) -> dict[str, Any]:
         """Store the decision and mark its run ready. Returns the decision that stands."""
@@ -308,40 +321,8 @@ class Store:
         )
         query = f"SELECT body FROM memories WHERE {clause} ORDER BY key"
         found = await self.db.run(lambda db: db.execute(query, values).fetchall(), writes=False)
-        return [rows.parse(body) for (body,) in found]
+        return [parse(body) for (body,) in found]
 
     async def forget(self, subject: str, key: str | None) -> int:
         query = "DELETE FROM memories WHERE subject = ? AND key = coalesce(?, key)"
         return await self.db.run(lambda db: int(db.execute(query, (subject, key)).rowcount))
-
-    # Locks
-
-    async def lock(self, run_id: str, name: str, holder: str) -> bool:
-        """Take a lock, or return False while a live run has it. A `settled` event frees it."""
-        if len(name) > 200 or not name.isprintable():  # Postgres cannot index every text
-            name = rows.tombstone(ascii(name))
-
-        def work(db: Connection) -> bool:
-            run = rows.find_run(db, run_id)
-            self._fence(db, run)
-            if db.execute(
-                "INSERT INTO locks VALUES (?, ?, ?, 0) ON CONFLICT DO NOTHING", (name, run.num, holder)
-            ).rowcount:
-                return True
-            held = db.execute(
-                "SELECT holder, started, id, owner FROM locks JOIN runs ON run = num WHERE name = ?", (name,)
-            ).fetchone()
-            if not held or (held["holder"] != holder and self.owners.is_alive(held["owner"])):
-                return False
-            if held["holder"] != holder and held["started"]:
-                raise ToolError(
-                    f"An earlier write to {name} has an unknown outcome. Settle run {held['id']} first."
-                )
-            if held["holder"] != holder and self.db.remote:  # it is freed when that run gets its next owner
-                return False
-            db.execute(
-                "UPDATE locks SET run = ?, holder = ?, started = 0 WHERE name = ?", (run.num, holder, name)
-            )
-            return True
-
-        return await self.db.run(work)

@@ -4,8 +4,9 @@ import sqlite3
 from dataclasses import replace
 
 from remit.journal import clock, rows
-from remit.journal.encoding import dumps
+from remit.journal.encoding import dumps, parse
 from remit.journal.events import ENDED, Call, Created, Event, Forgot, Remembered
+from remit.journal.migration import build_books
 from remit.journal.rows import RunRow
 from remit.journal.sqlite import SQLite
 from remit.journal.store import Store
@@ -24,7 +25,7 @@ class _Unopened(SQLite):
     def unopened(self) -> bool:
         return self._connection is None
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self, *, exclusive: bool = False) -> sqlite3.Connection:
         db, columns = super()._connect(), _COLUMNS.split()
         query = (
             f"INSERT INTO runs ({', '.join(columns)}, summary, context) VALUES ({rows.marks(columns)}, ?, ?)"
@@ -38,6 +39,7 @@ class _Unopened(SQLite):
             run.num = db.execute(query, values).lastrowid or 0
             db.executemany("INSERT INTO events VALUES (?, ?, ?)", [(run.num, *batch) for batch in batches])
         self.held.clear()
+        build_books(db)
         return db
 
 
@@ -103,7 +105,7 @@ class Transient(Store):
         if status not in ENDED or not self._hold(run, events, status):
             return await super().release(run, events, status, wake_at, force=force)
         self._tell(run, events, "released")
-        summary, context = rows.parse(dumps([run.summary.to_json(), run.context]))  # the caller may change it
+        summary, context = parse(dumps([run.summary.to_json(), run.context]))  # the caller may change it
         return replace(run, summary=Summary.from_json(summary), context=context)
 
     async def is_signalled(self, run: RunRow) -> bool:

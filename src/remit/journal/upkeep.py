@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Any
 
-from remit.errors import Conflict
-from remit.journal import rows
+from remit.errors import Conflict, StoreError
+from remit.journal import ledger, rows
 from remit.journal.batches import LOCKED, Connection
 from remit.journal.events import ENDED, Event
 from remit.journal.rows import RunRow
@@ -17,22 +18,26 @@ PAGE = 100
 _ENDED = ", ".join(f"'{status}'" for status in sorted(ENDED))
 
 
-async def journals(
-    store: Store, *, unfinished: bool = False, since: float = 0
-) -> AsyncIterator[tuple[RunRow, list[Event]]]:
-    """Runs with their events, newest first."""
-    status = f"status NOT IN ({_ENDED})" if unfinished else "TRUE"
-    query = f"SELECT * FROM runs WHERE num < ? AND created_at >= ? AND {status} ORDER BY num DESC LIMIT ?"
+async def unfinished(store: Store) -> AsyncIterator[tuple[RunRow, list[Event] | StoreError]]:
+    """The runs that have not ended, newest first, each with its events or why those cannot be read."""
+    query = f"SELECT * FROM runs WHERE num < ? AND status NOT IN ({_ENDED}) ORDER BY num DESC LIMIT ?"
     before = 2**62
 
-    def work(db: Connection) -> list[tuple[RunRow, list[Event]]]:
-        found = db.execute(query, (before, since, PAGE)).fetchall()
-        return [(rows.as_run(db, row), rows.read_events(db, row["num"])) for row in found]
+    def work(db: Connection) -> list[tuple[RunRow, list[Event] | StoreError]]:
+        found = db.execute(query, (before, PAGE)).fetchall()
+        return [(rows.as_run(db, row), _journal(db, row["num"])) for row in found]
 
     while page := await store.db.run(work, writes=False):
         before = page[-1][0].num
         for each in page:
             yield each
+
+
+def _journal(db: Connection, run: int) -> list[Event] | StoreError:
+    try:
+        return rows.read_events(db, run)
+    except StoreError as error:
+        return error
 
 
 async def erase(store: Store, subject: str) -> int:
@@ -57,27 +62,41 @@ async def erase(store: Store, subject: str) -> int:
 async def prune(store: Store, before: float) -> int:
     after = total = 0
 
-    def work(db: Connection) -> list[Any]:
+    def work(db: Connection, most: int) -> list[Any]:
         found = db.execute(
             f"SELECT num, id FROM runs WHERE num > ? AND status || '' IN ({_ENDED}) AND owner IS NULL"
             f" AND updated_at < ? ORDER BY num LIMIT ?{LOCKED}",
-            (after, before, PAGE),
+            (after, before, most),
         ).fetchall()
         _bury(db, found)
         return list(found)
 
-    while page := await store.db.run(work):
+    async def next_page() -> list[Any]:
+        try:
+            return await store.db.run(partial(work, most=PAGE))
+        except StoreError:
+            if store.db.remote:
+                raise
+        # The disk may be full. Each run that is deleted then makes room to delete more.
+        await store.db.make_room()
+        page = await store.db.run(partial(work, most=1))
+        await store.db.shrink()
+        return page
+
+    while page := await next_page():
         after, total = page[-1]["num"], total + len(page)
     await store.db.run(
         lambda db: db.execute("DELETE FROM memories WHERE expires_at <= ?", (time.time(),)).rowcount
     )
+    await store.db.shrink()
     return total
 
 
 def _bury(db: Connection, runs: list[Any]) -> int:
     for run in runs:
-        for table in ("events", "requests", "locks"):
+        for table in ("events", "requests", "locks", "spend"):
             db.execute(f"DELETE FROM {table} WHERE run = ?", (run["num"],))
+        ledger.redact(db, run["id"])
         db.execute("DELETE FROM runs WHERE num = ?", (run["num"],))
         db.execute("INSERT INTO tombstones VALUES (?) ON CONFLICT DO NOTHING", (rows.tombstone(run["id"]),))
     return len(runs)

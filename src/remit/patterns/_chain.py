@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, Unpack, overload
 
-from remit import Budget, Step, StepLike, Stopped, StopReason, ToolError, UsageError, keep, note
-from remit.patterns._shared import Named, at_least, expects, fault
+from remit import Budget, Step, StepLike, Stopped, StopReason, ToolError, UsageError, keep, note, run_check
+from remit.patterns._shared import Named, at_least, expects
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -44,7 +44,7 @@ def gate(
 
     async def run(value: Any) -> Any:
         repairs = 0
-        while problem := await fault(check, value):
+        while problem := await run_check(check, value):
             note(f"Failed: {problem}")
             if fixer is None or repairs == max_repairs:
                 raise Stopped(StopReason.GATE_FAILED, problem, partial=value)

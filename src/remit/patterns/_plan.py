@@ -7,7 +7,19 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar, Unpack, overload
 
-from remit import Budget, Step, StepLike, Stopped, StopReason, UsageError, ask, escalate, keep, note
+from remit import (
+    Budget,
+    Step,
+    StepLike,
+    Stopped,
+    StopReason,
+    UsageError,
+    ask,
+    escalate,
+    keep,
+    note,
+    run_check,
+)
 from remit.patterns._plan_shape import Assignment, Plan, Planning, PlanStep, Results, plan_fault
 from remit.patterns._shared import (
     MAX_CORRECTIONS,
@@ -20,7 +32,6 @@ from remit.patterns._shared import (
     cancel_all,
     corrected,
     expects,
-    fault,
     is_final,
     role,
     source,
@@ -221,7 +232,7 @@ class _Work:
 
     async def _gated(self, worker: str, task: Assignment) -> Any:
         artifact = await self.crew[worker](task)
-        if worker in self.gates and (problem := await fault(self.gates[worker], artifact, task)):
+        if worker in self.gates and (problem := await run_check(self.gates[worker], artifact, task)):
             raise Stopped(StopReason.GATE_FAILED, problem, partial=artifact)
         return artifact
 

@@ -6,7 +6,19 @@ from typing import Any, Generic, Literal, TypeVar, Unpack, overload
 
 from pydantic import StrictBool
 
-from remit import Budget, Step, StepLike, Stopped, StopReason, UsageError, escalate, keep, note, scope
+from remit import (
+    Budget,
+    Step,
+    StepLike,
+    Stopped,
+    StopReason,
+    UsageError,
+    escalate,
+    keep,
+    note,
+    run_check,
+    scope,
+)
 from remit.patterns._shared import (
     WORDING,
     Check,
@@ -16,7 +28,6 @@ from remit.patterns._shared import (
     any_of,
     at_least,
     expects,
-    fault,
     role,
     source,
 )
@@ -118,7 +129,7 @@ def refine(
     last_resort = None if fallback is None or isinstance(fallback, str) else Step.of(fallback)
 
     async def objection(input: Any, attempts: tuple[Attempt, ...], candidate: Any) -> tuple[str | None, str]:
-        if faults := [found for check in checks if (found := await fault(check, candidate, input))]:
+        if faults := [found for check in checks if (found := await run_check(check, candidate, input))]:
             return " ".join(faults), "code"
         if judge is None:
             return None, "code"

@@ -1,16 +1,14 @@
 """What the patterns have in common."""
 
 import asyncio
-import inspect
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal, TypedDict, Union, get_origin
 
 from remit import Agent, Budget, Step, StepLike, Stopped, StopReason, ToolError, UsageError, note, scope
 
 Check = Callable[..., Any]
-"""Returns None or True to pass. To fail, it returns False or what is wrong, or raises `ValueError`."""
+"""`remit.run_check` says how to write one."""
 
 Team = Mapping[str, StepLike[Any, Any]] | Iterable[StepLike[Any, Any]]
 Writers = Sequence[str | Step[Any, Any]] | None
@@ -27,23 +25,6 @@ WORDING = {"wording": True}
 """Marks a field that only words a prompt, so that it can be edited while runs wait."""
 
 MAX_CORRECTIONS = 2
-
-
-async def fault(check: Check, value: Any, input: Any = None) -> str | None:
-    """What a check finds wrong with a value. A check of two parameters is also given the input."""
-    required = []
-    with suppress(ValueError):  # a built-in, such as `bool`, has no signature
-        required = [p for p in inspect.signature(check).parameters.values() if p.default is p.empty]
-    try:
-        verdict = check(value, input) if len(required) == 2 else check(value)
-        verdict = await verdict if inspect.isawaitable(verdict) else verdict
-    except (Stopped, UsageError):
-        raise
-    except (ToolError, ValueError, AssertionError) as error:
-        verdict = str(error)
-    if verdict is None or verdict is True:
-        return None
-    return str(verdict or f"It failed the check {getattr(check, '__name__', check)}.")
 
 
 def role(

@@ -14,7 +14,7 @@ from remit.controls.step import StepLike
 from remit.errors import UsageError
 from remit.runtime.run import Run
 from remit.runtime.runner import Models
-from remit.runtime.runtime import RunOptions, Runtime
+from remit.runtime.runtime import RunOptions, Runtime, check_options
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -70,6 +70,7 @@ def run_sync(
     **options: Any,
 ) -> Run[Any]:
     """`Runtime.run` for sync code. Give a `store` if the run may wait for a person."""
+    check_options("run_sync", options.keys() - {"queue"})
 
     async def run() -> Run[Any]:
         async with Runtime(store, deps=deps, models=models) as runtime:

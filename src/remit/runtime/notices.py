@@ -10,7 +10,7 @@ from contextvars import Context
 from remit.backoff import backoff
 from remit.controls.hooks import in_thread
 from remit.errors import RemitError, UsageError
-from remit.journal import queue
+from remit.journal import forks, queue
 from remit.journal.events import Call, Event
 from remit.journal.requests import Request
 from remit.journal.rows import RunRow
@@ -39,6 +39,10 @@ class Notices:
         self._sending: dict[asyncio.Task[None], str | None] = {}
         if hook:
             store.watchers.append(self._watch)
+            forks.watch(self)
+
+    def _after_fork(self) -> None:
+        self._sending = {}
 
     def send_overdue(self) -> None:
         """Send, in the background, what failed before or was left by another process."""

@@ -4,16 +4,22 @@ import os
 import time
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import get_args
 
-from remit.controls.lifecycle import checked_name
+from remit.controls.lifecycle import checked_name, checked_subject
 from remit.controls.memory import Memory
-from remit.errors import Conflict, NotFound, UsageError
-from remit.journal import pools, upkeep
+from remit.engine.faults import describe
+from remit.errors import Conflict, NotFound, StoreError, UsageError
+from remit.journal import ledger, pools, spend, upkeep
 from remit.journal.events import ENDED
+from remit.journal.ledger import LedgerEntry
 from remit.journal.store import Store
+from remit.journal.write_log import WriteState
 from remit.models.usage import Usage
-from remit.runtime.costs import Costs, add_run
+from remit.runtime.costs import Costs, costs_of
 from remit.runtime.runner import Runner
+
+_ALL = 2**62
 
 
 class Operations:
@@ -25,21 +31,65 @@ class Operations:
 
         Gives each run's id, with what would keep it from going on, or None.
         """
-        return {
-            row.id: None if row.cancelling else self._runner.replay(row, events)
-            async for row, events in upkeep.journals(self._store, unfinished=True)
-        }
+        found: dict[str, str | None] = {}
+        async for row, events in upkeep.unfinished(self._store):
+            try:
+                if isinstance(events, StoreError):
+                    found[row.id] = str(events)
+                else:
+                    found[row.id] = None if row.cancelling else self._runner.replay(row, events)
+            except Exception as error:  # one odd run must not hide what is wrong with the others
+                found[row.id] = f"Run {row.id} could not be replayed: {describe(error)}"
+        return found
+
+    async def writes(
+        self,
+        *,
+        run_id: str | None = None,
+        subject: str | None = None,
+        tool: str | None = None,
+        state: WriteState | None = None,
+        since: datetime | None = None,
+        limit: int | None = None,
+        before: str | None = None,
+    ) -> list[LedgerEntry]:
+        """The ledger: every write that any run has started, newest first.
+
+        Args:
+            run_id: Only this run's.
+            subject: Only those of the runs about this subject.
+            tool: Only those of the tool with this name.
+            state: Only those that are "started", "done", "not_done", "unknown" or "undone".
+            since: Only those that started at or after this moment.
+            limit: The most to return. None is all of them.
+            before: For the next page, the id of the last write of this one.
+
+        Raises:
+            UsageError: A filter is not valid.
+            NotFound: No write has the id `before`.
+        """
+        if state not in (None, *get_args(WriteState)):
+            raise UsageError(f"Unknown state {state!r}. It is one of: {', '.join(get_args(WriteState))}.")
+        wanted = ledger.Filter(
+            run_id=None if run_id is None else checked_name(run_id, "A run's id"),
+            subject=None if subject is None else checked_subject(subject),
+            tool=None if tool is None else checked_name(tool, "A tool's name"),
+            state=state,
+            since=_timestamp(since),
+        )
+        most, last = checked_limit(limit), None if before is None else checked_name(before, "A write's id")
+        return await self._store.db.run(lambda db: ledger.page(db, wanted, most, last), writes=False)
 
     async def costs(self, *, since: datetime | None = None, limit: int | None = None) -> Costs:
-        """What the runs that began at or after `since` spent on models. `limit` keeps the newest."""
-        if not isinstance(since, datetime | None):
-            raise UsageError(f"`since` is a datetime, not {since!r}.")
-        costs = Costs()
-        async for _, events in upkeep.journals(self._store, since=since.timestamp() if since else 0):
-            if costs.runs == limit:
-                break
-            add_run(costs, events)
-        return costs
+        """What runs have spent on models.
+
+        Args:
+            since: Count only what was spent at or after this moment, and the runs that began or spent then.
+            limit: Count only this many of those runs, the newest.
+        """
+        start = _timestamp(since) or 0.0
+        most = limit if limit is not None and 0 <= limit < _ALL else _ALL
+        return costs_of(*await self._store.db.run(lambda db: spend.totals(db, start, most), writes=False))
 
     async def spent(self, pool: str, subject: str | None = None) -> Usage:
         """What has been drawn from a pool's present allowance, with calls in flight at their reservation."""
@@ -62,7 +112,7 @@ class Operations:
 
         Their ids cannot be used again. The store's files are rewritten, and other work waits for that.
         """
-        for row in await self._store.runs(None, None, checked_name(subject, "A subject"), 2**62, None):
+        for row in await self._store.runs(None, None, checked_name(subject, "A subject"), _ALL, None):
             if any(request.kind == "unknown_outcome" for request in row.requests):
                 raise Conflict(f"Run {row.id} has a write of unknown outcome. Settle or cancel it first.")
             if row.status not in ENDED:
@@ -83,3 +133,15 @@ class Operations:
         if target.exists() or not target.parent.is_dir():
             raise UsageError(f"A backup needs a new file in a folder that exists, which {target} is not.")
         await self._store.db.backup(target)
+
+
+def checked_limit(limit: int | None) -> int:
+    if limit is not None and limit < 1:
+        raise UsageError("A limit must be 1 or more.")
+    return min(limit or _ALL, _ALL)
+
+
+def _timestamp(since: datetime | None) -> float | None:
+    if not isinstance(since, datetime | None):
+        raise UsageError(f"`since` is a datetime, not {since!r}.")
+    return since.timestamp() if since else None

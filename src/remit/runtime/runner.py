@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from remit.controls import lifecycle
+from remit.controls.budget import Budget
 from remit.controls.pools import Pool
 from remit.controls.run_state import Intercept, RunState
 from remit.controls.scope import CURRENT
@@ -19,25 +20,29 @@ from remit.engine.faults import describe
 from remit.engine.history import History
 from remit.engine.values import explain
 from remit.errors import Drift, NotFound, StoreError, UsageError
-from remit.journal import queue
-from remit.journal.events import ENDED, Event
+from remit.journal import forks, ledger
+from remit.journal.events import ENDED, Event, Result
 from remit.journal.requests import Request
 from remit.journal.rows import RunRow
 from remit.journal.store import Store
 from remit.models import Model
 from remit.models.names import model_named
 from remit.runtime.notices import Notices
+from remit.runtime.unsaved import hand_back
 
 Models = Model | str | Mapping[str, Model | str]
 
 HEAD_START = 2
 """Seconds for which workers leave a new run to the process that is about to claim it."""
 
+HAND_BACK_SECONDS = 1
+"""How often it tries to let go of a run while the store is failing."""
+
 
 class _Owned:
     """A run that this runtime is working on."""
 
-    task: "asyncio.Task[RunRow]"
+    task: "asyncio.Task[RunRow] | None" = None
     driver: Driver | None = None
     interrupted = False
 
@@ -67,6 +72,8 @@ class Runner:
         """The steps of unfinished runs that share their name with a different, registered step."""
         self.owned: dict[str, _Owned] = {}
         self._background: set[asyncio.Task[RunRow]] = set()
+        self.unsaved: dict[str, list[Result]] = {}
+        """The runs that a store error has kept it from letting go of, with the results that it holds."""
         self.crowded = False
         """Whether ready runs are waiting for a worker's slot."""
         self._listed: dict[tuple[str, str], Any] = {}
@@ -76,6 +83,10 @@ class Runner:
             if self.steps.setdefault((step.name, step.version), step) is not step:
                 raise UsageError(f"Two workflows are named {step.name}. Give one another name or version.")
         self.listed = tuple(self.steps.values())
+        forks.watch(self)
+
+    def _after_fork(self) -> None:
+        self.owned, self._background, self.unsaved, self.crowded = {}, set(), {}, False
 
     async def create(
         self,
@@ -84,7 +95,9 @@ class Runner:
         id: str | None = None,
         *,
         queue: bool = False,
-        **options: Any,
+        context: Any = None,
+        budget: Budget | None = None,
+        subject: str | None = None,
     ) -> tuple[str, Step[Any, Any]]:
         if CURRENT.get():
             raise UsageError("Workflow code cannot use a Runtime. Await the step, or move this into a tool.")
@@ -100,7 +113,9 @@ class Runner:
             step = self.steps[key]
         id = lifecycle.new_run_id() if id is None else lifecycle.checked_name(id, "A run's id")
         await self.store.create(
-            id, *lifecycle.creation(step, input, **options), head_start=0 if queue else HEAD_START
+            id,
+            *lifecycle.creation(step, input, context, budget, subject),
+            head_start=0 if queue else HEAD_START,
         )
         if self.steps.setdefault((step.name, step.version), step) is not step:
             self._own_steps[id] = step
@@ -141,34 +156,55 @@ class Runner:
                 self._own_steps.pop(id, None)
             return row
         except StoreError:
-            if self.store.location != ":memory:" and (token := self.store.owners.token):
+            self.unsaved.setdefault(id, owned.driver.unsaved if owned.driver else [])
+            if not await self._hand_back(id) and self.store.location != ":memory:":
                 # On a loop of its own, since the caller's may end with this error.
-                threading.Thread(target=asyncio.run, args=[self._let_go(id, token)], daemon=True).start()
+                threading.Thread(target=asyncio.run, args=[self._hand_back_later(id)], daemon=True).start()
             raise
         finally:
-            del self.owned[id]
+            self.owned.pop(id, None)
 
-    async def _let_go(self, id: str, token: str) -> None:
-        """The store failed, and may still name this process as the owner, which nobody would displace."""
+    async def _hand_back(self, id: str) -> bool:
+        """Returns whether that worked."""
+        with suppress(StoreError):
+            await hand_back(self.store, id, self.unsaved.get(id, []))
+            self.unsaved.pop(id, None)
+        return id not in self.unsaved
+
+    async def _hand_back_later(self, id: str) -> None:
+        unsaved = self.unsaved.get(id)
         while True:
-            await asyncio.sleep(1)
-            with suppress(StoreError):
-                if self.store.owners.token == token:  # or it has closed, and so counts as dead
-                    with suppress(NotFound):
-                        await queue.recover(self.store, id, token, unless=lambda: id in self.owned)
+            await asyncio.sleep(HAND_BACK_SECONDS)
+            if unsaved is None or self.unsaved.get(id) is not unsaved:
                 return
+            mine = _Owned()
+            if self.owned.setdefault(id, mine) is mine:
+                try:
+                    await self._hand_back(id)
+                finally:
+                    del self.owned[id]
 
     async def _claim_and_drive(self, id: str, owned: _Owned, retry: bool, ticket: str) -> RunRow:
         store = self.store
+        if id in self.unsaved:
+            await hand_back(store, id, self.unsaved[id])
+            self.unsaved.pop(id, None)
         row, events = await store.claim(id, retry=retry, ticket=ticket)
         if events is None:
             return row
         if row.cancelling and row.status != "failed":
-            return await store.release(row, lifecycle.cancellation(row, events), "cancelled") or row
+            writes = await store.db.run(lambda db: ledger.page(db, ledger.Filter(run_id=id)), writes=False)
+            return (
+                await store.release(row, lifecycle.cancellation(row, events, writes[::-1]), "cancelled")
+                or row
+            )
+        if refusal := lifecycle.refusal_to_retry(id, events[-1]):
+            await store.release(row, [], row.status)
+            raise refusal
         step = self.step_of(row)
         if step is None:
             await store.release(row, [], row.status, row.wake_at or (time.time() if row.owner else None))
-            raise NotFound(_missing(row))
+            raise NotFound(missing_code(row))
         driver = owned.driver = Driver(store, row, events)
         driver.crowded = lambda: self.crowded
         if owned.interrupted:
@@ -201,7 +237,7 @@ class Runner:
     def replay(self, row: RunRow, events: list[Event]) -> str | None:
         """Run today's code over an unfinished run's journal, making no call, and say what is wrong."""
         if not (step := self.step_of(row)):
-            return _missing(row)
+            return missing_code(row)
         history = History(events)
         if not history.inputs:
             try:
@@ -223,15 +259,20 @@ class Runner:
     async def close(self) -> None:
         for task in self._background:
             task.cancel()
-        for owned in self.owned.values():
+        all_owned = list(self.owned.values())
+        for owned in all_owned:
             owned.interrupt()
-        tasks = [*self._background, *(owned.task for owned in self.owned.values())]
+        tasks = [*self._background, *(owned.task for owned in all_owned if owned.task)]
         if here := [task for task in tasks if task.get_loop() is asyncio.get_running_loop()]:
             await asyncio.wait(here)
+        for id in list(self.unsaved):
+            if id not in self.owned and not await self._hand_back(id):
+                break
+        self.unsaved.clear()  # the next owner treats their calls as it would after a crash
         await self.notices.close()
 
 
-def _missing(row: RunRow) -> str:
+def missing_code(row: RunRow) -> str:
     return (
         f"Run {row.id} needs version {row.version} of the workflow {row.workflow}. "
         "List it in Runtime(workflows=[...])."

@@ -1,6 +1,7 @@
 """The application's handle on its runs."""
 
 import asyncio
+import difflib
 import logging
 import os
 import time
@@ -14,13 +15,14 @@ from remit.controls.step import Step, StepLike
 from remit.engine.values import ANY
 from remit.errors import UsageError
 from remit.journal import events as journal
+from remit.journal import forks
 from remit.journal.encoding import encode
 from remit.journal.requests import DEADLINE, Decision, Request
 from remit.journal.rows import RunRow
 from remit.journal.schema import VERSION
 from remit.journal.store import Change, Store
 from remit.journal.transient import Transient
-from remit.runtime.operations import Operations
+from remit.runtime.operations import Operations, checked_limit
 from remit.runtime.run import Run, Status, view
 from remit.runtime.runner import Models, Runner
 from remit.runtime.stream import Event, Finished, Reader
@@ -38,6 +40,16 @@ class RunOptions(TypedDict, total=False):
     budget: Budget | None
     subject: str | None
     """Whom the run is about. It can reach that subject's memory, and no other."""
+
+
+def check_options(function: str, given: Iterable[str]) -> None:
+    """Raise `TypeError`, as Python would, for a keyword that is not one of `RunOptions`."""
+    known = RunOptions.__annotations__
+    for name in given:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, 1)
+            advice = f"Did you mean {close[0]!r}?" if close else f"It takes: {', '.join(known)}."
+            raise TypeError(f"{function}() got an unexpected keyword argument {name!r}. {advice}")
 
 
 class Runtime(Operations):
@@ -72,6 +84,11 @@ class Runtime(Operations):
             partial(_tell_text, self._readers),
         )
         self._worker: Worker | None = None
+        forks.watch(self)
+
+    def _after_fork(self) -> None:
+        self._worker = None
+        self._readers.clear()
 
     @property
     def deps(self) -> Any:
@@ -93,16 +110,29 @@ class Runtime(Operations):
 
     @overload
     async def run(
-        self, step: Callable[[A], Awaitable[B]], input: A, **options: Unpack[RunOptions]
+        self,
+        step: Callable[[A], Awaitable[B]],
+        input: A,
+        *,
+        queue: bool = False,
+        **options: Unpack[RunOptions],
     ) -> Run[B]: ...
     @overload
-    async def run(self, step: Callable[[A], B], input: A, **options: Unpack[RunOptions]) -> Run[B]: ...
-    async def run(self, step: StepLike[Any, Any], input: Any, **options: Unpack[RunOptions]) -> Run[Any]:
+    async def run(
+        self, step: Callable[[A], B], input: A, *, queue: bool = False, **options: Unpack[RunOptions]
+    ) -> Run[B]: ...
+    async def run(
+        self, step: StepLike[Any, Any], input: Any, *, queue: bool = False, **options: Unpack[RunOptions]
+    ) -> Run[Any]:
         """Run a step until it ends or waits.
 
         The same `id` with the same workflow, input and context is the same run. With anything else it is a
-        `Conflict`. Cancelling this call leaves the run ready to be resumed.
+        `Conflict`. Cancelling this call leaves the run ready to be resumed. With `queue`, the run is only
+        stored, for a worker to take.
         """
+        check_options("run", options)
+        if queue:
+            return await self.start(step, input, queue=True, **options)
         id, own = await self._runner.create(step, input, **options)
         row = await self._runner.advance(id)
         return view(row, own if own.version == row.version else self._runner.step_of(row))
@@ -127,6 +157,7 @@ class Runtime(Operations):
 
         With `queue`, or while this runtime is at `work`, the run is left for a worker to take.
         """
+        check_options("start", options)
         queue = queue or bool(self._worker and Step.of(step) in self.workflows)
         id, _ = await self._runner.create(step, input, queue=queue, **options)
         run = await self.get(id)
@@ -150,6 +181,7 @@ class Runtime(Operations):
         `after` is an earlier event's cursor. With `resume=False` this only watches. The run goes on in the
         background, so a reader that leaves does not stop it.
         """
+        check_options("stream", options.keys() - {"queue"})
         if type(after) is not int:
             raise UsageError(f"`after` is an event's cursor, which is an int, and not {after!r}.")
         if not (resume or isinstance(what, str)):
@@ -158,7 +190,7 @@ class Runtime(Operations):
         reader = Reader(id, after)
         self._readers.setdefault(id, []).append(reader)
         try:
-            if task := self._runner.in_background(id) if resume else None:
+            if task := self._runner.in_background(id) if resume and not options.get("queue") else None:
                 task.add_done_callback(reader.wake)
             while True:
                 idle = task is None or task.done()
@@ -181,7 +213,11 @@ class Runtime(Operations):
         return self._view(await self._runner.advance(id))
 
     async def retry(self, id: str) -> Run[Any]:
-        """Like `resume`, but also takes a failed run on from the call that failed. Finished work is kept."""
+        """Like `resume`, but also continues a failed run from the call that failed. Finished work is kept.
+
+        Raises:
+            Conflict: The run's code made writes while it handled the failure, and may have undone its work.
+        """
         return self._view(await self._runner.advance(id, retry=True))
 
     async def decide(
@@ -266,7 +302,7 @@ class Runtime(Operations):
             raise UsageError(f"Unknown status {status!r}. It is one of: {', '.join(get_args(Status))}.")
         return [
             self._view(row)
-            for row in await self._store.runs(status, workflow, subject, _limit(limit), before)
+            for row in await self._store.runs(status, workflow, subject, checked_limit(limit), before)
         ]
 
     async def requests(
@@ -281,7 +317,7 @@ class Runtime(Operations):
 
         With `audiences`, those for any other audience are left out.
         """
-        return await self._store.requests(run_id, audiences, _limit(limit), after)
+        return await self._store.requests(run_id, audiences, checked_limit(limit), after)
 
     async def request(self, id: str) -> Request:
         """One request, open or not, with its `decision` if it has one."""
@@ -328,9 +364,3 @@ def _tell_text(readers: dict[str, list[Reader]], id: str, path: tuple[str, ...],
 def _log_failure(id: str, task: "asyncio.Task[RunRow]") -> None:
     if not task.cancelled() and task.exception():
         logging.getLogger("remit").error("Run %s could not go on", id, exc_info=task.exception())
-
-
-def _limit(limit: int | None) -> int:
-    if limit is not None and limit < 1:
-        raise UsageError("A limit must be 1 or more.")
-    return min(limit or 2**62, 2**62)

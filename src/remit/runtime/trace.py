@@ -62,9 +62,11 @@ class Node:
 
     def walk(self) -> Iterator["Node"]:
         """This node and all below it, parents first."""
-        yield self
-        for child in self.children:
-            yield from child.walk()
+        waiting = [self]
+        while waiting:
+            node = waiting.pop()
+            yield node
+            waiting += reversed(node.children)
 
 
 class Tracer:
@@ -200,5 +202,7 @@ def _show_outcome(node: Node, outcome: Outcome) -> None:
             node.status = "not run"
         case Reconciled():
             node.status, node.message = "done", _FINDINGS[outcome.happened]
+            if outcome.ask_again_at is not None:
+                node.message = "Not so far, but it could still land."
         case _:
             assert_never(outcome)

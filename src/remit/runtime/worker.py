@@ -12,7 +12,7 @@ from remit.backoff import backoff
 from remit.engine.faults import describe
 from remit.errors import Conflict, NotFound, RemitError, StoreError, UsageError
 from remit.journal import queue
-from remit.runtime.runner import Runner
+from remit.runtime.runner import Runner, missing_code
 
 POLL_SECONDS = 0.2
 SWEEP_SECONDS = 1.0
@@ -20,6 +20,9 @@ SWEEP_SECONDS = 1.0
 
 PUT_OFF_SECONDS = 60
 """How long a run that this code cannot take on is left, in case a deploy or another worker can."""
+
+UNCLAIMED_SECONDS = 2
+"""How long a ready run is left to other workers before one that lacks its workflow says so."""
 
 _log = logging.getLogger("remit")
 
@@ -123,6 +126,18 @@ class Worker:
             with suppress(NotFound):
                 if why := await queue.recover(self._store, id, owner):
                     _log.error("Run %s: %s", id, why)
+        # Runs that wait for one of these locks may be filling every slot, so these need none.
+        for id in await queue.ready_lock_holders(self._store, list(self._runner.steps)):
+            if id not in self._active and id not in self._runner.owned:
+                self._active[id] = asyncio.create_task(self._advance(id))
+        await self._tend()
+
+    async def _tend(self) -> None:
+        """The part of a sweep that every kind of worker does."""
+        await queue.catch_up_with_clock(self._store)
+        known = list(self._runner.steps)
+        for error in await queue.mark_lacking_code(self._store, known, UNCLAIMED_SECONDS, missing_code):
+            _log.error("%s", error)
         self._runner.notices.send_overdue()
 
 

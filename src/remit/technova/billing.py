@@ -45,6 +45,8 @@ pays_out = partial(
     snapshot=own_order,
     # After a crash in mid-payment, the books say whether it went through.
     reconcile=lambda ctx: ctx.deps.payout(ctx.idempotency_key) or False,
+    # The books are a local file, so nothing is left in transit once an attempt has ended.
+    settles_within=0,
 )
 
 

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from remit.cli.connection import connect
 from remit.cli.failure import BAD_ARGUMENTS, Failure
-from remit.cli.options import App, AppArgument, Json, Store
+from remit.cli.options import MAX_DAYS, App, AppArgument, Days, Json, Store
 from remit.cli.output import out
 from remit.cli.views import layout
 from remit.display import words
@@ -17,7 +17,6 @@ from remit.display.data import as_json
 from remit.journal.sqlite import SQLite
 from remit.journal.store import database
 
-_MAX_DAYS = 36_500
 _MAX_SHOWN = 20
 
 
@@ -35,9 +34,7 @@ def check(app: AppArgument) -> None:
 
 
 def costs(
-    days: Annotated[
-        int | None, Option(min=1, max=_MAX_DAYS, metavar="N", help="Only the last N days.")
-    ] = None,
+    days: Days = None,
     json: Json = False,
     store: Store = None,
     app: App = None,
@@ -81,7 +78,7 @@ def erase(
 
 
 def prune(
-    days: Annotated[int, Option(min=0, max=_MAX_DAYS, metavar="N", help="Keep the runs of the last N days.")],
+    days: Annotated[int, Option(min=0, max=MAX_DAYS, metavar="N", help="Keep the runs of the last N days.")],
     store: Store = None,
     app: App = None,
 ) -> None:

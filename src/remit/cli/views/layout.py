@@ -17,6 +17,7 @@ STATUS_STYLES = {
     "stopped": "red",
     "failed": "red",
     "lost": "red",
+    "unknown": "red",
 }
 
 

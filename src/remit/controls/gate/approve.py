@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from remit.controls.context import Write
 from remit.controls.definition import Proposal
 from remit.controls.requests import put
 from remit.controls.scope import Scope
 from remit.controls.verdicts import Approval, Snapshot
-from remit.errors import Rejected, StopReason, ToolError
+from remit.controls.writes import LookAlike
+from remit.errors import Rejected, Stopped, StopReason, ToolError
 from remit.journal.requests import EARLIER_WRITES
 
 
@@ -17,7 +17,7 @@ class NeedsApproval:
     """What to show the approver beside the call."""
 
     snapshot: Snapshot | None
-    earlier_writes: list[Write]
+    earlier_writes: list[LookAlike]
     refused: str | None = None
     """Why their last decision could not be acted on."""
 
@@ -52,6 +52,7 @@ async def approve(scope: Scope, call: Proposal, need: NeedsApproval) -> tuple[Pr
             fallback=None if tool.approval_deadline is None else "reject",
             audience=tool.audience,
         )
+        scope.run.writes.mark_as_seen(need.earlier_writes)
         if decision.choice != "approve":
             why = f": {decision.note}" if decision.note else "."
             scope.rejected[call.key] = f"{tool.name} was rejected by {decision.by}{why}"
@@ -61,13 +62,41 @@ async def approve(scope: Scope, call: Proposal, need: NeedsApproval) -> tuple[Pr
         except ToolError as refusal:
             details["refused"] = f"The edit was refused: {refusal}"
         else:
-            return approved, Approval(need.snapshot)
+            return approved, Approval(
+                decision.by, need.snapshot, frozenset(each.id for each in need.earlier_writes)
+            )
+
+
+async def account_for_abandoned_writes(scope: Scope) -> None:
+    """Before a retried run finishes, put to a person any write that only its failed try made.
+
+    Such a write may have undone earlier work, which this try then took to be still standing.
+
+    Raises:
+        Stopped: They chose not to let the run finish.
+    """
+    writes = scope.run.writes
+    if not (writes.must_account_for_abandoned and (abandoned := writes.unaccounted_for())):
+        return
+    tools = ", ".join(dict.fromkeys(each.tool for each in abandoned))
+    message = (
+        f"Before it was retried, this run made a write that it has not come back to: {tools}. "
+        "That write stands. Should the run finish all the same?"
+    )
+    details = {EARLIER_WRITES: [each.shown() for each in abandoned]}
+    decision = await put(
+        scope, "escalation", message, ("finish", "stop"), details, [each.id for each in abandoned]
+    )
+    if decision.choice == "stop":
+        raise Stopped(
+            StopReason.REJECTED, f"{decision.by} stopped the retried run, because of its write: {tools}."
+        )
 
 
 def _details(scope: Scope, need: NeedsApproval) -> dict[str, Any]:
     details: dict[str, Any] = {}
     if need.earlier_writes:
-        details[EARLIER_WRITES] = need.earlier_writes
+        details[EARLIER_WRITES] = [each.shown() for each in need.earlier_writes]
     if need.refused:
         details["refused"] = need.refused
     if need.snapshot:

@@ -1,6 +1,8 @@
 """One call on its way through the gate, and the way to the user's functions from there."""
 
 from collections.abc import Awaitable
+from concurrent.futures import Future
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -11,9 +13,9 @@ from remit.engine.faults import describe
 from remit.engine.pending import Perform
 from remit.engine.values import ANY, TooLarge, digest, plain
 from remit.errors import ToolError, UsageError
-from remit.journal.calls import Failed, Helper, NotRun, Succeeded, ToolUse, Unknown
+from remit.journal.calls import Failed, Helper, NotRun, Succeeded, Unknown
 from remit.journal.encoding import dumps
-from remit.journal.events import Result
+from remit.journal.events import Call, Result
 
 
 class Attempt:
@@ -28,6 +30,22 @@ class Attempt:
         return digest(self.run.execution.run_id, self._number)
 
     # On the private loop
+
+    def align_key(self) -> None:
+        """After a retry, take the key of the write whose result this will get, or else one that is unused.
+
+        Keys go by the order of identical calls, and a retry can change which of those get as far as the tool.
+        """
+        earlier = self.reusable_call()
+        if earlier and earlier.intent:
+            self.key = earlier.intent.key
+            return
+        while self.run.writes.has_happened(self.key):
+            self.key = digest(self.key)
+
+    def reusable_call(self) -> Call | None:
+        """The identical call to the tool, from before a retry, whose result this one will get."""
+        return self.run.execution.next_reusable("tool", self.tool.name, self.call.key)
 
     async def consult(self, helper: Helper, perform: Perform) -> Result:
         """Ask the tool's hooks in a recorded call, and again if a crash loses the answer.
@@ -46,11 +64,11 @@ class Attempt:
 
     # On the user's loop
 
-    def invoke(self, role: Role) -> Awaitable[Any]:
+    def invoke(self, role: Role, thread: "Future[Any] | None" = None) -> Awaitable[Any]:
         """Run the tool or one of its hooks."""
         if self.run.intercept:
             return self.run.intercept(self.call, role, self._context)
-        return self.call.invoke(role, self._context)
+        return self.call.invoke(role, self._context, thread)
 
     async def ask_hook(self, role: HookRole) -> Any:
         """Run a hook that refuses the call if it raises anything."""
@@ -80,12 +98,10 @@ class Attempt:
     def _context(self) -> Context:
         # A write that a failed try made, and this try has not come to, has happened all the same.
         earlier = []
-        for each in self.run.execution.unclaimed():
-            action, outcome = each.call.action, each.result.outcome
-            if isinstance(action, ToolUse) and action.intent and isinstance(outcome, Succeeded | Unknown):
-                arguments = action.arguments
-                if each.call.name == self.tool.name:
+        for record in self.run.writes.abandoned:
+            arguments = record.arguments
+            if record.tool == self.tool.name:
+                with suppress(ToolError):  # the tool's parameters have changed since
                     arguments = Proposal(self.tool, dumps(arguments)).values
-                value = outcome.value if isinstance(outcome, Succeeded) else None
-                earlier.append(Write(each.call.name, arguments, value))
+            earlier.append(Write(record.tool, arguments, record.result and record.result.value))
         return self.run.context(self.key, *earlier)

@@ -1,16 +1,15 @@
 """The checks that a call must pass. A new rule is a new entry in `CHECKS`."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
 
-from remit.backoff import backoff
 from remit.controls.definition import Proposal
+from remit.controls.gate import locking
 from remit.controls.gate.attempt import Attempt
 from remit.controls.scope import Scope
 from remit.controls.verdicts import (
+    AlreadyDone,
     Approval,
     Ask,
     Go,
@@ -25,7 +24,6 @@ from remit.controls.verdicts import (
 from remit.engine.pending import Answer
 from remit.engine.values import ANY, digest
 from remit.errors import ToolError, UsageError
-from remit.journal import clock
 from remit.journal.calls import Succeeded
 
 
@@ -36,6 +34,9 @@ class Inspection:
     attempt: Attempt
     approval: Approval | None
     may_repeat_a_write: bool
+    """Whether there is a look-alike write that the approver, if any, was not shown."""
+    once: str | None = None
+    """Set once the call's `once` key is claimed."""
 
 
 async def check(inspection: Inspection) -> Verdict:
@@ -47,9 +48,16 @@ async def check(inspection: Inspection) -> Verdict:
     attempt = inspection.attempt
     if not (attempt.tool.writes or attempt.tool.hooks or attempt.tool.needs_approval):
         return Go()
-    result = await attempt.consult("check", partial(_run_checks, inspection))
-    assert isinstance(result.outcome, Succeeded)
-    return decode_verdict(result.outcome.value)
+    while True:
+        result = await attempt.consult("check", partial(_run_checks, inspection))
+        assert isinstance(result.outcome, Succeeded)
+        verdict = decode_verdict(result.outcome.value)
+        # A verdict from before a retry cannot let a new write go, as its locks are long since free.
+        is_stale = (
+            result.reused and attempt.tool.writes and isinstance(verdict, Go) and not attempt.reusable_call()
+        )
+        if not is_stale or attempt.run.created.format == 1:
+            return verdict
 
 
 async def snapshot_of(scope: Scope, call: Proposal) -> Snapshot | None:
@@ -74,22 +82,30 @@ async def _run_checks(inspection: Inspection) -> Answer:
         if verdict := await each(inspection):
             break
     else:
-        verdict = Go()
+        verdict = Go(inspection.once)
     return Answer(Succeeded(encode_verdict(verdict)), internal=True)
 
 
-async def _take_lock(inspection: Inspection) -> None:
+async def _claim_once(inspection: Inspection) -> AlreadyDone | None:
     attempt = inspection.attempt
-    if "lock" not in attempt.tool.hooks:
-        return
-    name, seconds = str(await attempt.ask_hook("lock")), attempt.tool.timeout
-    give_up = clock.monotonic() + seconds
-    for tries in count(1):
-        if await attempt.run.store.lock(attempt.run.execution.run_id, name, attempt.key):
-            return
-        if clock.monotonic() > give_up:
-            raise ToolError(f"Another run has held the lock on {name} for {seconds:g} seconds.")
-        await asyncio.sleep(backoff(tries, 0.004, 0.05))
+    if "once" not in attempt.tool.hooks:
+        return None
+    inspection.once = await locking.once_key(attempt)
+    used = await locking.claim_once(attempt, inspection.once)
+    if used is None:
+        return None
+    if refusal := locking.refusal_for(attempt, used):
+        raise refusal
+    if (
+        used.entry.subject != attempt.run.created.subject
+    ):  # the guard says whether this one may see the result
+        await _ask_guard(inspection)
+    return AlreadyDone(used.entry.id, used.result)
+
+
+async def _take_lock(inspection: Inspection) -> None:
+    if "lock" in inspection.attempt.tool.hooks:
+        await locking.take_lock(inspection.attempt)
 
 
 async def _ask_guard(inspection: Inspection) -> None:
@@ -119,7 +135,7 @@ async def _compare_snapshot(inspection: Inspection) -> Void | None:
 
 
 async def _ask_about_repeat(inspection: Inspection) -> Ask | None:
-    if inspection.may_repeat_a_write and not inspection.approval:
+    if inspection.may_repeat_a_write:
         return Ask(await _take_snapshot(inspection.attempt))
     return None
 
@@ -136,6 +152,7 @@ async def _ask_for_approval(inspection: Inspection) -> Ask | None:
 
 
 CHECKS: tuple[Callable[[Inspection], Awaitable[Verdict | None]], ...] = (
+    _claim_once,
     _take_lock,
     _ask_guard,
     _compare_snapshot,

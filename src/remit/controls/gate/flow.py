@@ -9,15 +9,17 @@ from remit.controls.gate import execute
 from remit.controls.gate.approve import NeedsApproval, approve, take_grant
 from remit.controls.gate.attempt import Attempt
 from remit.controls.gate.check import Inspection, check
+from remit.controls.gate.overdue import OVERDUE
 from remit.controls.gate.resolve import DidNotHappen
 from remit.controls.quotes import TOOL_CALL
 from remit.controls.scope import Scope
 from remit.controls.spending import Hold, reserve
-from remit.controls.verdicts import Ask, Go, Void
+from remit.controls.tries import FinishedWrite, StartedWrite
+from remit.controls.verdicts import AlreadyDone, Ask, Go, Void
 from remit.controls.writers import admit_writer
-from remit.controls.writes import FinishedWrite
+from remit.controls.writes import LookAlike
 from remit.errors import Rejected, StopReason, ToolError, UsageError
-from remit.journal.calls import Intent, NotRun, Succeeded
+from remit.journal.calls import Intent, NotRun, Succeeded, one_tool_call
 from remit.journal.events import Settled
 
 Outcome = Returned | NeedsApproval | DidNotHappen | NotRun
@@ -66,7 +68,7 @@ class _Passage:
         failed_tries = 0
         while True:
             async with self._exclusion():
-                outcome = self._earlier_result() or await self._pass()
+                outcome = await (self._pass_write() if self._tool.writes else self._pass([], None))
             match outcome:
                 case Returned():
                     return outcome
@@ -90,49 +92,75 @@ class _Passage:
         is_guarded = self._tool.hooks.keys() - {"reconcile"}
         return self._scope.run.locks["" if is_guarded else self._first.call.key]
 
-    def _earlier_result(self) -> Returned | None:
-        """The result of an identical write that this call must not repeat."""
-        scope, call = self._scope, self._first.call
-        if not self._tool.writes or self._current is not self._first:
-            return None
-        earlier = scope.run.writes.reuse(scope.block, call, in_agent=bool(scope.agents))
-        if not earlier:
-            return None
-        scope.note(f"{call} has already happened, so its result was used again.")
-        remark = f"This was already done earlier, and was not done again. {earlier.returned.remark or ''}"
-        return Returned(earlier.returned.result, remark.strip())
-
-    async def _pass(self) -> Outcome:
-        scope, attempt = self._scope, self._current
-        look_alikes = scope.run.writes.look_alikes(scope.block, attempt.call) if self._tool.writes else []
-        hold = await reserve(scope, TOOL_CALL)
+    async def _pass_write(self) -> Outcome:
+        scope, attempt, writes = self._scope, self._current, self._scope.run.writes
+        in_agent = bool(scope.agents)
+        if attempt is self._first and (earlier := writes.reuse(scope.block, attempt.call, in_agent=in_agent)):
+            return self._reused(earlier.returned)
+        execution = scope.run.execution
+        if scope.run.created.format > 1:
+            attempt.align_key()
+        look_alikes = writes.look_alikes(scope.block, attempt.call, attempt.key, in_agent=in_agent)
+        handling = execution.loop.handling()
+        started = StartedWrite(
+            attempt.key, attempt.call, self._first.call.key, scope.block, execution.input, handling
+        )
+        writes.start(started)
         try:
-            return await self._check_and_execute(hold, look_alikes)
+            return await self._pass(look_alikes, started)
+        finally:
+            writes.stop(started)
+
+    async def _pass(self, look_alikes: list[LookAlike], write: StartedWrite | None) -> Outcome:
+        """Reserve a tool call, run the checks, and run the tool if they allow it."""
+        if write and self._scope.run.created.format > 1 and self._current.reusable_call():
+            # It was made and paid for before a retry, so a spent budget must not hide its result.
+            hold = Hold(self._scope.accounts, one_tool_call(), {})
+        else:
+            hold = await reserve(self._scope, TOOL_CALL)
+        try:
+            match verdict := await self._check(look_alikes):
+                case Go():
+                    outcome = await (self._write(hold, write, verdict) if write else self._read(hold))
+                    return Returned(outcome, self._remark()) if isinstance(outcome, Succeeded) else outcome
+                case AlreadyDone():
+                    return self._reused(Returned(verdict.result, self._remark()), write_id=verdict.write_id)
+                case NeedsApproval():
+                    return verdict
+                case _:
+                    assert_never(verdict)
         finally:
             hold.settle()
-            if self._tool.writes:
-                scope.run.execution.emit(Settled(key=attempt.key))
+            if write:
+                self._scope.run.execution.emit(Settled(key=write.id))
 
-    async def _check_and_execute(self, hold: Hold, look_alikes: list[Write]) -> Outcome:
+    async def _check(self, look_alikes: list[LookAlike]) -> Go | AlreadyDone | NeedsApproval:
+        approval = self._approval
+        unseen = [each for each in look_alikes if not (approval and each.id in approval.earlier_writes)]
         try:
-            verdict = await check(Inspection(self._current, self._approval, bool(look_alikes)))
+            verdict = await check(Inspection(self._current, approval, may_repeat_a_write=bool(unseen)))
         except ToolError as refusal:
             if self._current is self._shown_to_approver:
                 raise
-            snapshot = self._approval.snapshot if self._approval else None
+            snapshot = approval.snapshot if approval else None
             return NeedsApproval(snapshot, look_alikes, f"The edit was refused: {refusal}")
+        if isinstance(verdict, Go | AlreadyDone):
+            return verdict
+        self._shown_to_approver = self._current
         match verdict:
-            case Go():
-                outcome = await (self._write(hold) if self._tool.writes else self._read(hold))
-                return Returned(outcome, self._remark()) if isinstance(outcome, Succeeded) else outcome
             case Ask():
-                return NeedsApproval(verdict.snapshot, look_alikes)
+                why = "Since this was approved, a write like it has come to light." if approval else None
             case Void():
-                self._shown_to_approver = self._current
                 why = "The record is not the one that was approved, so that approval is void."
-                return NeedsApproval(verdict.snapshot, look_alikes, why)
             case _:
                 assert_never(verdict)
+        return NeedsApproval(verdict.snapshot, look_alikes, why)
+
+    def _reused(self, earlier: Returned, **details: str) -> Returned:
+        message = f"{self._current.call} has already happened, so its result was used again."
+        self._scope.note(message, **details)
+        remark = f"This was already done earlier, and was not done again. {earlier.remark or ''}"
+        return Returned(earlier.result, remark.strip())
 
     async def _get_approval(self, need: NeedsApproval) -> None:
         shown = self._shown_to_approver
@@ -142,27 +170,35 @@ class _Passage:
     async def _read(self, hold: Hold) -> Succeeded | NotRun:
         return await execute.read(self._current, hold, by_model=self._by_model)
 
-    async def _write(self, hold: Hold) -> Succeeded | DidNotHappen | NotRun:
+    async def _write(
+        self, hold: Hold, started: StartedWrite, verdict: Go
+    ) -> Succeeded | DidNotHappen | NotRun:
         """See the write through to a known outcome, even if its caller is cancelled."""
         attempt, effect = self._current, self._tool.effect
         assert effect != "read"
-        intent = Intent(effect, attempt.key, locked="lock" in self._tool.hooks)
+        intent = Intent(
+            effect,
+            attempt.key,
+            locked="lock" in self._tool.hooks or verdict.once is not None,
+            once=verdict.once,
+            approved_by=(self._approval.by,) if self._approval else (),
+        )
         task, cancelled = await attempt.run.execution.protect(execute.write(attempt, hold, intent))
         if not task.cancelled() and not task.exception() and isinstance(result := task.result(), Succeeded):
-            self._record(result, delivered=cancelled is None)
+            OVERDUE.forget(attempt)
+            self._record(started, result, delivered=cancelled is None)
         if cancelled:
             raise cancelled
         return task.result()
 
-    def _record(self, result: Succeeded, *, delivered: bool) -> None:
-        call = self._current.call
+    def _record(self, started: StartedWrite, result: Succeeded, *, delivered: bool) -> None:
         try:
             value = value_of(self._tool, result)
         except UsageError:
             value, delivered = None, False
-        write = Write(self._tool.name, call.values, value)
-        finished = FinishedWrite(write, call.key, Returned(result, self._remark()), undelivered=not delivered)
-        self._scope.run.writes.add(self._scope.block, finished, self._first.call)
+        write = Write(self._tool.name, started.call.values, value)
+        finished = FinishedWrite(started, write, Returned(result, self._remark()))
+        self._scope.run.writes.finish(finished, delivered=delivered)
 
     def _remark(self) -> str | None:
         if self._current is self._first:

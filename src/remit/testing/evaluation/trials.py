@@ -12,10 +12,12 @@ from typing import Any, Unpack
 
 from remit import Budget, Drift, Pool, Run, Step, StepLike, UsageError
 from remit.controls import lifecycle
+from remit.controls.checks import fault_in
 from remit.engine.faults import describe
 from remit.engine.values import Codec, digest, plain
+from remit.journal.calls import Failed, PoolSpent
 from remit.journal.encoding import dumps
-from remit.journal.events import End, Input
+from remit.journal.events import End, Event, Input, Result
 from remit.journal.store import Store
 from remit.runtime.run import view
 from remit.runtime.runner import Models, Runner
@@ -26,6 +28,7 @@ from remit.testing.evaluation.scores import Evaluation, Trial, score
 Check = Callable[[Run[Any], Case], Any]
 
 _POOL = "for this evaluation"
+_MODEL_ERROR = "remit.errors:ModelError"
 
 
 @dataclass(frozen=True)
@@ -141,10 +144,10 @@ class _Batch:
                     continue
                 if row.status == "running":
                     raise UsageError("Another process is running this evaluation. Let it finish first.")
-            run = view(row, step)
-            if not fresh and (run.error or "").startswith("ModelError"):  # the provider may be back
+            run, events = view(row, step), await self.store.events(id)
+            if not fresh and _failed_at_a_model(events):  # the provider may be back
                 continue
-            if not any(limit.message.startswith(f"The pool {_POOL} ") for limit in run.limits):
+            if not any(map(_ran_out, events)):
                 break
             if fresh:
                 return None
@@ -152,9 +155,7 @@ class _Batch:
             raise effects.unusable
         if fresh:
             self.remarks.add(effects)
-        seconds = max(
-            (each.active for each in await self.store.events(id) if isinstance(each, Input | End)), default=0
-        )
+        seconds = max((each.active for each in events if isinstance(each, Input | End)), default=0)
         problem = " ".join(filter(None, [await _fault(check, run, case) for check in self._checks])) or None
         output, escalated = plain(run.output), bool(run.requests)
         return Trial(
@@ -167,17 +168,30 @@ class _Batch:
         await self.store.db.run(lambda db: db.execute(query, (id,)).rowcount)
 
 
+def _failed_at_a_model(events: list[Event]) -> bool:
+    end = events[-1]
+    failed = [events[seq] for seq in end.retry.failed] if isinstance(end, End) and end.retry else []
+    return any(
+        isinstance(each, Result)
+        and isinstance(each.outcome, Failed)
+        and _MODEL_ERROR in each.outcome.error.types
+        for each in failed
+    )
+
+
+def _ran_out(event: Event) -> bool:
+    """Whether the evaluation's budget refused this call."""
+    outcome = event.outcome if isinstance(event, Result) else None
+    return isinstance(outcome, Failed) and isinstance(outcome.then, PoolSpent)
+
+
 async def _fault(check: Check, run: Run[Any], case: Case) -> str | None:
     try:
         said = check(run, case)
         said = await said if inspect.isawaitable(said) else said
     except Exception as error:
         said = _unfinished(run) or describe(error)
-    return (
-        None
-        if said is None or said is True
-        else str(said or f"It failed {getattr(check, '__name__', 'a check')}.")
-    )
+    return fault_in(said, f"It failed {getattr(check, '__name__', 'a check')}.")
 
 
 def _unfinished(run: Run[Any]) -> str | None:

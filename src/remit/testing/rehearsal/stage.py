@@ -179,6 +179,7 @@ class Stage:
             except StoreError:
                 if self._over:
                     return
+                runner.unsaved.clear()  # a process that has crashed remembers nothing
                 self.store.dead = False
                 continue
             except Drift as drift:

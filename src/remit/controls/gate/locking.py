@@ -1,0 +1,88 @@
+"""Taking a write's locks in the store. This runs on the user's loop, inside a check."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from itertools import count
+from typing import TypeVar
+
+from remit.backoff import backoff
+from remit.controls.gate.attempt import Attempt
+from remit.engine.values import digest
+from remit.errors import ToolError, UsageError
+from remit.journal import clock, locks
+
+T = TypeVar("T")
+
+
+async def take_lock(attempt: Attempt) -> None:
+    """Wait for the tool's `lock`, for up to its timeout."""
+    name, run = str(await attempt.ask_hook("lock")), attempt.run
+    found = await _unless_busy(
+        attempt, lambda: locks.take(run.store, run.execution.run_id, name, attempt.key)
+    )
+    if isinstance(found, locks.InDoubt):
+        raise ToolError(
+            f"An earlier write to {name} has an unknown outcome. Settle run {found.run_id} first."
+        )
+    if isinstance(found, locks.Busy):
+        advice = f" See run {found.run_id}." if found.run_id else ""
+        raise ToolError(
+            f"Another run has held the lock on {name} for {attempt.tool.timeout:g} seconds.{advice}"
+        )
+
+
+async def once_key(attempt: Attempt) -> str:
+    """The hash that stands for the tool's `once` key in the ledger."""
+    key, name = await attempt.ask_hook("once"), attempt.tool.name
+    if key is None or isinstance(key, bool) or (isinstance(key, str) and not key.strip()):
+        raise ToolError(
+            f"The `once` of {name} returned {key!r}. It must return a key, such as the order's id."
+        )
+    # The runs of a rehearsal or an evaluation share a store, and must not get each other's results.
+    apart = attempt.run.execution.run_id if attempt.run.intercept else ""
+    try:
+        return digest(name, str(key) if isinstance(key, int) else key, apart)
+    except UsageError as error:
+        raise ToolError(f"The `once` of {name} must return plain data. {error}") from None
+
+
+async def claim_once(attempt: Attempt, once: str) -> locks.Used | None:
+    """Claim a `once` key, or return the write that has used it."""
+    run = attempt.run
+    found = await _unless_busy(
+        attempt, lambda: locks.claim_once(run.store, run.execution.run_id, once, attempt.key)
+    )
+    if isinstance(found, locks.Busy):
+        raise ToolError(
+            f"Another write of {attempt.tool.name} with the same `once` key has been under way for "
+            f"{attempt.tool.timeout:g} seconds, so this one was not made."
+        )
+    return found if isinstance(found, locks.Used) else None
+
+
+def refusal_for(attempt: Attempt, used: locks.Used) -> ToolError | None:
+    """Why this call cannot have the result of the write that used its `once` key, if it cannot."""
+    entry, tool = used.entry, attempt.tool.name
+    if entry.state == "done" and used.call_key == attempt.call.key:
+        return None
+    earlier = f"write {entry.id} of {entry.at:%Y-%m-%d %H:%M} UTC"
+    # A model may read this, and must learn nothing of another subject.
+    if entry.run_id and entry.subject == attempt.run.created.subject:
+        arguments = ", ".join(f"{name}={value!r}" for name, value in (entry.arguments or {}).items())
+        earlier += f" in run {entry.run_id}, {tool}({arguments:.500})"
+    if entry.state != "done":
+        why = "has an unknown outcome, which must be settled first"
+    elif entry.run_id is None:
+        why = "was done, and its arguments and result have since been deleted"
+    else:
+        why = "was done with other arguments"
+    return ToolError(
+        f"{tool} was not run, as it happens only once for this key. The earlier {earlier} {why}."
+    )
+
+
+async def _unless_busy(attempt: Attempt, take: Callable[[], Awaitable[T | locks.Busy]]) -> T | locks.Busy:
+    give_up, tries = clock.monotonic() + attempt.tool.timeout, count(1)
+    while isinstance(found := await take(), locks.Busy) and clock.monotonic() <= give_up:
+        await asyncio.sleep(backoff(next(tries), 0.004, 0.05))
+    return found

@@ -1,0 +1,111 @@
+"""The write ledger: one row for each write, changed in the same commit as the journal."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from remit.errors import NotFound
+from remit.journal.batches import Connection
+from remit.journal.encoding import dumps, parse
+from remit.journal.write_log import WriteRecord, WriteState
+
+
+@dataclass(frozen=True)
+class LedgerEntry:
+    """One write. `prune` and `erase` set its `run_id`, `subject`, `arguments` and `result` to None."""
+
+    id: str
+    """The write's idempotency key."""
+    run_id: str | None
+    subject: str | None
+    tool: str
+    arguments: dict[str, Any] | None
+    """As JSON, after any edit by an approver."""
+    result: Any
+    """As JSON. None unless the write is done and its result is known."""
+    approved_by: list[str]
+    at: datetime
+    """When the tool was started."""
+    state: WriteState
+
+
+@dataclass(frozen=True)
+class Filter:
+    """None matches any write."""
+
+    run_id: str | None = None
+    subject: str | None = None
+    tool: str | None = None
+    state: str | None = None
+    since: float | None = None
+
+
+def save(db: Connection, run_id: str, subject: str | None, record: WriteRecord, *, is_new: bool) -> None:
+    result = dumps(record.result.value) if record.result and record.result.has_value else None
+    if not is_new and record.state != "started":  # this leaves most of the indexes alone
+        db.execute("UPDATE writes SET state = ?, result = ? WHERE id = ?", (record.state, result, record.id))
+        return
+    db.execute(
+        "INSERT INTO writes"
+        " (id, run_id, subject, tool, arguments, call_key, result, state, at, once, approved_by)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET state = excluded.state,"
+        " at = excluded.at, once = excluded.once, approved_by = excluded.approved_by",
+        (
+            *(record.id, run_id, subject, record.tool, dumps(record.arguments), record.call_key),
+            *(result, record.state, record.at, record.once, dumps(record.approved_by)),
+        ),
+    )
+
+
+def page(db: Connection, wanted: Filter, limit: int = 2**62, before: str | None = None) -> list[LedgerEntry]:
+    """Writes, newest first, from just after the one whose id is `before`."""
+    conditions, values = _conditions(wanted)
+    if before is not None:
+        query = "SELECT at, num FROM writes WHERE id = ?"
+        if not (last := before.isprintable() and db.execute(query, (before,)).fetchone()):
+            raise NotFound(f"There is no write {before!r} in this store.")
+        conditions.append("(at, num) < (?, ?)")
+        values += last
+    query = f"SELECT * FROM writes WHERE {' AND '.join(conditions)} ORDER BY at DESC, num DESC LIMIT ?"
+    return [as_entry(row) for row in db.execute(query, (*values, limit)).fetchall()]
+
+
+def _conditions(wanted: Filter) -> tuple[list[str], list[Any]]:
+    """SQLite keeps no statistics, so only the most selective column is allowed to use its index."""
+    conditions, values = ["TRUE"], list[Any]()
+    state, tool = ("state", wanted.state), ("tool", wanted.tool)
+    common = [tool, state] if wanted.state == "done" else [state, tool]
+    for column, value in [("run_id", wanted.run_id), ("subject", wanted.subject), *common]:
+        if value is not None:
+            conditions.append(f"{column} || '' = ?" if values else f"{column} = ?")
+            values.append(value)
+    if wanted.state not in (None, "done"):
+        conditions.append("state <> 'done'")  # the condition of its partial index
+    if wanted.since is not None:
+        conditions.append("at >= ?")
+        values.append(wanted.since)
+    return conditions, values
+
+
+def as_entry(row: Mapping[str, Any]) -> LedgerEntry:
+    return LedgerEntry(
+        id=row["id"],
+        run_id=row["run_id"],
+        subject=row["subject"],
+        tool=row["tool"],
+        arguments=parse(row["arguments"] or "null"),
+        result=parse(row["result"] or "null"),
+        approved_by=parse(row["approved_by"]),
+        at=datetime.fromtimestamp(row["at"], UTC),
+        state=row["state"],
+    )
+
+
+def redact(db: Connection, run_id: str) -> None:
+    """Remove all that could say whom a run's writes were about. The hash of a `once` key stays."""
+    db.execute(
+        "UPDATE writes SET run_id = NULL, subject = NULL, arguments = NULL, call_key = NULL, result = NULL"
+        " WHERE run_id = ?",
+        (run_id,),
+    )
