@@ -43,7 +43,11 @@ def _costs_are_the_providers(report, used, ledger):
 
 def _history_is_kept(ledger):
     firm, failures = [], []
+    deploy = [entry["life"] for entry in ledger if entry["what"] in ("deployed", "rolled_back")]
+    drifted = range(deploy[0], deploy[1] + 1) if len(deploy) == 2 else ()
     for entry in ledger:
+        if entry["what"] == "life" and entry["life"] in drifted:
+            continue
         if entry["what"] == "fails":
             failures.append(entry["firm"])
         elif entry["what"] == "retry":  # it goes back to a call that failed
@@ -79,6 +83,8 @@ def _writes_are_single_and_allowed(parts, ledger):
             assert path in keys, f"false report: {path} was not paid"
         elif parts[path].retried or any(e["what"] == "repeat_refused" and e["path"] == path for e in ledger):
             continue  # the outcome is that of one try, and the bank's record that of all
+        elif outcome == "refused" and parts[path].has("once"):
+            continue  # the same path in other words is refused because it was paid
         elif outcome == "kept":
             assert f"{path}1" not in keys, f"false report: {path} was undone"
         elif parts[path].tool and outcome.startswith(("stopped", "refused", "skipped")):

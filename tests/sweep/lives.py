@@ -9,13 +9,14 @@ import random
 import signal
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from random import Random
 from typing import Any
 from unittest.mock import patch
 
 from remit import Conflict, Drift, Pool, Runtime, StoreError, Usage
+from remit.agent import model_call
 from remit.controls.gate import resolve
 from remit.journal.sqlite import SQLite
 from tests.faults.harness import Child, Killed
@@ -111,7 +112,7 @@ class Life:
             except StoreError:
                 self.world.watching = False
                 raise
-            if args[1]:
+            if args[1] and not self.runtime._runner.unsaved:  # otherwise the code has been unwound
                 self.world.firm = max(self.world.firm, seen)
             if result not in (None, True, False):  # it has let go, and now unwinds the code
                 self.world.watching = False
@@ -181,7 +182,6 @@ class Life:
                 if not self.world.reworded:
                     raise
                 self.world.record("rolled_back", "")  # the run had called a tool before it was changed
-                self.world.seen = []
                 return None
 
 
@@ -254,11 +254,20 @@ class Real(Life):
         os._exit(0 if claimed is None else 1)
 
 
+@contextmanager
+def short_waits():
+    with (
+        patch.object(resolve, "SETTLES_AFTER_DISCONNECT", SETTLES_WITHIN),
+        patch.object(model_call, "BACKOFF_SECONDS", 0.001),
+    ):
+        yield
+
+
 async def _real_life(seed, number, folder):
-    resolve.SETTLES_AFTER_DISCONNECT = SETTLES_WITHIN
     life = Real(seed, number, generate(seed, long_sleeps=False), folder, folder / "runs.db")
-    async with life.runtime:
-        return await life.live()
+    with short_waits():
+        async with life.runtime:
+            return await life.live()
 
 
 def _to_the_end(live, sleep):
@@ -289,7 +298,7 @@ def simulate(seed, folder):
         closing(connection),
         clock.installed(),
         patch("secrets.randbits", Random(seed).getrandbits),
-        patch.object(resolve, "SETTLES_AFTER_DISCONNECT", SETTLES_WITHIN),
+        short_waits(),
     ):
         random.seed(seed)  # for the jitter of a backoff
         return root, _to_the_end(live, sleep)

@@ -136,8 +136,8 @@ def refusal_to_retry(run_id: str, end: Event) -> Conflict | None:
         return None
     return Conflict(
         f"Run {run_id} cannot be retried, because its code made writes while it handled the failure: "
-        f"{', '.join(end.retry.handler_writes[:10])}. They may have undone earlier work, and a retry would go "
-        "on as if that work still stood. Look at the run's writes, and start a new run for what is left."
+        f"{', '.join(end.retry.handler_writes[:10])}. They may have undone earlier work, and a retry would "
+        "go on as if that work still stood. Look at the run's writes, and start a new run for what is left."
     )
 
 
