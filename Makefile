@@ -15,7 +15,7 @@ test-slow: .venv/.installed
 
 # Needs Postgres and the Temporal CLI, and starts both. The first line is the SQLite store's own tests.
 test-cluster: .venv/.installed
-	$(BIN)/pytest -q -n 2 --postgres tests/agent tests/console tests/controls tests/faults tests/runtime
+	$(BIN)/pytest -q -n 2 --postgres tests/agent tests/console tests/controls tests/faults tests/formats tests/runtime
 	$(BIN)/pytest -q -m cluster --timeout 1800 tests/cluster
 
 # Downloads 3.7 GB of models on first use.

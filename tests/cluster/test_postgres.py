@@ -1,4 +1,5 @@
 import asyncio
+import shutil
 from pathlib import Path
 
 import psycopg
@@ -7,8 +8,11 @@ import pytest
 from remit import Conflict, Runtime, StoreError, UsageError
 from remit.journal import outbox
 from remit.journal import postgres as adapter
+from remit.journal.schema import VERSION
 from tests.cluster import bank
 from tests.cluster.servers import PASSWORD, free_port
+from tests.formats import version_1
+from tests.formats.stores import load_into_postgres
 from tests.helpers import answer, payer, until
 
 pytestmark = pytest.mark.cluster
@@ -20,10 +24,21 @@ async def test_many_that_start_together_migrate_once_and_a_newer_format_is_refus
     await asyncio.gather(*(each.close() for each in runtimes))
     with psycopg.connect(store) as db:
         assert db.execute("UPDATE remit.format SET version = version + 1 RETURNING version").fetchall() == [
-            (2,)
+            (VERSION + 1,)
         ]
     with pytest.raises(StoreError, match="Upgrade Remit"):
         await runtimes[0].runs()
+
+
+async def test_a_store_is_not_upgraded_while_an_older_worker_has_it_open(store, tmp_path):
+    load_into_postgres(shutil.copy(version_1.FOLDER / "runs.db", tmp_path), store)
+    async with Runtime(store) as runtime:
+        with (
+            psycopg.connect(store, application_name="remit 0123456789abcdef"),
+            pytest.raises(StoreError, match="Stop every such process"),
+        ):
+            await runtime.runs()
+        assert len(await runtime.runs()) == 11
 
 
 def test_a_bad_address_is_named_and_its_password_is_not(cli, postgres, store):
@@ -80,14 +95,19 @@ async def test_migrate_keeps_everything_and_leaves_the_source_unable_to_act(cli,
     async with Runtime("old.db") as old:
         waiting = await old.run(bank.claim, "A\t\\N é", subject="a")
         await answer(old, await old.run(bank.claim, "B"), "approve")
-        before = await old.runs(), await old.export(waiting.id)
+        before = await old.runs(), await old.export(waiting.id), await old.writes(), await old.costs()
     result = await asyncio.to_thread(cli, "migrate", "old.db", store)
     assert result.code == 0 and result.says("2 runs") and not result.says(PASSWORD)
     assert (await asyncio.to_thread(cli, "migrate", "old.db", store)).says("already holds")
     other = await asyncio.to_thread(cli, "migrate", "old.db", postgres.fresh_store())
     assert other.code == 1 and other.says("was migrated to")
     async with Runtime("old.db") as old, Runtime(store, [bank.claim]) as new:
-        assert (await new.runs(), await new.export(waiting.id)) == before
+        assert (
+            await new.runs(),
+            await new.export(waiting.id),
+            await new.writes(),
+            await new.costs(),
+        ) == before
         with pytest.raises(StoreError, match="migrated"):
             await old.decide(waiting.requests[0].id, "approve", by="dana")
         await answer(new, waiting, "approve")

@@ -1,22 +1,25 @@
 """A store of format 1 opens whole, and its runs go on from where they were."""
 
 import asyncio
-import shutil
 import time
 from types import SimpleNamespace
 
 import pytest
 
+from remit import Runtime
 from remit.journal.clock import CLOCK
 from remit.testing import replay
 from tests.formats import version_1
+from tests.formats.stores import copy_of
 from tests.helpers import answer
 
 
 @pytest.fixture
-async def old(tmp_path):
+async def old(request, tmp_path, monkeypatch):
     version_1.effects.clear()
-    async with version_1.runtime(shutil.copytree(version_1.FOLDER, tmp_path / "old")) as runtime:
+    store = copy_of(version_1.FOLDER, request, tmp_path)
+    monkeypatch.setattr(version_1, "Runtime", lambda path, *args, **options: Runtime(store, *args, **options))
+    async with version_1.runtime(tmp_path / "old") as runtime:
         yield runtime
 
 

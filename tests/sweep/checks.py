@@ -51,6 +51,8 @@ def _history_is_kept(ledger):
         if entry["what"] == "fails":
             failures.append(entry["firm"])
         elif entry["what"] == "retry":  # it goes back to a call that failed
+            if entry["after_overload"]:  # there was no time left to try the model again
+                failures += [each["firm"] for each in ledger if each["what"] == "overloaded"]
             firm = firm[: min(failures)]
         elif entry["what"] == "life" and (entry["seen"] or entry["how"] == "waiting"):
             seen = entry["seen"]
@@ -77,6 +79,7 @@ def _writes_are_single_and_allowed(parts, ledger):
                 same_key = {p for p in keys if parts[p].tool == part.tool and p[-1] == path[-1]}
                 assert same_key <= {path}, f"repeated write for one `once` key: {path}"
             keys[path] = entry["key"]
+    retried = any(entry["what"] == "retry" for entry in ledger)
     last_seen = next((entry["seen"] for entry in reversed(ledger) if entry.get("seen")), [])
     for path, outcome in last_seen:
         if outcome == "paid":
@@ -85,6 +88,8 @@ def _writes_are_single_and_allowed(parts, ledger):
             continue  # the outcome is that of one try, and the bank's record that of all
         elif outcome == "refused" and parts[path].has("once"):
             continue  # the same path in other words is refused because it was paid
+        elif retried and (parts[path].has("dated") or parts[path].has("reworded")):
+            continue  # after a retry it is another call, and a person is told of the first before the end
         elif outcome == "kept":
             assert f"{path}1" not in keys, f"false report: {path} was undone"
         elif parts[path].tool and outcome.startswith(("stopped", "refused", "skipped")):

@@ -163,7 +163,7 @@ class Life:
             try:
                 if run and run.status == "failed":
                     assert "planned" in run.error, f"unplanned failure: {run.error}"
-                    self.world.record("retry", "")
+                    self.world.record("retry", "", after_overload="overloaded" in run.error)
                 if not run:
                     await runtime.run(self.program.main, "p", id="run")
                 elif self.cancels and run.status != "failed":

@@ -183,7 +183,7 @@ class World:
             if request.turn == len(part.turns) and self.strikes(part.path, fault):
                 self.record("model", part.path, tokens=0, usd="0")
                 await self.delay()
-                raise ModelError("planned failure", status=status, retry_after=0.002)
+                raise ModelError(f"planned failure: {fault}", status=status, retry_after=0.002)
         cap = request.max_output_tokens
         usage = Usage(self.model.input_bound(request), self.rng.choice([cap, self.rng.randint(1, cap)]))
         usd = Decimal(usage.input_tokens * self.price[0] + usage.output_tokens * self.price[1]) / 10**6

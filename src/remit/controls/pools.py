@@ -20,6 +20,8 @@ from remit.models.usage import FREE, Money, Usage
 
 Per = Literal["day", "month", "subject"]
 
+SETTLE_TRIES = 6
+
 _PERIODS = {"day": "%Y-%m-%d", "month": "%Y-%m"}
 
 
@@ -123,17 +125,21 @@ class Draw:
             await asyncio.sleep(backoff(next(tries), 0.01, 0.2))
 
     async def settle(self) -> None:
-        """Replace the reservation with `used`."""
+        """Replace the reservation with `used`. If the store keeps failing, the reservation is the cost."""
 
         def edit(balances: list[stored.Balance]) -> None:
             for balance in balances:
                 # A call that was cancelled as it reserved never learned what it holds.
                 hold = balance.holds.pop(self._id, None)
+                if hold is None and tries > 1:  # the commit that seemed to fail may have been stored
+                    continue
                 held = hold.usage if hold else self._held
                 balance.spent = (Usage.from_json(balance.spent) - held + self.used).to_json()
 
-        with suppress(StoreError):  # the reservation then stands as the cost
-            await stored.change(self._store, self._keys, edit, create=False)
+        for tries in range(1, SETTLE_TRIES + 1):
+            with suppress(StoreError):
+                return await stored.change(self._store, self._keys, edit, create=False)
+            await asyncio.sleep(backoff(tries, 0.05, 1))
 
     def _take(self, balances: list[stored.Balance], most: Usage) -> Usage | None:
         rates = (self._model.price or FREE).worst_rates(most.input_tokens)

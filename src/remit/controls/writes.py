@@ -50,6 +50,8 @@ class RunWrites:
         self._abandoned: dict[str, WriteRecord] = {}
         """By id, the writes that the run finished before it was retried and has not come back to."""
         self._seen_by_a_person: set[str] = set()
+        self._approved_past: set[str] = set()
+        """The undelivered writes beside which a person has approved another call from the same block."""
         self.must_account_for_abandoned = False
         self._failed_steps = FailedSteps()
 
@@ -97,7 +99,7 @@ class RunWrites:
             return []
         finished = self._unmatched_earlier_writes(block)
         for each in self._undelivered:
-            if each.started.block is block and each.started.id not in self._seen_by_a_person:
+            if each.started.block is block and each.started.id not in self._approved_past:
                 finished[each] = None
         if in_agent:  # it has asked for this before, and an approver edited that call
             finished |= {
@@ -112,9 +114,12 @@ class RunWrites:
         found += [each for each in self._unclaimed() if each.id != id]
         return [each for each in found if each.tool == name]
 
-    def mark_as_seen(self, writes: Sequence[LookAlike]) -> None:
-        """A person has been shown these, and has decided."""
-        self._seen_by_a_person |= {each.id for each in writes}
+    def mark_as_seen(self, block: Block, writes: Sequence[LookAlike], *, approved: bool) -> None:
+        """A person was shown these beside a call from this block, and has decided."""
+        ids = {each.id for each in writes}
+        self._seen_by_a_person |= ids
+        if approved:  # so that one timeout in a batch does not put all the rest to a person
+            self._approved_past |= ids & {each.started.id for each in block.writes}
 
     def has_happened(self, id: str) -> bool:
         return id in self._finished or id in self._abandoned

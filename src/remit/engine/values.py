@@ -106,12 +106,17 @@ def plain(value: Any) -> Any:
         return ascii(value)
 
 
-def readable(value: Any) -> Any:
-    """Like `plain`, for what is stored to be shown. What JSON could not read back is described instead."""
+def readable(value: Any, *, by_item: bool = True) -> Any:
+    """Like `plain`, for what is stored to be shown. What JSON could not read back is described instead.
+
+    With `by_item`, a dict keeps those of its items that can be read back.
+    """
     try:
         copy = plain(value)
         json.loads(json.dumps(copy))
     except (ValueError, RecursionError):
+        if isinstance(value, dict) and by_item:
+            return {str(name): readable(item, by_item=False) for name, item in value.items()}
         return f"(a {type(value).__name__} that is too large or too deep to store)"
     return copy
 

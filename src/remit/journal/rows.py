@@ -103,7 +103,9 @@ def as_requests(found: Iterable[Any]) -> list[Request]:
 
 
 def read_events(db: Connection, run: int, after: int = -1) -> list[Event]:
-    rows = db.execute("SELECT body FROM events WHERE run = ? AND seq > ? ORDER BY seq", (run, after))
+    rows = db.execute(
+        "SELECT body FROM events WHERE run = ? AND seq > ? ORDER BY seq", (run, after)
+    ).fetchall()
     with suppress(*_UNREADABLE):
         events = [decode(data) for (body,) in rows for data in json.loads(body) if data["seq"] > after]
         if not events or events[-1].seq == after + len(events):

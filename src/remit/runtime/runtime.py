@@ -4,7 +4,6 @@ import asyncio
 import difflib
 import logging
 import os
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import Any, Self, TypedDict, TypeVar, Unpack, get_args, overload
@@ -14,8 +13,8 @@ from remit.controls.pools import Pool, distinct
 from remit.controls.step import Step, StepLike
 from remit.engine.values import ANY
 from remit.errors import UsageError
+from remit.journal import clock, forks
 from remit.journal import events as journal
-from remit.journal import forks
 from remit.journal.encoding import encode
 from remit.journal.requests import DEADLINE, Decision, Request
 from remit.journal.rows import RunRow
@@ -255,7 +254,7 @@ class Runtime(Operations):
             "arguments": arguments or None,
         }
         stored = await self._store.decide(
-            request_id, ANY.dump(decision, "The decision") | {"at": time.time()}
+            request_id, ANY.dump(decision, "The decision") | {"at": clock.now()}
         )
         self._runner.nudge(request.run_id)
         if self._worker:

@@ -52,7 +52,7 @@ async def approve(scope: Scope, call: Proposal, need: NeedsApproval) -> tuple[Pr
             fallback=None if tool.approval_deadline is None else "reject",
             audience=tool.audience,
         )
-        scope.run.writes.mark_as_seen(need.earlier_writes)
+        scope.run.writes.mark_as_seen(scope.block, need.earlier_writes, approved=decision.choice == "approve")
         if decision.choice != "approve":
             why = f": {decision.note}" if decision.note else "."
             scope.rejected[call.key] = f"{tool.name} was rejected by {decision.by}{why}"

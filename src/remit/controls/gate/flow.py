@@ -118,6 +118,7 @@ class _Passage:
             hold = Hold(self._scope.accounts, one_tool_call(), {})
         else:
             hold = await reserve(self._scope, TOOL_CALL)
+        lock_holder = write.id if write else None
         try:
             match verdict := await self._check(look_alikes):
                 case Go():
@@ -131,8 +132,8 @@ class _Passage:
                     assert_never(verdict)
         finally:
             hold.settle()
-            if write:
-                self._scope.run.execution.emit(Settled(key=write.id))
+            if lock_holder:
+                self._scope.run.execution.emit(Settled(key=lock_holder))
 
     async def _check(self, look_alikes: list[LookAlike]) -> Go | AlreadyDone | NeedsApproval:
         approval = self._approval
@@ -176,6 +177,11 @@ class _Passage:
         """See the write through to a known outcome, even if its caller is cancelled."""
         attempt, effect = self._current, self._tool.effect
         assert effect != "read"
+        if (
+            attempt.run.created.format > 1 and attempt.reusable_call()
+        ):  # the run was retried during its checks
+            attempt.align_key()
+            started.id = attempt.key
         intent = Intent(
             effect,
             attempt.key,
