@@ -1,4 +1,4 @@
-"""This checkout's speed beside an earlier commit's: `python benchmarks/against_commit.py COMMIT [--rounds N]`."""
+"""This checkout's speed beside an earlier commit's: `python benchmarks/against_commit.py COMMIT`."""
 
 import argparse
 import json
@@ -48,6 +48,4 @@ if __name__ == "__main__":
                 [seconds(Path(each, "src"), *trial) for each in (old, ROOT)] for _ in range(options.rounds)
             ]
             before, now = map(median, zip(*rounds, strict=True))
-            print(
-                f"{name}: {now / before:.2f} times {options.commit} ({now * 1000:.0f} ms against {before * 1000:.0f})"
-            )
+            print(f"{name}: {now / before:.2f} times as long ({now * 1000:.0f} ms, from {before * 1000:.0f})")

@@ -19,7 +19,7 @@ def in_child(work):
         return pid
     code = 1
     try:
-        signal.alarm(15)
+        signal.alarm(8)
         work()
         code = 0
     finally:
@@ -51,7 +51,7 @@ def two_children_resume_one_run(world):
         world.did(f"child saw {block(runtime.resume(RUN)).status}")
 
     first = in_child(resume)
-    block(asyncio.wait_for(world.until("sending"), 10))
+    block(asyncio.wait_for(world.until("sending"), 5))
     second_code = exit_code(in_child(resume))
     world.did("bank answers")
     codes = [exit_code(first), second_code]

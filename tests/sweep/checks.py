@@ -90,6 +90,8 @@ def _writes_are_single_and_allowed(parts, ledger):
             continue  # the same path in other words is refused because it was paid
         elif retried and (parts[path].has("dated") or parts[path].has("reworded")):
             continue  # after a retry it is another call, and a person is told of the first before the end
+        elif parts[path].kind == "insist" and parts[path].has("dated"):
+            continue  # its second call holds another time, and the outcome is that call's
         elif outcome == "kept":
             assert f"{path}1" not in keys, f"false report: {path} was undone"
         elif parts[path].tool and outcome.startswith(("stopped", "refused", "skipped")):

@@ -121,6 +121,8 @@ def generate(seed, *, long_sleeps=True):
             part.tool = "_".join(
                 ["pay", *(trait[:4] for trait, odds in TRAITS.items() if rng.random() < odds)]
             )
+            if part.has("once") and rng.random() < 0.6:  # keys belong to a tool, so let writes share one
+                part.tool = "pay_once"
             faults = {"": 14, "fails": 1, "breaks_before": 1, "breaks_after": 1, "lands_late": 2}
             part.fault = pick(faults | {"slow": 1} if long_sleeps else faults)
         elif kind == "sleep" and rng.random() < 0.15 and long_sleeps:

@@ -4,14 +4,18 @@ from itertools import pairwise
 
 import pytest
 
+from remit.agent import model_call
+from remit.controls import lifecycle
 from remit.controls.budget import Account
-from remit.controls.gate import execute, flow
+from remit.controls.gate import execute, flow, locking, resolve
 from remit.controls.gate.resolve import DidNotHappen
 from remit.controls.verdicts import Approval
-from remit.engine import loop
+from remit.controls.writes import RunWrites
+from remit.engine import execution, loop
 from remit.engine.driver import Driver
 from remit.engine.history import History
 from remit.journal.events import Result
+from remit.journal.write_log import WriteLog
 from tests.sweep.lives import simulate
 from tests.sweep.sweep import sweep
 
@@ -79,6 +83,55 @@ def decisions_are_never_read(patch):
     patch(Driver, "_read_signals", ignore)
 
 
+def a_try_knows_only_of_writes_whose_scope_was_left(patch):
+    def credit_own_block(self, block, finished):
+        block.writes[finished] = None
+
+    def leave(self, block, *, failed):
+        if block.parent:
+            block.parent.writes |= block.writes
+        real_leave(self, block, failed=failed)
+
+    real_leave = RunWrites.leave
+    patch(RunWrites, "_credit", credit_own_block)
+    patch(RunWrites, "leave", leave)
+
+
+def a_retry_forgets_the_failed_tries_writes(patch):
+    patch(RunWrites, "rewind", lambda *_: None)
+
+
+def a_retry_goes_on_past_an_undo(patch):
+    patch(lifecycle, "refusal_to_retry", lambda *_: None)
+
+
+def a_no_is_believed_at_once(patch):
+    patch(resolve, "_end_of_attempt", lambda *_: 0)
+
+
+def a_persons_no_is_believed_at_once(patch):
+    patch(resolve, "_declared_end", lambda attempt, write: write.since)
+
+
+def a_once_key_is_never_looked_up(patch):
+    async def unique(attempt):
+        return attempt.key
+
+    patch(locking, "once_key", unique)
+
+
+def a_confirmed_write_stays_unknown(patch):
+    patch(WriteLog, "_note_finding", lambda *_: None)
+
+
+def a_reservation_keeps_its_old_price(patch):
+    patch(model_call._Try, "_quote_is_stale", lambda _: False)
+
+
+def an_unsent_call_is_charged(patch):
+    patch(execution, "_cost_of_dropping", lambda pending: pending.call.reserved)
+
+
 @pytest.mark.parametrize(
     ("mutate", "symptom"),
     [
@@ -90,6 +143,15 @@ def decisions_are_never_read(patch):
         (nobody_is_asked_to_approve, "write without approval"),
         (cancelled_calls_are_not_waited_for, "task left alive"),
         (decisions_are_never_read, "hang"),
+        (a_try_knows_only_of_writes_whose_scope_was_left, "repeated write"),
+        (a_retry_forgets_the_failed_tries_writes, "repeated write"),
+        (a_retry_goes_on_past_an_undo, "was undone"),
+        (a_no_is_believed_at_once, "repeated write"),
+        (a_persons_no_is_believed_at_once, "repeated write"),
+        (a_once_key_is_never_looked_up, "repeated write for one `once` key"),
+        (a_confirmed_write_stays_unknown, "ledger"),
+        (a_reservation_keeps_its_old_price, "budget passed"),
+        (an_unsent_call_is_charged, "charged but never sent"),
     ],
 )
 def test_the_sweep_catches_a_broken_engine(monkeypatch, mutate, symptom):

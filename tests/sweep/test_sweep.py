@@ -3,7 +3,7 @@ import pytest
 from tests.sweep.lives import kill, simulate
 from tests.sweep.sweep import seeds, sweep
 
-SEEDS = seeds(default=90)
+SEEDS = seeds(default=200)
 BATCH = 100
 
 
@@ -18,9 +18,19 @@ def test_random_programs_keep_every_promise_through_sigkill(seed):
 
 
 def test_the_programs_reach_every_kind_of_event_and_ending():
-    reached = {entry.get("how", entry["what"]) for entry in sweep(simulate, range(25))}
+    reached = {entry.get("how", entry["what"]) for entry in sweep(simulate, range(80))}
     assert reached >= {"crashed", "running", "waiting", "failed", "retry", "done"}
     assert reached >= {"paid", "approved", "raised", "overloaded", "breaks_before", "breaks_after"}
+    assert reached >= {
+        "store_error",
+        "lands_late",
+        "slow",
+        "hiccups",
+        "repeat_refused",
+        "deployed",
+        "retry refused",
+        "cancelled",
+    }
 
 
 def test_a_simulated_seed_is_repeatable():

@@ -60,9 +60,8 @@ class Agent(Step[object, Out]):
     - `output` is `str`, or any type that pydantic validates.
     - `examples` are pairs of an input and the right output, shown before the real input.
     - `require` names tools that must have succeeded before an answer is accepted.
-    - `check`, or each of a list, is given the answer. It returns None or True to accept it, and otherwise
-      False or what is wrong, which the model is told. It may be async, call tools, and take `ctx` and
-      `observations`.
+    - `check`, or each of a list, is given the answer, and the model is told what it finds wrong. `run_check`
+      says how to write one. It may also take `observations`.
     - `planning` offers the model a tool in which to keep its own plan.
     - Past `compact_after` tokens, the conversation goes on from a summary.
     - `max_repeats` is how many turns in a row may find nothing new. None allows polling.

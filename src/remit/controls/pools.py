@@ -138,7 +138,8 @@ class Draw:
 
         for tries in range(1, SETTLE_TRIES + 1):
             with suppress(StoreError):
-                return await stored.change(self._store, self._keys, edit, create=False)
+                await stored.change(self._store, self._keys, edit, create=False)
+                return
             await asyncio.sleep(backoff(tries, 0.05, 1))
 
     def _take(self, balances: list[stored.Balance], most: Usage) -> Usage | None:

@@ -71,7 +71,7 @@ def refusal_for(attempt: Attempt, used: locks.Used) -> ToolError | None:
         arguments = ", ".join(f"{name}={value!r}" for name, value in (entry.arguments or {}).items())
         earlier += f" in run {entry.run_id}, {tool}({arguments:.500})"
     if entry.state != "done":
-        why = "has an unknown outcome, which must be settled first"
+        why = "has an unknown outcome, so nothing more can be done for this key until that is known"
     elif entry.run_id is None:
         why = "was done, and its arguments and result have since been deleted"
     else:
