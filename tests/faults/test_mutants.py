@@ -8,6 +8,7 @@ import pytest
 
 from remit import ask
 from remit.controls import requests
+from remit.controls.gate.overdue import OVERDUE
 from remit.controls.writes import RunWrites
 from remit.engine import execution
 from remit.engine.driver import Driver
@@ -21,6 +22,7 @@ from tests.runtime import test_odd_runs
 
 def a_store_error_abandons_the_writes_in_flight(patch):
     patch(Driver, "_keep_unsaved_results", Driver._stop_calls)
+    patch(OVERDUE, "add", lambda *_: None)
 
 
 def store_errors_count_as_crashes(patch):

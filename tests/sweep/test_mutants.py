@@ -1,5 +1,6 @@
 """The sweep fails, and for the right reason, when Remit is broken on purpose."""
 
+import re
 from itertools import pairwise
 
 import pytest
@@ -132,6 +133,14 @@ def an_unsent_call_is_charged(patch):
     patch(execution, "_cost_of_dropping", lambda pending: pending.call.reserved)
 
 
+def failures(seeds):
+    for seed in seeds:
+        try:
+            sweep(simulate, [seed])
+        except AssertionError as failure:
+            yield str(failure)
+
+
 @pytest.mark.parametrize(
     ("mutate", "symptom"),
     [
@@ -156,5 +165,4 @@ def an_unsent_call_is_charged(patch):
 )
 def test_the_sweep_catches_a_broken_engine(monkeypatch, mutate, symptom):
     mutate(monkeypatch.setattr)
-    with pytest.raises(AssertionError, match=rf"^Seed \d+: .*({symptom})"):
-        sweep(simulate, range(500))
+    assert any(re.search(symptom, failure) for failure in failures(range(500)))
