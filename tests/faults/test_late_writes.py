@@ -159,3 +159,29 @@ def locked_and_dying(world):
 def test_settles_within_must_be_a_sensible_time(seconds):
     with pytest.raises(UsageError, match="settles_within"):
         late_payer(TimeoutError, None, settles_within=seconds)
+
+
+@pytest.mark.parametrize("found", [[], {}, "", 0])
+async def test_a_lookup_that_found_nothing_is_not_taken_for_the_result(runtime, found):
+    @tool(effect="write", needs_approval=False, reconcile=lambda: found)
+    def pay(amount: int):
+        raise ConnectionError
+
+    run = await runtime.run(pay, 5)
+    assert [request.kind for request in run.requests] == ["unknown_outcome"]
+
+
+@pytest.mark.parametrize(
+    ("choice", "settles_within", "state"),
+    [("happened", 600, "done"), ("did_not_happen", None, "not_done"), ("did_not_happen", 600, "unknown")],
+)
+async def test_a_finding_counts_when_the_run_is_cancelled_next(runtime, choice, settles_within, state):
+    options = {"reconcile": None, "settles_within": settles_within, "once": lambda: 1}
+    pay, bank, _ = late_payer(TimeoutError, None, **options)
+    run = await runtime.run(pay, 5)
+    await runtime.decide(run.requests[0].id, choice, by="dana")
+    cancelled = await runtime.cancel(run.id)
+    assert [write.state for write in await runtime.writes()] == [state]
+    assert len(cancelled.stop.gaps) == (state == "unknown")
+    await runtime.run(pay, 5)
+    assert bank == ([5] if state == "not_done" else [])

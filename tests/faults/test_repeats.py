@@ -340,3 +340,31 @@ async def test_a_cancelled_run_lists_the_writes_that_a_hook_or_a_person_confirme
         {"tool": "by_hook", "arguments": {"amount": 1}, "result": "Paid."},
         {"tool": "by_person", "arguments": {"amount": 2}, "result": "Seen."},
     ]
+
+
+async def test_a_retry_asks_before_it_builds_on_work_that_was_undone_outside_a_handler(runtime):
+    log, down = [], [True]
+
+    def write(name):
+        def act(order: str) -> None:
+            if name == "ship" and down:
+                raise ToolError("The carrier is down.")
+            log.append(name)
+
+        return tool(act, name=name, effect="write", needs_approval=False)
+
+    charge, ship, refund = map(write, ["charge", "ship", "refund"])
+
+    @workflow
+    async def fulfil(order: str) -> None:
+        await charge(order)
+        [error] = await asyncio.gather(ship(order), return_exceptions=True)
+        if error:
+            await refund(order)
+            raise error
+
+    run = await runtime.run(fulfil, "A-1")
+    down.clear()
+    [request] = (await runtime.retry(run.id)).requests
+    assert log == ["charge", "refund"]
+    assert [each["tool"] for each in request.details["done_by_an_earlier_try"]] == ["refund"]

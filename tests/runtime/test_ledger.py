@@ -120,3 +120,16 @@ async def test_deleting_a_run_leaves_its_rows_with_nothing_about_it(tmp_path, de
     assert (write.run_id, write.subject, write.arguments, write.result) == (None,) * 4
     stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert [word for word in (b"quokka", b"wombat", b"numbat") if word in stored] == []
+
+
+@pytest.mark.parametrize("filters", [{"since": datetime(2026, 1, 1)}, {"limit": "5"}, {"limit": 2.5}])
+async def test_a_filter_that_could_be_misread_is_refused(runtime, filters):
+    with pytest.raises(UsageError):
+        await runtime.writes(**filters)
+
+
+@pytest.mark.parametrize("method", ["get", "resume", "retry", "cancel", "trace", "request"])
+async def test_a_run_in_place_of_its_id_is_refused(runtime, method):
+    run = await runtime.run(lambda text: text, "")
+    with pytest.raises(UsageError, match="id, such as"):
+        await getattr(runtime, method)(run)

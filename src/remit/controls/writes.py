@@ -112,7 +112,10 @@ class RunWrites:
         for started in self._in_flight_in_other_tries(block):
             found.append(LookAlike(started.id, started.call.tool.name, started.call.json, in_flight=True))
         found += [each for each in self._unclaimed() if each.id != id]
-        return [each for each in found if each.tool == name]
+        found = [each for each in found if each.tool == name]
+        if self.must_account_for_abandoned:  # any of those may have undone what this call builds on
+            found += [each for each in self.unaccounted_for() if each.tool != name]
+        return found
 
     def mark_as_seen(self, block: Block, writes: Sequence[LookAlike], *, approved: bool) -> None:
         """A person was shown these beside a call from this block, and has decided."""

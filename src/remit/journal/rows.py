@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from remit.errors import NotFound, StoreError
+from remit.errors import NotFound, StoreError, UsageError
 from remit.journal import clock
 from remit.journal.batches import LOCKED, Connection
 from remit.journal.books import Books, Entries
@@ -67,8 +67,15 @@ def where(filters: dict[str, Any]) -> tuple[str, list[Any]]:
     return " AND ".join(given) or "TRUE", list(given.values())
 
 
+def checked_id(id: object, of: str) -> str:
+    if not isinstance(id, str):
+        raise UsageError(f"Expected a {of}'s id, such as `{of}.id`, and not a {type(id).__name__}.")
+    return id
+
+
 def find_run(db: Connection, id: str) -> RunRow:
-    row = id.isprintable() and db.execute(f"SELECT * FROM runs WHERE id = ?{LOCKED}", (id,)).fetchone()
+    query = f"SELECT * FROM runs WHERE id = ?{LOCKED}"
+    row = checked_id(id, "run").isprintable() and db.execute(query, (id,)).fetchone()
     if not row:
         raise NotFound(f"There is no run {id!r} in this store.")
     return as_run(db, row)
@@ -174,7 +181,8 @@ def withdraw(db: Connection, run: int) -> None:
 
 
 def find_request(db: Connection, id: str) -> Any:
-    row = id.isprintable() and db.execute("SELECT * FROM requests WHERE id = ?", (id,)).fetchone()
+    query = "SELECT * FROM requests WHERE id = ?"
+    row = checked_id(id, "request").isprintable() and db.execute(query, (id,)).fetchone()
     if not row:
         raise NotFound(f"There is no request {id!r} in this store.")
     return row

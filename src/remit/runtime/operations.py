@@ -3,6 +3,7 @@
 import os
 import time
 from datetime import datetime, timedelta
+from numbers import Real
 from pathlib import Path
 from typing import get_args
 
@@ -60,7 +61,7 @@ class Operations:
             subject: Only those of the runs about this subject.
             tool: Only those of the tool with this name.
             state: Only those that are "started", "done", "not_done", "unknown" or "undone".
-            since: Only those that started at or after this moment.
+            since: Only those that started at or after this moment, which needs a time zone.
             limit: The most to return. None is all of them.
             before: For the next page, the id of the last write of this one.
 
@@ -70,6 +71,8 @@ class Operations:
         """
         if state not in (None, *get_args(WriteState)):
             raise UsageError(f"Unknown state {state!r}. It is one of: {', '.join(get_args(WriteState))}.")
+        if isinstance(since, datetime) and since.utcoffset() is None:
+            raise UsageError("`since` needs a time zone, as in datetime.now(UTC) - timedelta(days=1).")
         wanted = ledger.Filter(
             run_id=None if run_id is None else checked_name(run_id, "A run's id"),
             subject=None if subject is None else checked_subject(subject),
@@ -85,6 +88,7 @@ class Operations:
 
         Args:
             since: Count only what was spent at or after this moment, and the runs that began or spent then.
+                With no time zone, it is local time.
             limit: Count only this many of those runs, the newest.
         """
         start = _timestamp(since) or 0.0
@@ -100,21 +104,22 @@ class Operations:
 
     async def memories(self, subject: str) -> list[Memory]:
         """What is kept about a subject and has not expired."""
-        found = await self._store.memories(checked_name(subject, "A subject"), None)
+        found = await self._store.memories(checked_subject(subject), None)
         return [Memory.from_json(each) for each in found]
 
     async def forget(self, subject: str, key: str | None = None) -> int:
         """Delete one of a subject's memories, or all of them. Returns how many there were."""
-        return await self._store.forget(checked_name(subject, "A subject"), key)
+        return await self._store.forget(checked_subject(subject), key)
 
     async def erase(self, subject: str) -> int:
         """Cancel a subject's runs, and delete them and all else that is kept about it. Returns how many.
 
         Their ids cannot be used again. The store's files are rewritten, and other work waits for that.
         """
-        for row in await self._store.runs(None, None, checked_name(subject, "A subject"), _ALL, None):
+        subject = checked_subject(subject)
+        for row in await self._store.runs(None, None, subject, _ALL, None):
             if any(request.kind == "unknown_outcome" for request in row.requests):
-                raise Conflict(f"Run {row.id} has a write of unknown outcome. Settle or cancel it first.")
+                raise Conflict(f"Run {row.id} has a write of unknown outcome. Decide its request first.")
             if row.status not in ENDED:
                 ended = await self._runner.cancel(row.id)
                 if ended.summary.stop and (gaps := ended.summary.stop.gaps):
@@ -136,9 +141,11 @@ class Operations:
 
 
 def checked_limit(limit: int | None) -> int:
-    if limit is not None and limit < 1:
-        raise UsageError("A limit must be 1 or more.")
-    return min(limit or _ALL, _ALL)
+    if limit is None:
+        return _ALL
+    if not isinstance(limit, Real) or limit < 1 or min(limit, _ALL) % 1:
+        raise UsageError(f"A limit must be 1 or more, and a whole number, not {limit!r:.50}.")
+    return int(min(limit, _ALL))
 
 
 def _timestamp(since: datetime | None) -> float | None:

@@ -20,13 +20,14 @@ from remit.engine.faults import describe
 from remit.engine.history import History
 from remit.engine.values import explain
 from remit.errors import Drift, NotFound, StoreError, UsageError
-from remit.journal import forks, ledger
+from remit.journal import forks
 from remit.journal.events import ENDED, Event, Result
 from remit.journal.requests import Request
-from remit.journal.rows import RunRow
+from remit.journal.rows import RunRow, checked_id
 from remit.journal.store import Store
 from remit.models import Model
 from remit.models.names import model_named
+from remit.runtime.cancelling import end_cancelled
 from remit.runtime.notices import Notices
 from remit.runtime.unsaved import hand_back
 
@@ -123,7 +124,7 @@ class Runner:
 
     async def advance(self, id: str, *, retry: bool = False, notify: bool = True, ticket: str = "") -> RunRow:
         mine = _Owned()
-        if self.owned.setdefault(id, mine) is not mine:
+        if self.owned.setdefault(checked_id(id, "run"), mine) is not mine:
             row = await self.store.get(id)
             row.status = "running" if row.status == "waiting" else row.status
             return row
@@ -193,11 +194,7 @@ class Runner:
         if events is None:
             return row
         if row.cancelling and row.status != "failed":
-            writes = await store.db.run(lambda db: ledger.page(db, ledger.Filter(run_id=id)), writes=False)
-            return (
-                await store.release(row, lifecycle.cancellation(row, events, writes[::-1]), "cancelled")
-                or row
-            )
+            return await end_cancelled(store, row, events)
         if refusal := lifecycle.refusal_to_retry(id, events[-1]):
             await store.release(row, [], row.status)
             raise refusal

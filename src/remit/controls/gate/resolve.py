@@ -155,4 +155,6 @@ async def _ask_hook(attempt: Attempt) -> Reconciled:
     result = attempt.stored(said)
     if result.problem:
         return Reconciled(happened=None, why=result.problem)
+    if not result.value:  # a lookup that found nothing looks like this too
+        return Reconciled(happened=None, why=f"it returned {result.value!r}. Return True or False.")
     return Reconciled(happened=True, result=result)
