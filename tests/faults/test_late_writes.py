@@ -9,6 +9,7 @@ import pytest
 
 from remit import Runtime, UsageError, tool
 from remit.controls.gate import resolve
+from remit.journal import clock
 from remit.journal.clock import CLOCK
 from tests.faults.harness import PATIENCE, RUN, Killed
 from tests.helpers import answer
@@ -185,3 +186,67 @@ async def test_a_finding_counts_when_the_run_is_cancelled_next(runtime, choice, 
     assert len(cancelled.stop.gaps) == (state == "unknown")
     await runtime.run(pay, 5)
     assert bank == ([5] if state == "not_done" else [])
+
+
+async def test_a_persons_no_waits_for_the_window_after_a_thread_that_ended_late(runtime, monkeypatch):
+    may_end, ended, tries = threading.Event(), threading.Event(), []
+
+    @tool(effect="write", needs_approval=False, timeout=0.05, settles_within=600)
+    def pay(amount: int) -> None:
+        tries.append(amount)
+        may_end.wait(PATIENCE)
+        threading.Timer(0.1, ended.set).start()
+        raise DeadlineExceeded
+
+    run = await runtime.run(pay, 5)
+    monkeypatch.setattr(clock, "now", lambda: time.time() + 1000)  # for the tool's thread too
+    may_end.set()
+    await asyncio.to_thread(ended.wait, PATIENCE)
+    run = await answer(runtime, run, "did_not_happen")
+    assert run.status == "waiting"
+    assert tries == [5]
+    assert [write.state for write in await runtime.writes()] == ["unknown"]
+
+
+async def test_every_thread_of_an_idempotent_write_must_end_before_a_no_counts(runtime):
+    may_end, tries = threading.Event(), []
+
+    @tool(
+        effect="idempotent", needs_approval=False, timeout=0.05, settles_within=0.3, reconcile=lambda: False
+    )
+    def pay(amount: int) -> None:
+        tries.append(amount)
+        may_end.wait(PATIENCE if len(tries) == 1 else 0.1)
+        raise DeadlineExceeded
+
+    run = await runtime.run(pay, 5)
+    may_end.set()
+    assert [request.kind for request in run.requests] == ["unknown_outcome"]
+    assert len(tries) == 3
+
+
+async def test_a_retry_tries_a_write_again_that_did_not_happen_three_times(runtime):
+    outages = [ConnectionError()] * 3
+
+    @tool(effect="write", needs_approval=False, settles_within=0, reconcile=lambda: False)
+    async def pay(amount: int) -> str:
+        if outages:
+            raise outages.pop()
+        return "paid"
+
+    run = await runtime.run(pay, 5)
+    assert run.status == "failed"
+    assert (await runtime.retry(run.id)).output == "paid"
+
+
+async def test_two_writes_that_an_edit_made_identical_are_each_reconciled(runtime):
+    @tool(effect="write", reconcile=lambda: True)
+    async def pay(amount: int) -> None:
+        await asyncio.sleep(0.05)
+        raise ConnectionError
+
+    run = await runtime.run(lambda _: asyncio.gather(pay(100), pay(50)), None)
+    for request in run.requests:
+        await runtime.decide(request.id, "approve", by="dana", arguments={"amount": 50})
+    await runtime.resume(run.id)
+    assert [write.state for write in await runtime.writes()] == ["done", "done"]

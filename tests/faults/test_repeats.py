@@ -368,3 +368,44 @@ async def test_a_retry_asks_before_it_builds_on_work_that_was_undone_outside_a_h
     [request] = (await runtime.retry(run.id)).requests
     assert log == ["charge", "refund"]
     assert [each["tool"] for each in request.details["done_by_an_earlier_try"]] == ["refund"]
+
+
+async def test_a_step_that_changed_its_input_is_still_another_try(runtime):
+    (pay, paid), stock = payer(), failing_once()
+
+    @workflow
+    async def fulfil(order: dict) -> None:
+        order["receipt"] = await pay(order["amount"])
+        await stock()
+
+    async def twice(amount):
+        with suppress(ToolError):
+            await fulfil({"amount": amount})
+        await fulfil({"amount": amount})
+
+    assert (await runtime.run(twice, 5)).status == "done"
+    assert paid == [5]
+
+
+async def test_a_step_can_be_given_a_generator(runtime):
+    add = workflow(lambda numbers: sum(numbers))
+    assert (await runtime.run(lambda n: add(each for each in range(n)), 4)).output == 6
+
+
+async def test_a_write_cut_short_by_a_scopes_time_budget_is_shown_beside_the_next(runtime):
+    paid = []
+
+    @tool(effect="write", needs_approval=False)
+    async def pay(attempt: int) -> None:
+        await asyncio.sleep(0.3)
+        paid.append(attempt)
+
+    async def insist(_):
+        for attempt in range(2):
+            with suppress(remit.Stopped):
+                async with scope("try", budget=Budget(active_seconds=0.2)):
+                    await pay(attempt)
+
+    [request] = (await runtime.run(insist, None)).requests
+    assert earlier_writes(request) == [{"attempt": 0}]
+    assert paid == [0]

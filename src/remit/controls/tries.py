@@ -1,13 +1,13 @@
 """Which scopes are tries of the same work, and the writes that were made in each."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from remit.controls.context import Write
 from remit.controls.definition import Proposal, Returned
-from remit.engine.values import digest
+from remit.engine.values import ATOMS, digest
 
 
 @dataclass(eq=False, slots=True)
@@ -23,6 +23,17 @@ class Block:
     earlier: list["Block"] = field(default_factory=list)
     """The blocks of which it is the next try."""
     later: list["Block"] = field(default_factory=list)
+    first_input: Hashable = None
+    """What identified a step's input when the step began. Its code may change the input afterwards."""
+
+    def __post_init__(self) -> None:
+        if self.is_step:
+            self.first_input = _identity(self.input)
+
+    @property
+    def step(self) -> "Block":
+        """The nearest step."""
+        return next(block for block in self.enclosing() if block.is_step)
 
     def enclosing(self) -> Iterator["Block"]:
         """This block and those around it."""
@@ -68,28 +79,42 @@ class FinishedWrite:
 
 
 class FailedSteps:
-    """The next step with the same name and input as one that failed is another try of it."""
+    """The next step with the same name and input as one that failed is another try of it.
 
-    def __init__(self) -> None:
+    Args:
+        by_first_input: Whether an input that the failed step changed also matches as it was at first.
+    """
+
+    def __init__(self, *, by_first_input: bool) -> None:
+        self._by_first_input = by_first_input
         self._with_writes: list[Block] = []
-        self._without: dict[str, dict[str | int, list[Block]]] = {}
+        self._without: dict[str, dict[Hashable, list[Block]]] = {}
         """By name and input. These are many, and a task that one left running may write yet."""
 
     def add(self, block: Block, *, has_writes: bool) -> None:
         if has_writes:
             self._with_writes.append(block)
-        else:
-            self._without.setdefault(block.name, {}).setdefault(_identity(block.input), []).append(block)
+            return
+        for input in {block.first_input, _identity(block.input)}:
+            self._without.setdefault(block.name, {}).setdefault(input, []).append(block)
 
     def take(self, block: Block) -> list[Block]:
         """The step of which this is the next try, if there is one."""
         for failed in reversed(self._with_writes):
-            if failed.name == block.name and _same(failed.input, block.input):
+            if failed.name == block.name and self._share_an_input(failed, block):
                 self._with_writes.remove(failed)
                 return [failed]
-        if block.name in self._without and (same := self._without[block.name].get(_identity(block.input))):
-            return [same.pop()]
+        if block.name in self._without:
+            same = self._without[block.name].get(_identity(block.input))
+            while same:
+                if not (failed := same.pop()).later:
+                    return [failed]
         return []
+
+    def _share_an_input(self, failed: Block, block: Block) -> bool:
+        if self._by_first_input and block.is_step and failed.first_input == block.first_input:
+            return True
+        return _same(failed.input, block.input)
 
 
 def _same(one: Any, other: Any) -> bool:
@@ -98,7 +123,9 @@ def _same(one: Any, other: Any) -> bool:
     return False
 
 
-def _identity(input: Any) -> str | int:
+def _identity(input: Any) -> Hashable:
+    if type(input) in ATOMS:
+        return (input,)
     try:
         return digest(input)
     except Exception:  # it is not plain data

@@ -51,9 +51,10 @@ class RunWrites:
         """By id, the writes that the run finished before it was retried and has not come back to."""
         self._seen_by_a_person: set[str] = set()
         self._approved_past: set[str] = set()
-        """The undelivered writes beside which a person has approved another call from the same block."""
-        self.must_account_for_abandoned = False
-        self._failed_steps = FailedSteps()
+        """The undelivered writes beside which a person has approved another call from the same step."""
+        self.retries = 0
+        """How often the run has been retried, from format 2 on."""
+        self._failed_steps = FailedSteps(by_first_input=True)
 
     # Scopes
 
@@ -99,7 +100,7 @@ class RunWrites:
             return []
         finished = self._unmatched_earlier_writes(block)
         for each in self._undelivered:
-            if each.started.block is block and each.started.id not in self._approved_past:
+            if each.started.block.step is block.step and each.started.id not in self._approved_past:
                 finished[each] = None
         if in_agent:  # it has asked for this before, and an approver edited that call
             finished |= {
@@ -113,7 +114,7 @@ class RunWrites:
             found.append(LookAlike(started.id, started.call.tool.name, started.call.json, in_flight=True))
         found += [each for each in self._unclaimed() if each.id != id]
         found = [each for each in found if each.tool == name]
-        if self.must_account_for_abandoned:  # any of those may have undone what this call builds on
+        if self.retries:  # any of those may have undone what this call builds on
             found += [each for each in self.unaccounted_for() if each.tool != name]
         return found
 
@@ -122,7 +123,7 @@ class RunWrites:
         ids = {each.id for each in writes}
         self._seen_by_a_person |= ids
         if approved:  # so that one timeout in a batch does not put all the rest to a person
-            self._approved_past |= ids & {each.started.id for each in block.writes}
+            self._approved_past |= ids & {each.started.id for each in block.step.writes}
 
     def has_happened(self, id: str) -> bool:
         return id in self._finished or id in self._abandoned
@@ -156,7 +157,8 @@ class RunWrites:
 
     def rewind(self, rewind: Rewind) -> None:
         self._abandoned = {record.id: record for record in rewind.writes if record.id not in self._finished}
-        self.must_account_for_abandoned = rewind.format >= 2
+        if rewind.format >= 2:
+            self.retries += 1
 
     @property
     def abandoned(self) -> list[WriteRecord]:

@@ -26,7 +26,7 @@ class Format1Writes(RunWrites):
     def __init__(self) -> None:
         super().__init__()
         self._known: dict[Block, _Known] = {}
-        self._failed_after_writing = FailedSteps()
+        self._failed_after_writing = FailedSteps(by_first_input=False)
 
     def enter(
         self, parent: Block | None, name: str, input: Any, *, is_step: bool, retry_of: Sequence[Block]

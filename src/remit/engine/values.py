@@ -4,7 +4,7 @@ import dataclasses
 import json
 import re
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from decimal import Decimal
@@ -160,6 +160,8 @@ def _canonical(value: Any) -> Any:
         fields = [field.name for field in dataclasses.fields(value) if not field.metadata.get("wording")]
         return _canonical({name: getattr(value, name) for name in fields})
     try:
+        if isinstance(value, Iterator):
+            raise ValueError("reading it would use it up")
         return json.loads(to_json(value, bytes_mode="base64"))
     except ValueError:
         raise UsageError(f"A {type(value).__name__} cannot be stored as JSON. Pass plain data.") from None

@@ -76,7 +76,7 @@ async def account_for_abandoned_writes(scope: Scope) -> None:
         Stopped: They chose not to let the run finish.
     """
     writes = scope.run.writes
-    if not (writes.must_account_for_abandoned and (abandoned := writes.unaccounted_for())):
+    if not (writes.retries and (abandoned := writes.unaccounted_for())):
         return
     tools = ", ".join(dict.fromkeys(each.tool for each in abandoned))
     message = (

@@ -14,6 +14,7 @@ from remit.controls.spending import Hold, reserve
 from remit.engine.faults import chain, describe, dump_error
 from remit.engine.pending import Answer
 from remit.errors import Stopped, ToolError, ToolTimeout
+from remit.journal import clock
 from remit.journal.calls import (
     Doubt,
     Failed,
@@ -107,13 +108,15 @@ async def _wait_for_overdue(attempt: Attempt) -> Succeeded | Unknown | None:
     overdue = OVERDUE.get(attempt)
     if overdue is None or attempt.tool.effect == "idempotent":
         return None
-    thread = overdue.thread
-    if not thread.done():
+    thread, was_running = overdue.thread, not overdue.thread.done()
+    if was_running:
         with suppress(Exception):
             await asyncio.wait_for(asyncio.wrap_future(thread), attempt.tool.timeout)
         if not thread.done():
             return Unknown("its first attempt is still running", Doubt.RUNNING)
-        if (error := thread.exception()) and not isinstance(error, ToolError):  # it has only now ended
+    if (error := thread.exception()) and not isinstance(error, ToolError):
+        lands_by = (overdue.ended_at or clock.now()) + (attempt.tool.settles_within or 0)
+        if was_running or clock.now() < lands_by:
             return Unknown(describe(error)[:2000], _doubt_after(error))
     OVERDUE.forget(attempt)
     return None if thread.exception() else attempt.stored(thread.result())

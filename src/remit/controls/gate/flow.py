@@ -1,6 +1,8 @@
 """The order of the gate's stages."""
 
-from contextlib import AbstractAsyncContextManager, nullcontext
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import assert_never
 
 from remit.controls.context import Write
@@ -55,6 +57,12 @@ def _admit(scope: Scope, call: Proposal) -> None:
         raise Rejected(StopReason.REJECTED, scope.rejected_in_earlier_tries[call.key])
 
 
+@asynccontextmanager
+async def _both(one: asyncio.Lock, other: asyncio.Lock) -> AsyncIterator[None]:
+    async with one, other:
+        yield
+
+
 class _Passage:
     """One call, from its first check to its result. An approver's edit replaces the attempt on the way."""
 
@@ -65,7 +73,8 @@ class _Passage:
         self._approval = take_grant(scope, call)
 
     async def run(self) -> Returned:
-        failed_tries = 0
+        writes = self._scope.run.writes
+        failed_tries, retries = 0, writes.retries
         while True:
             async with self._exclusion():
                 outcome = await (self._pass_write() if self._tool.writes else self._pass([], None))
@@ -76,6 +85,8 @@ class _Passage:
                     await self._get_approval(outcome)
                 case DidNotHappen():
                     failed_tries += 1
+                    if writes.retries != retries:  # a retry of the run starts the count again
+                        failed_tries, retries = 0, writes.retries
                     if failed_tries >= execute.MAX_TRIES:
                         raise ToolError(
                             f"{self._tool.name} was tried {failed_tries} times and did not happen."
@@ -89,8 +100,12 @@ class _Passage:
         """Guarded writes go one at a time from their last check to their result, and so do identical ones."""
         if not self._tool.writes:
             return nullcontext()
-        is_guarded = self._tool.hooks.keys() - {"reconcile"}
-        return self._scope.run.locks["" if is_guarded else self._first.call.key]
+        locks, first, current = self._scope.run.locks, self._first.call.key, self._current.call.key
+        if self._tool.hooks.keys() - {"reconcile"}:
+            return locks[""]
+        if first == current or self._scope.run.created.format == 1:
+            return locks[first]
+        return _both(locks[min(first, current)], locks[max(first, current)])
 
     async def _pass_write(self) -> Outcome:
         scope, attempt, writes = self._scope, self._current, self._scope.run.writes

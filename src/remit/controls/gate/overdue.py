@@ -11,7 +11,17 @@ from remit.journal import clock, forks
 @dataclass
 class OverdueWrite:
     thread: "Future[Any]"
-    ended_at: float | None = None
+    earlier: "OverdueWrite | None"
+    """An idempotent write is tried again while an earlier thread may still be running."""
+    own_end: float | None = None
+
+    @property
+    def ended_at(self) -> float | None:
+        """When the last of the write's threads ended, or None while one is running."""
+        if self.earlier is None or self.own_end is None:
+            return self.own_end
+        earlier_end = self.earlier.ended_at
+        return None if earlier_end is None else max(earlier_end, self.own_end)
 
 
 class _Overdue:
@@ -25,10 +35,10 @@ class _Overdue:
         self._writes.clear()
 
     def add(self, attempt: Attempt, thread: "Future[Any]") -> None:
-        write = self._writes[_id_of(attempt)] = OverdueWrite(thread)
+        write = self._writes[_id_of(attempt)] = OverdueWrite(thread, self.get(attempt))
 
         def note_the_end(_: "Future[Any]") -> None:
-            write.ended_at = clock.now()
+            write.own_end = clock.now()
 
         thread.add_done_callback(note_the_end)
         attempt.run.store.owners.stay_alive_for(thread)

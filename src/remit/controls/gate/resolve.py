@@ -53,6 +53,11 @@ async def resolve(attempt: Attempt, write: InDoubt) -> Succeeded | DidNotHappen:
         result, decided_at = await _ask_a_person(attempt, write, details)
         if result:
             return result
+        if lands_by and write.doubt is Doubt.RUNNING:  # its thread may have ended while they were asked
+            execution = attempt.run.execution
+            ended_at = execution.recorded(execution.number("/ended"), lambda: _end_of_attempt(attempt, write))
+            write.since = ended_at or write.since
+            lands_by = _declared_end(attempt, write)
         if not lands_by or decided_at >= lands_by:
             return DidNotHappen()
         details["refused"] = "It could still land when that answer was given. Look again."
