@@ -48,6 +48,8 @@ def _history_is_kept(ledger):
     for entry in ledger:
         if entry["what"] == "life" and entry["life"] in drifted:
             continue
+        if entry["what"] == "cancel":  # from here on a life may not run the code at all
+            return
         if entry["what"] == "fails":
             failures.append(entry["firm"])
         elif entry["what"] == "retry":  # it goes back to a call that failed
@@ -57,6 +59,9 @@ def _history_is_kept(ledger):
         elif entry["what"] == "life" and (entry["seen"] or entry["how"] == "waiting"):
             seen = entry["seen"]
             for before, after in zip(firm, [*seen, None], strict=False):
+                if before != after and "stopped: usd_budget" in (before[1], after and after[1]):
+                    firm = []  # a crash lost the reservation, and the next life has another price
+                    break
                 assert before == after, f"history changed: life {entry['life']} saw {after}, not {before}"
             firm = seen[: max(len(firm), entry["firm"])]
 

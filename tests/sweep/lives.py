@@ -167,6 +167,7 @@ class Life:
                 if not run:
                     await runtime.run(self.program.main, "p", id="run")
                 elif self.cancels and run.status != "failed":
+                    self.world.record("cancel", "")
                     await runtime.cancel("run")
                 else:
                     await runtime.retry("run")

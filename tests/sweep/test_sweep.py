@@ -12,6 +12,11 @@ def test_random_programs_keep_every_promise_through_simulated_crashes(start):
     sweep(simulate, range(start, min(start + BATCH, SEEDS.stop)))
 
 
+@pytest.mark.parametrize("seed", [2279, 2558, 7365])
+def test_a_retry_that_goes_back_into_a_check_keeps_every_promise(seed):
+    sweep(simulate, [seed])
+
+
 @pytest.mark.parametrize("seed", SEEDS[::30])
 def test_random_programs_keep_every_promise_through_sigkill(seed):
     sweep(kill, [seed])

@@ -8,6 +8,7 @@ from remit.controls.requests import put
 from remit.controls.scope import Scope
 from remit.controls.verdicts import Approval, Snapshot
 from remit.controls.writes import LookAlike
+from remit.engine.values import digest
 from remit.errors import Rejected, Stopped, StopReason, ToolError
 from remit.journal.requests import EARLIER_WRITES
 
@@ -32,6 +33,15 @@ def take_grant(scope: Scope, call: Proposal) -> Approval | None:
     return None
 
 
+def was_asked_before_a_retry(scope: Scope, call: Proposal) -> bool:
+    """Whether `approve` would get the answer to a request that the failed try made."""
+    return bool(scope.run.execution.next_reusable("approval", call.tool.name, digest(_identity(call))))
+
+
+def _identity(call: Proposal) -> tuple[str, str]:
+    return call.key, call.tool.shape
+
+
 async def approve(scope: Scope, call: Proposal, need: NeedsApproval) -> tuple[Proposal, Approval]:
     """Wait for an approval. Returns the call that it is for, which the approver may have edited.
 
@@ -46,7 +56,7 @@ async def approve(scope: Scope, call: Proposal, need: NeedsApproval) -> tuple[Pr
             f"Approve {call}?",
             ("approve", "reject"),
             details,
-            (call.key, tool.shape),
+            _identity(call),
             call=call,
             deadline=tool.approval_deadline,
             fallback=None if tool.approval_deadline is None else "reject",

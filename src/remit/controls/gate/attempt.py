@@ -47,6 +47,10 @@ class Attempt:
         """The identical call to the tool, from before a retry, whose result this one will get."""
         return self.run.execution.next_reusable("tool", self.tool.name, self.call.key)
 
+    def happened_before_a_retry(self) -> bool:
+        earlier = self.reusable_call()
+        return bool(earlier and earlier.intent and self.run.writes.has_happened(earlier.intent.key))
+
     async def consult(self, helper: Helper, perform: Perform) -> Result:
         """Ask the tool's hooks in a recorded call, and again if a crash loses the answer.
 

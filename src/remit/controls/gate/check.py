@@ -86,6 +86,11 @@ async def _run_checks(inspection: Inspection) -> Answer:
     return Answer(Succeeded(encode_verdict(verdict)), internal=True)
 
 
+async def _pass_a_finished_write(inspection: Inspection) -> Go | None:
+    """After a retry, a write that happened only gets its result. To refuse it would be a false report."""
+    return Go() if inspection.attempt.happened_before_a_retry() else None
+
+
 async def _claim_once(inspection: Inspection) -> AlreadyDone | None:
     attempt = inspection.attempt
     if "once" not in attempt.tool.hooks:
@@ -152,6 +157,7 @@ async def _ask_for_approval(inspection: Inspection) -> Ask | None:
 
 
 CHECKS: tuple[Callable[[Inspection], Awaitable[Verdict | None]], ...] = (
+    _pass_a_finished_write,
     _claim_once,
     _take_lock,
     _ask_guard,

@@ -8,7 +8,7 @@ from typing import assert_never
 from remit.controls.context import Write
 from remit.controls.definition import Proposal, Returned, value_of
 from remit.controls.gate import execute
-from remit.controls.gate.approve import NeedsApproval, approve, take_grant
+from remit.controls.gate.approve import NeedsApproval, approve, take_grant, was_asked_before_a_retry
 from remit.controls.gate.attempt import Attempt
 from remit.controls.gate.check import Inspection, check
 from remit.controls.gate.overdue import OVERDUE
@@ -133,9 +133,11 @@ class _Passage:
             hold = Hold(self._scope.accounts, one_tool_call(), {})
         else:
             hold = await reserve(self._scope, TOOL_CALL)
-        lock_holder = write.id if write else None
+        lock_holder, retries = write.id if write else None, self._scope.run.writes.retries
         try:
             match verdict := await self._check(look_alikes):
+                case Go() if self._scope.run.writes.retries != retries and not self._current.reusable_call():
+                    return NotRun()  # the failed try let go of this reservation, and may have spent it
                 case Go():
                     outcome = await (self._write(hold, write, verdict) if write else self._read(hold))
                     return Returned(outcome, self._remark()) if isinstance(outcome, Succeeded) else outcome
@@ -162,6 +164,8 @@ class _Passage:
             return NeedsApproval(snapshot, look_alikes, f"The edit was refused: {refusal}")
         if isinstance(verdict, Go | AlreadyDone):
             return verdict
+        if self._needs_no_approval_now():
+            return Go()
         self._shown_to_approver = self._current
         match verdict:
             case Ask():
@@ -171,6 +175,14 @@ class _Passage:
             case _:
                 assert_never(verdict)
         return NeedsApproval(verdict.snapshot, look_alikes, why)
+
+    def _needs_no_approval_now(self) -> bool:
+        """A verdict from before a retry may ask about a write that has since happened."""
+        return (
+            self._scope.run.created.format > 1
+            and self._current.happened_before_a_retry()
+            and not was_asked_before_a_retry(self._scope, self._current.call)
+        )
 
     def _reused(self, earlier: Returned, **details: str) -> Returned:
         message = f"{self._current.call} has already happened, so its result was used again."
