@@ -13,7 +13,7 @@ remit.console remit.integrations.mcp remit.integrations.otel remit.integrations.
 remit.tables"""
 INTERNAL = {"as_step", "from_json", "to_json", "worst_rates", "model_config", "prefix", "sdk", "default_url"}
 INTERNAL |= {"long_cache", "Tool.__init__", "Tool.result", "Tool.spec", "Tool.shape"}
-INHERITED = {"Operations", "HostedModel"}
+INHERITED = {"AsyncRuntime", "Operations", "HostedModel"}
 HEAD = """# API reference
 
 These names, and the fields of what they return, are the public API: a program that uses them keeps working.

@@ -27,7 +27,7 @@ def outcome(run):
 
 
 async def run_once(flow, input, model):
-    async with Runtime(":memory:", models=model) as runtime:
+    async with Runtime(":memory:", models=model, strict=True) as runtime:
         run = await runtime.run(flow, input)
         print_trace(await runtime.trace(run.id))
     print(f"\n{outcome(run)}\n{run.usage.model_calls} model calls, {run.usage.tokens:,} tokens")

@@ -81,7 +81,7 @@ CASES = [
 
 
 async def check(step, text, down):
-    async with Runtime(":memory:") as runtime:
+    async with Runtime(":memory:", strict=True) as runtime:
         run = await runtime.run(step, text, context={"down": down})
         return run, await runtime.trace(run.id)
 

@@ -4,6 +4,7 @@ import pytest
 
 from remit import Runtime
 from remit.agent import model_call
+from remit.controls import pause
 from remit.controls.gate import resolve
 from tests.cluster.servers import Postgres
 
@@ -36,4 +37,5 @@ async def runtime(store):
 @pytest.fixture(autouse=True)
 def quick_backoff(monkeypatch):
     monkeypatch.setattr(model_call, "BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr(pause, "BACKOFF_SECONDS", 0.001)
     monkeypatch.setattr(resolve, "SETTLES_AFTER_DISCONNECT", 0.05)

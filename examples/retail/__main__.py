@@ -26,7 +26,7 @@ def read(prompt):
 
 async def talk(folder, model):
     shop = Shop(folder)
-    async with Runtime(":memory:", deps=shop, models=model) as runtime:
+    async with Runtime(":memory:", deps=shop, models=model, strict=True) as runtime:
         run = await runtime.run(chat, read("You: "), context={"policy": shop.policy})
         while run.requests and run.requests[0].kind in ("question", "approval"):
             request = run.requests[0]

@@ -43,7 +43,7 @@ async def replay(folder, number, messages):
 
     said = iter(message["content"] for message in messages if message["role"] == "user")
     shop = Shop(folder)
-    async with Runtime(":memory:", deps=shop, models=ScriptedModel(respond)) as runtime:
+    async with Runtime(":memory:", deps=shop, models=ScriptedModel(respond), strict=True) as runtime:
         run = await runtime.run(chat, next(said), context={"policy": shop.policy})
         while run.requests:
             [request] = run.requests

@@ -3,7 +3,7 @@
 from remit.agent.agent import Agent
 from remit.agent.conversation import Conversation
 from remit.agent.delegate import Brief
-from remit.controls.blocks import keep, note, now, random, remaining, scope
+from remit.controls.blocks import keep, note, now, patched, random, remaining, scope
 from remit.controls.budget import Budget
 from remit.controls.checks import run_check
 from remit.controls.context import Context
@@ -68,6 +68,7 @@ __all__ = [
     "keep",
     "note",
     "now",
+    "patched",
     "random",
     "remaining",
     "run_check",

@@ -24,6 +24,9 @@ class Conflict(RemitError):
 class Drift(RemitError):
     """The code no longer matches a run's journal. The run is left as it was."""
 
+    _finding = ""
+    """Where and how, without the advice."""
+
 
 class StoreError(RemitError):
     """The store cannot be opened or written. What it already holds is intact."""

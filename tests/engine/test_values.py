@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from remit.engine.values import Codec, digest
+from remit.engine.codec import Codec
+from remit.engine.values import digest
 from remit.journal.encoding import dumps
 from tests.properties import JSON, QUICK
 

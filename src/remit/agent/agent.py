@@ -13,14 +13,18 @@ from remit.agent.content import as_parts, as_text, user_message
 from remit.agent.conversation import Conversation
 from remit.agent.delegate import Delegate
 from remit.agent.dispatch import PLAN_TOOL, plan_spec
+from remit.agent.identity import conversation_identity
+from remit.agent.instructions import Instructions, fetch_instructions, work_out_instructions
 from remit.agent.loop import ToolLoop
 from remit.agent.settings import setup_of
 from remit.controls.budget import Budget
+from remit.controls.definition import former_names
 from remit.controls.scope import ReadOnly, Scope, current
 from remit.controls.setup import AgentSetup
-from remit.controls.signature import Signature, Untitled
+from remit.controls.signature import Untitled
 from remit.controls.step import Step
 from remit.controls.tools import Tool
+from remit.controls.validation import Invalid, validate_once
 from remit.controls.writers import admit_writer
 from remit.engine.values import digest, plain
 from remit.errors import Stopped, StopReason, UsageError
@@ -31,7 +35,7 @@ T = TypeVar("T")
 
 
 class Options(TypedDict, total=False):
-    instructions: str | Callable[..., str]
+    instructions: Instructions
     description: str
     tools: Iterable[Tool[..., Any] | Step[Any, Any]]
     input: Any
@@ -49,12 +53,14 @@ class Options(TypedDict, total=False):
     effort: str | None
     stream: bool
     settings: Mapping[str, Any] | None
+    version: str | int
+    formerly: str | Iterable[str]
 
 
 class Agent(Step[object, Out]):
     """`await agent(input)` starts a fresh conversation and returns its `output`.
 
-    - `instructions` is text, or a function that returns it and may take a `Context`.
+    - `instructions` is text, or a sync or async function that returns it and may take a `Context`.
     - `tools` may hold other agents and workflows. `max_depth` is how many levels of sub-agent may start.
     - `input` is the type that the agent takes. As a sub-agent without one, it takes a `Brief`.
     - `output` is `str`, or any type that pydantic validates.
@@ -68,10 +74,11 @@ class Agent(Step[object, Out]):
     - `effort` is how hard a reasoning model thinks, such as "low" or "high".
     - With `stream`, its text reaches readers of `Runtime.stream` as it is written, before any check.
     - `settings` go to the model's provider as they are.
+    - `version` and `formerly` are as for `workflow`.
     """
 
     model: str | Model
-    instructions: str | Callable[..., str]
+    instructions: Instructions
     tools: tuple[Tool[..., Any] | Step[Any, Any], ...]
     examples: tuple[tuple[Any, Any], ...]
     require: tuple[str, ...]
@@ -86,6 +93,7 @@ class Agent(Step[object, Out]):
     stream: bool
     settings: Mapping[str, Any]
     _callable: dict[str, Tool[..., Any] | Delegate]
+    _validates_its_input = True
 
     @overload
     def __init__(self: "Agent[str]", name: str, model: str | Model, **options: Unpack[Options]) -> None: ...
@@ -102,7 +110,7 @@ class Agent(Step[object, Out]):
         name: str,
         model: str | Model,
         *,
-        instructions: str | Callable[..., str] = "",
+        instructions: Instructions = "",
         description: str = "",
         tools: Iterable[Tool[..., Any] | Step[Any, Any]] = (),
         input: Any = None,
@@ -121,6 +129,8 @@ class Agent(Step[object, Out]):
         effort: str | None = None,
         stream: bool = False,
         settings: Mapping[str, Any] | None = None,
+        version: str | int = 1,
+        formerly: str | Iterable[str] = (),
     ) -> None:
         tools = (tools,) if isinstance(tools, Tool | Step) else tuple(tools)
         if not (isinstance(name, str) and name):
@@ -149,6 +159,8 @@ class Agent(Step[object, Out]):
             "description": description,
             "budget": budget,
             "read_only": read_only,
+            "version": version,
+            "formerly": former_names(formerly),
         }
         super().__init__(self._run, kind="agent", input=input, output=output, parts=tools, **shared)
         own = {
@@ -194,7 +206,15 @@ class Agent(Step[object, Out]):
                 messages = tuple(loop.transcript.messages)
                 return Conversation(messages=messages, setup=digest(setup, plain(messages)))
 
-        return Step(chat, name=f"{self.name}_chat", kind="conversation", parts=[self], shape=[(self, 1)])
+        return Step(
+            chat,
+            name=f"{self.name}_chat",
+            kind="conversation",
+            version=self.version,
+            formerly=[f"{name}_chat" for name in self.formerly],
+            parts=[self],
+            shape=[(self, 1)],
+        )
 
     def _accept(self, input: Any) -> None:
         if isinstance(input, Conversation) and self.input is not Conversation:
@@ -203,9 +223,22 @@ class Agent(Step[object, Out]):
     async def _run(self, input: Any) -> Any:
         self._accept(input)
         if self._given["input"]:
-            input = self._input_codec.adapter.validate_python(input)
+            input = self._valid_input(input)
         async with self._entered(input, input) as scope:
             return await ToolLoop(self, scope, [user_message(setup_of(scope).input)]).run()
+
+    def _valid_input(self, input: Any) -> Any:
+        """It may have been valid when the conversation began, and be so no longer."""
+        codec, run = self._input_codec, current().run
+        if not codec.traits.runs_code or run.created.format == 1:
+            return codec.validate(input)
+        try:
+            return validate_once(
+                run.execution, f"input/{digest(input)}", codec, lambda: codec.validate(input)
+            )
+        except Invalid:
+            codec.validate(input)  # for pydantic's own error
+            raise
 
     @asynccontextmanager
     async def _entered(self, input: Any, said: Any) -> AsyncIterator[Scope]:
@@ -214,11 +247,13 @@ class Agent(Step[object, Out]):
         worker = (
             caller.depth_left is not None and not self.writes and any(isinstance(t, Tool) for t in self.tools)
         )
+        caller.run.stored_calls.note_rename(self.name, self.formerly)
+        fetched = await fetch_instructions(caller, self.name, self.instructions)
         scope = self._scope(
             input,
             read_only=self.read_only or ("unless_named" if worker else False),
-            identity=digest(input),
-            agent_setup=lambda: self._setup(caller, said),
+            identity=conversation_identity(caller, self, input, said),
+            agent_setup=lambda: self._setup(caller, said, fetched),
         )
         async with scope:
             self._admit(scope)
@@ -235,14 +270,11 @@ class Agent(Step[object, Out]):
         if self.writes and not scope.read_only:
             admit_writer(scope, holds_tool=True)
 
-    def _setup(self, caller: Scope, input: Any) -> AgentSetup:
+    def _setup(self, caller: Scope, input: Any, instructions: str | None) -> AgentSetup:
         """What a conversation keeps for its whole life, whatever is deployed meanwhile."""
-        instructions = self.instructions
-        if callable(instructions):
-            signature = Signature(instructions)
-            signature.context += signature.parameters
-            instructions = signature.bound({}, caller.run.context)()
-        return replace(self._fixed_setup, input=as_parts(input), instructions=str(instructions))
+        if instructions is None:
+            instructions = work_out_instructions(caller, self.name, self.instructions)
+        return replace(self._fixed_setup, input=as_parts(input), instructions=instructions)
 
     @cached_property
     def _fixed_setup(self) -> AgentSetup:

@@ -3,7 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
-from remit.engine.values import Codec, plain
+from remit.engine.codec import Codec
+from remit.engine.values import plain
 from remit.journal.encoding import dumps
 from remit.models import File, UserMessage
 

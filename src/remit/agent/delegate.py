@@ -9,8 +9,7 @@ from pydantic import BaseModel, Field
 from remit.controls.definition import tool_name
 from remit.controls.signature import Parameter, Untitled, arguments_model
 from remit.controls.step import Step
-from remit.engine.values import Codec, explain
-from remit.errors import ToolError
+from remit.engine.codec import Codec
 from remit.models import ToolSpec
 from remit.models.deferred import Deferred
 
@@ -25,41 +24,39 @@ class Brief(Deferred, extra="forbid"):
 
 class Delegate:
     def __init__(self, step: Step[Any, Any]) -> None:
-        self.step, self.name = step, tool_name(step.name)
+        self.step, self.name, self.formerly = step, tool_name(step.name), step.formerly
 
     @property
     def result(self) -> Codec:
         return self.step._output_codec
 
     @cached_property
-    def _input(self) -> Codec:
+    def input(self) -> Codec:
         return Codec(Brief if self.step.kind == "agent" and self.step.input is Any else self.step.input)
 
     @cached_property
     def _wrapper(self) -> type[BaseModel] | None:
         """Arguments are an object, so any other input goes in a field named after the step's parameter."""
-        if "properties" in self._input.adapter.json_schema():
+        if "properties" in self.input.adapter.json_schema():
             return None
-        return arguments_model(self.name, {self.step._parameter: (self._input.annotation, Parameter.empty)})
+        return arguments_model(self.name, {self.step._parameter: (self.input.annotation, Parameter.empty)})
 
     @cached_property
     def spec(self) -> ToolSpec:
-        schema = (Codec(self._wrapper) if self._wrapper else self._input).adapter.json_schema(
+        schema = (Codec(self._wrapper) if self._wrapper else self.input).adapter.json_schema(
             schema_generator=Untitled
         )
         schema = {key: value for key, value in schema.items() if key not in ("title", "description")}
         return ToolSpec(self.name, self.step.description, schema)
 
     def input_from(self, arguments: str) -> Any:
-        try:
-            if self._wrapper:
-                return next(iter(self._wrapper.model_validate_json(arguments)))[1]
-            given = json.loads(arguments)
-            if (
-                isinstance(given, dict)
-                and given.keys() == {self.step._parameter} - self.spec.parameters["properties"].keys()
-            ):
-                given = given.get(self.step._parameter, given)  # it used the parameter's name after all
-            return self._input.load(given)
-        except ValueError as error:
-            raise ToolError(f"Invalid arguments for {self.name}: {explain(error)}") from None
+        """Raises `ValueError` if they are not valid."""
+        if self._wrapper:
+            return next(iter(self._wrapper.model_validate_json(arguments)))[1]
+        given = json.loads(arguments)
+        if (
+            isinstance(given, dict)
+            and given.keys() == {self.step._parameter} - self.spec.parameters["properties"].keys()
+        ):
+            given = given.get(self.step._parameter, given)  # it used the parameter's name after all
+        return self.input.load(given)

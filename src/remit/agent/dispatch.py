@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import Field
 
@@ -10,10 +10,14 @@ from remit.agent.content import as_text, declares_files, split_files
 from remit.agent.delegate import Delegate
 from remit.agent.settings import setup_of
 from remit.controls.definition import NO_RESULT, Proposal
+from remit.controls.deploys.removed import GoneCall
 from remit.controls.gate.flow import call_tool
 from remit.controls.scope import Scope
 from remit.controls.signature import Untitled
 from remit.controls.tools import Tool
+from remit.controls.validation import Invalid, NoLongerValid, validate_once
+from remit.engine.codec import Codec
+from remit.engine.parts import Types
 from remit.engine.values import explain, plain
 from remit.errors import Stopped, ToolError
 from remit.journal.encoding import dumps
@@ -21,6 +25,8 @@ from remit.models import ToolCall, ToolResult, ToolSpec
 from remit.models.deferred import Deferred
 
 PLAN_TOOL = "update_plan"
+
+T = TypeVar("T")
 
 
 class OwnPlan(Deferred, extra="forbid"):
@@ -37,7 +43,9 @@ class Dispatcher:
     def __init__(self, scope: Scope, tools: dict[str, Tool[..., Any] | Delegate]) -> None:
         self._scope = scope
         offered = [name for name, *_ in setup_of(scope).tools]
-        self._tools = {name: tools[name] for name in offered if name in tools}
+        renamed = {name: each for each in tools.values() for name in each.formerly}
+        self._offered = offered
+        self._tools = {name: found for name in offered if (found := tools.get(name) or renamed.get(name))}
         self._plans = PLAN_TOOL in offered and PLAN_TOOL not in tools
         self._files: list[Any] = []
         self.plan: OwnPlan | None = None
@@ -77,17 +85,13 @@ class Dispatcher:
         try:
             if call.name == PLAN_TOOL and self._plans:
                 return ToolResult(call.id, call.name, self._keep_plan(arguments))
-            if target is None:
-                self._scope.note(f"Refused {call.name}: it is not one of this agent's tools.")
-                raise ToolError(
-                    f"You have no tool named {call.name}. Yours: {', '.join(self._tools) or 'none'}."
-                )
             if isinstance(target, Delegate):
-                input = self._valid(lambda: target.input_from(arguments))
+                input = self._valid(call, target.input, lambda: target.input_from(arguments))
                 value, remark = await self._delegate(target, input), None
             else:
-                proposal = self._valid(lambda: Proposal(target, arguments))
-                returned = await call_tool(self._scope, proposal, by_model=True)
+                returned = await call_tool(
+                    self._scope, self._proposal(call, target, arguments), by_model=True
+                )
                 value = returned.result.value if returned.result.has_value else NO_RESULT
                 remark = returned.remark
         except ToolError as refusal:
@@ -95,18 +99,47 @@ class Dispatcher:
         self.succeeded.add(call.name)
         if not isinstance(value, str):
             named, files = split_files(value)
-            if files and declares_files(target.result):
+            if files and target and declares_files(target.result):
                 value, self._files = named, self._files + files
         self.observations.append({"tool": call.name, "arguments": call.arguments, "result": value})
         text = value if isinstance(value, str) else dumps(value)
         return ToolResult(call.id, call.name, f"{text}\n\n{remark}" if remark else text)
 
-    def _valid(self, read: Callable[[], Any]) -> Any:
+    def _proposal(self, call: ToolCall, tool: Tool[..., Any] | None, arguments: str) -> Proposal:
+        if tool is None:
+            if call.name in self._offered and (gone := self._gone(call)):
+                return gone
+            self._scope.note(f"Refused {call.name}: it is not one of this agent's tools.")
+            raise ToolError(f"You have no tool named {call.name}. Yours: {', '.join(self._tools) or 'none'}.")
         try:
-            return read()
+            values = self._valid(call, tool.arguments, lambda: tool.validate(arguments), ())
         except ToolError as refusal:
-            self._scope.note(f"Refused: {refusal}")
+            # Format 1 did not record a refusal, so there the journal cannot say that it was once valid.
+            was_valid = isinstance(refusal.__cause__, NoLongerValid) and self._scope.run.created.format > 1
+            if was_valid and (gone := self._gone(call)):
+                return gone
             raise
+        return Proposal.of_valid(tool, values)
+
+    def _gone(self, call: ToolCall) -> Proposal | None:
+        """On replay, a call that is over and that today's code could not make."""
+        run = self._scope.run
+        if not (run.allows_other_calls and run.execution.replaying and isinstance(call.arguments, dict)):
+            return None
+        effect = run.stored_calls.effect_if_finished(call.name)
+        return GoneCall(call.name, effect, call.arguments) if effect else None
+
+    def _valid(
+        self, call: ToolCall, codec: Codec, validate: Callable[[], T], types: Types | None = None
+    ) -> T:
+        try:
+            return validate_once(
+                self._scope.run.execution, f"{self._scope.id}/{call.id}", codec, validate, types
+            )
+        except Invalid as error:
+            refusal = ToolError(f"Invalid arguments for {call.name}: {error}")
+            self._scope.note(f"Refused: {refusal}")
+            raise refusal from error
 
     async def _delegate(self, delegate: Delegate, input: Any) -> Any:
         try:

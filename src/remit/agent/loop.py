@@ -12,7 +12,8 @@ from remit.agent.settings import AgentSettings, setup_of
 from remit.agent.transcript import Transcript
 from remit.controls.checks import find_fault
 from remit.controls.scope import Scope
-from remit.engine.values import explain, plain
+from remit.controls.validation import Invalid, validate_once
+from remit.engine.values import plain
 from remit.errors import Stopped, StopReason
 from remit.models import Message, Reply, ToolResult, UserMessage
 
@@ -110,11 +111,19 @@ class ToolLoop:
                 StopReason.INVALID_REPLY, f"Before you answer, get a result from {', '.join(missing)}."
             )
         answer = text if self.setup.schema is None else self._parse(text)
-        if self.agent.check:
-            found = " ".join(filter(None, [await self._check(check, answer) for check in self.agent.check]))
-            if fault := self.scope.run.execution.recorded(f"{self.scope.id}/check#{turn}", lambda: found):
-                raise BadTurn(StopReason.INVALID_REPLY, f"Your answer was not accepted: {fault}")
+        if fault := await self._fault_in(answer, turn):
+            raise BadTurn(StopReason.INVALID_REPLY, f"Your answer was not accepted: {fault}")
         return answer
+
+    async def _fault_in(self, answer: Any, turn: int) -> str | None:
+        """A replay keeps the verdict that was given, whatever checks have been added or removed since."""
+        execution, id = self.scope.run.execution, f"{self.scope.id}/check#{turn}"
+        history = execution.history
+        was_not_checked = id not in history.values and history.left.get(self.scope.id) == execution.input
+        if not self.agent.check or was_not_checked:
+            return str(history.values.get(id) or "")
+        found = " ".join(filter(None, [await self._check(check, answer) for check in self.agent.check]))
+        return str(execution.recorded(id, lambda: found))
 
     def _parse(self, text: str) -> Any:
         text = text.strip()
@@ -122,10 +131,11 @@ class ToolLoop:
             text = text[3:-3].removeprefix("json").strip()
         if text.isidentifier() and text not in ("true", "false", "null"):
             text = json.dumps(text)  # models leave the quotes off a one-word answer
+        codec, execution = self.agent._output_codec, self.scope.run.execution
         try:
-            return self.agent._output_codec.adapter.validate_json(text)
-        except ValueError as error:
-            problem = f"Your answer must be JSON that matches the schema: {explain(error)}"
+            return validate_once(execution, self.scope.id, codec, lambda: codec.adapter.validate_json(text))
+        except Invalid as error:
+            problem = f"Your answer must be JSON that matches the schema: {error}"
             raise BadTurn(StopReason.INVALID_REPLY, problem) from None
 
     async def _check(self, check: Callable[..., Any], answer: Any) -> str | None:

@@ -1,22 +1,24 @@
 """One turn of a model: reserve its worst case, call it, settle, and try again if that is worthwhile."""
 
 import asyncio
-import random
+import json
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import partial
 from itertools import starmap
 from typing import Any, assert_never
 
-from remit.backoff import backoff
+from pydantic_core import to_json
+
 from remit.controls.hooks import IN_TOOL
+from remit.controls.pause import pause, seconds_after
 from remit.controls.pools import Draw, unpriced
 from remit.controls.quotes import ModelQuote
 from remit.controls.scope import Scope
 from remit.controls.spending import refuse, reserve
 from remit.engine.faults import dump_error
 from remit.engine.pending import Answer, Delivery
-from remit.engine.values import digest, plain
+from remit.engine.values import digest, mended, plain
 from remit.errors import ModelError, Stopped, UsageError
 from remit.journal.calls import Failed, FallBack, ModelUse, NotRun, Pause, PoolSpent, Succeeded
 from remit.journal.events import Result
@@ -25,7 +27,9 @@ from remit.models.names import model_named
 from remit.models.usage import FREE, ZERO, Usage
 
 BACKOFF_SECONDS = 0.5
-MAX_BACKOFF_SECONDS = 30
+
+MAX_NESTING = 100
+"""Arguments that are nested deeper are kept as text, which no tool takes."""
 
 
 async def call_model(scope: Scope, first: Model, request: ModelRequest, turn: str) -> Reply:
@@ -44,7 +48,7 @@ async def call_model(scope: Scope, first: Model, request: ModelRequest, turn: st
         match then := outcome.then:
             case Pause():
                 failures += 1
-                await execution.call("backoff", scope.name, identity, scope.id, partial(_pause, then.seconds))
+                await pause(scope, scope.name, identity, then.seconds)
             case FallBack():
                 given_up.append(model)
                 model, failures = _fallback(model) or model, 0
@@ -171,10 +175,9 @@ class _Try:
         if not (isinstance(error, ModelError) and error.retryable):
             return None
         failures = self.failures + 1
-        jittered = backoff(failures, BACKOFF_SECONDS, MAX_BACKOFF_SECONDS) * random.uniform(0.5, 1)
-        pause = max(jittered, error.retry_after or 0)
-        if failures < self.model.max_attempts and pause < self.scope.seconds_left():
-            return Pause(pause)
+        seconds = max(seconds_after(failures, BACKOFF_SECONDS), error.retry_after or 0)
+        if failures < self.model.max_attempts and seconds < self.scope.seconds_left():
+            return Pause(seconds)
         return None if _fallback(self.model) in (None, self.model, *self.given_up) else FallBack()
 
 
@@ -214,20 +217,40 @@ def _encode_quote(quote: ModelQuote) -> list[int | str]:
 def _encode_reply(reply: Reply, model: Model) -> Any:
     value = {
         "text": reply.text,
-        "calls": [[call.id, call.name, call.arguments] for call in reply.calls],
+        "calls": [[call.id, call.name, _storable(call.arguments)] for call in reply.calls],
         "stop": reply.stop,
         "model": model.name,
         "raw": reply.raw,
     }
-    return plain({name: part for name, part in value.items() if part})
+    if value["raw"] and (_depth(value["raw"]) > MAX_NESTING or mended(value["raw"]) is not value["raw"]):
+        del value["raw"]  # the provider would refuse to take it back
+    return plain(mended({name: part for name, part in value.items() if part}))
+
+
+def _storable(arguments: dict[str, Any] | str) -> dict[str, Any] | str:
+    """Arguments are never mended. Those that could not be stored become text that fails validation."""
+    if isinstance(arguments, str):
+        return arguments.encode(errors="backslashreplace").decode()
+    try:
+        if _depth(arguments) <= MAX_NESTING:
+            to_json(arguments, fallback=repr)
+            return arguments
+    except ValueError:
+        return json.dumps(arguments, default=repr)
+    return "(arguments that are nested too deeply)"
+
+
+def _depth(value: Any) -> int:
+    depth, level = 0, [value]
+    while level := [each for each in level if isinstance(each, dict | list)]:
+        level = [item for each in level for item in (each.values() if isinstance(each, dict) else each)]
+        depth += 1
+        if depth > MAX_NESTING:
+            break
+    return depth
 
 
 def _reply(value: dict[str, Any], usage: Usage) -> Reply:
     calls = tuple(starmap(ToolCall, value.get("calls", ())))
     reported = None if usage.estimated_calls else usage
     return Reply(value.get("text", ""), calls, value["stop"], reported, value.get("raw"), value["model"])
-
-
-async def _pause(seconds: float) -> Answer:
-    await asyncio.sleep(seconds)
-    return Answer(Succeeded(has_value=False), internal=True)

@@ -7,7 +7,7 @@ from remit.agent.delegate import Delegate
 from remit.controls.scope import Scope
 from remit.controls.setup import AgentSetup
 from remit.controls.tools import Tool
-from remit.engine.values import Codec
+from remit.engine.codec import Codec
 from remit.models import Model
 
 

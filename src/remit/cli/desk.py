@@ -59,7 +59,7 @@ class Desk:
         if isinstance(model, LocalModel):
             err.say(f"Loading {model.name} …", "dim")
             model.load()
-        connection.use(Runtime(connection.location, [support], deps=shop, models=model))
+        connection.use(Runtime(connection.location, [support], deps=shop, models=model, strict=True))
         return shop
 
 

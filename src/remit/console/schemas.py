@@ -70,6 +70,7 @@ class Run(BaseModel):
     created_at: datetime
     updated_at: datetime
     wake_at: datetime | None
+    warnings: list[str]
 
 
 class Problem(BaseModel):

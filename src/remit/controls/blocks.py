@@ -10,6 +10,7 @@ from remit.controls.budget import REASONS, Budget
 from remit.controls.contract import Contract
 from remit.controls.mode import Mode
 from remit.controls.scope import Scope, current
+from remit.errors import UsageError
 
 
 def scope(
@@ -64,6 +65,26 @@ def remaining() -> Budget:
     left = {name: min(account.left(name, now) for account in here.accounts) for name in REASONS}
     bounded: dict[str, Any] = {name: max(value, 0) for name, value in left.items() if value != inf}
     return Budget(**bounded)
+
+
+def patched(change: str) -> bool:
+    """Branch on a change to a workflow, so that the runs which are already past this point can go on.
+
+    Args:
+        change: A name for the change. A run gives the same answer for it each time that it is asked.
+
+    Returns:
+        False in a run that passed this point before the change was deployed, and True in any other.
+
+    Raises:
+        UsageError: It is called outside a run, or the name is not text.
+    """
+    if not (isinstance(change, str) and change):
+        raise UsageError(f'`patched` takes a name for the change, such as "fraud-check", not {change!r}.')
+    run = current().run
+    if change not in run.patches:
+        run.patches[change] = run.execution.recorded(f"patched/{change}", lambda: not run.execution.replaying)
+    return run.patches[change]
 
 
 def now() -> datetime:

@@ -1,9 +1,14 @@
 """What Remit tells a tool, hook or step about the run that called it."""
 
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, Generic, NoReturn, cast
+
+from typing_extensions import TypeVar
 
 from remit.errors import UsageError
+
+Deps = TypeVar("Deps", covariant=True, default=Any)
+Data = TypeVar("Data", covariant=True, default=Any)
 
 
 @dataclass(frozen=True)
@@ -16,18 +21,25 @@ class Write:
 
 
 @dataclass(frozen=True)
-class Context:
+class Context(Generic[Deps, Data]):
     """A parameter of this type is filled in by Remit and hidden from the model.
 
-    `data` is the JSON stored with the run, and `deps` the runtime's live objects. `idempotency_key` is the
-    same for every attempt at one tool call. `writes` are the run's finished writes, oldest first.
+    `Context[Deps, Data]` gives the types of `deps` and `data`. Both default to `Any`.
+
+    Attributes:
+        data: The JSON stored with the run. It is read as `Data`, if that is given.
+        deps: The runtime's live objects.
+        run_id: The run's id.
+        idempotency_key: The same for every attempt at one tool call.
+        writes: The run's finished writes, oldest first.
     """
 
-    data: Any = field(default_factory=dict)
-    deps: Any = None
+    data: Data = field(default_factory=cast(Any, dict))
+    deps: Deps = cast(Any, None)  # noqa: RUF009
     run_id: str = ""
     idempotency_key: str = ""
     writes: tuple[Write, ...] = ()
+    _exact_data: Any = field(default=None, repr=False, compare=False, kw_only=True)
 
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: Any) -> NoReturn:

@@ -2,20 +2,25 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel
 
 from remit.controls.context import Context
-from remit.controls.hooks import Hook, invoke
+from remit.controls.hooks import MAX_THREADS, Hook, invoke
 from remit.controls.signature import VARIADIC, Signature, Untitled
-from remit.engine.values import MAX_BYTES, Codec, classes_in, copied, digest, explain
+from remit.engine.codec import MAX_BYTES, Codec, validate_around_records
+from remit.engine.foreign import as_plain_data
+from remit.engine.values import classes_in, copied, digest, explain, is_default
 from remit.errors import ToolError, UsageError
 from remit.journal.calls import Succeeded
 from remit.models import ToolSpec
+from remit.models.pacing import Pacer
 
 Effect = Literal["read", "idempotent", "write"]
 HookFn = Callable[..., Any]
@@ -28,94 +33,196 @@ MAX_SETTLING_SECONDS = 365 * 86_400
 NO_RESULT = "It happened, but its result was lost."
 
 
-class ToolDefinition:
-    """A function with its effect, hooks and limits. `tool` describes the arguments."""
+@dataclass(frozen=True)
+class ToolOptions:
+    """As given to `tool`, which describes them."""
 
-    def __init__(
-        self,
-        fn: Callable[..., Any],
-        effect: Effect,
-        name: str | None,
-        needs_approval: bool | HookFn | None,
-        hooks: Mapping[HookRole, HookFn | None],
-        timeout: float,
-        repeatable: bool,
-        approval_deadline: timedelta | float | None,
-        audience: str | None,
-        settles_within: timedelta | float | None = None,
-    ) -> None:
+    effect: Effect
+    name: str | None = None
+    needs_approval: bool | HookFn | None = None
+    hooks: Mapping[HookRole, HookFn | None] = field(default_factory=dict)
+    timeout: float = 60
+    repeatable: bool = False
+    approval_deadline: timedelta | float | None = None
+    audience: str | None = None
+    settles_within: timedelta | float | None = None
+    retries: int | None = None
+    max_concurrency: int | None = None
+    requests_per_minute: int | None = None
+    formerly: str | Iterable[str] = ()
+
+
+class ToolDefinition:
+    """A function with its effect, hooks and limits."""
+
+    is_gone = False
+    """Whether it only stands in for a tool that a deploy has removed."""
+
+    def __init__(self, fn: Callable[..., Any], options: ToolOptions) -> None:
         self.fn, self.signature = fn, fn if isinstance(fn, Signature) else Signature(fn)
-        self.name = tool_name(name or self.signature.name)
+        self._original_fn, self._options = fn, options
+        self.name = tool_name(options.name or self.signature.name)
+        self.formerly = former_names(options.formerly)
         self.__doc__ = self.description = self.signature.doc
-        if effect not in ("read", "idempotent", "write"):
-            raise UsageError(
-                f'The effect of {self.name} must be "read", "idempotent" or "write", not {effect!r}.'
-            )
-        if any(parameter.kind in VARIADIC for parameter in self.signature.all.values()):
-            raise UsageError(f"{self.name} takes *args or **kwargs. A tool must name each parameter.")
-        if not (isinstance(timeout, int | float) and timeout > 0):
-            raise UsageError(f"The timeout of {self.name} must be more than zero seconds.")
-        self.effect, self.writes, self.audience = effect, effect != "read", audience
-        self.timeout, self.repeatable, self.approval_deadline = timeout, repeatable, approval_deadline
-        self.needs_approval = self.writes if needs_approval is None else needs_approval is not False
-        if not isinstance(needs_approval, bool | None):
-            hooks = {**hooks, "needs_approval": needs_approval}
+        self.effect, self.writes, self.audience = options.effect, options.effect != "read", options.audience
+        self.timeout, self.repeatable = options.timeout, options.repeatable
+        self.approval_deadline, self.retries = options.approval_deadline, options.retries
+        self.max_concurrency = options.max_concurrency
+        self.settles_within = _settling_time(self.name, options.settles_within)
+        asks, hooks = options.needs_approval, dict(options.hooks)
+        self.needs_approval = self.writes if asks is None else asks is not False
+        if not isinstance(asks, bool | None):
+            hooks["needs_approval"] = asks
+        self._check_options()
         self.hooks: dict[HookRole, Hook] = {
             role: Hook(role, hook, self.signature) for role, hook in hooks.items() if hook is not None
         }
-        self.settles_within = _settling_time(self.name, settles_within)
-        if not self.writes and (
-            self.hooks.keys() & {"lock", "once", "reconcile"} or settles_within is not None
-        ):
+        at_once = options.max_concurrency or (None if self.signature.is_async else MAX_THREADS)
+        is_limited = at_once or options.requests_per_minute
+        self._pacer = Pacer(at_once, options.requests_per_minute) if is_limited else None
+
+    def _check_options(self) -> None:
+        name, options = self.name, self._options
+        if self.effect not in ("read", "idempotent", "write"):
             raise UsageError(
-                f"{self.name} is a read, and only a write has a `lock`, `once`, `reconcile` or "
-                "`settles_within`."
+                f'The effect of {name} must be "read", "idempotent" or "write", not {self.effect!r}.'
+            )
+        if any(parameter.kind in VARIADIC for parameter in self.signature.all.values()):
+            raise UsageError(f"{name} takes *args or **kwargs. A tool must name each parameter.")
+        if not (isinstance(self.timeout, int | float) and self.timeout > 0):
+            raise UsageError(f"The timeout of {name} must be more than zero seconds.")
+        for_writes = [hook for role, hook in options.hooks.items() if role in ("lock", "once", "reconcile")]
+        if not self.writes and any(each is not None for each in (*for_writes, options.settles_within)):
+            raise UsageError(
+                f"{name} is a read, and only a write has a `lock`, `once`, `reconcile` or `settles_within`."
+            )
+        for option, least in (("retries", 0), ("max_concurrency", 1), ("requests_per_minute", 1)):
+            given = getattr(options, option)
+            if given is not None and not (type(given) is int and given >= least):
+                raise UsageError(
+                    f"The `{option}` of {name} is a whole number from {least} up, not {given!r}."
+                )
+        if self.retries and self.effect == "write":
+            raise UsageError(
+                f"{name} cannot have `retries`, as a write that raised an error may still have happened. "
+                'Give it `reconcile`, or effect="idempotent" if it passes `ctx.idempotency_key` on.'
             )
 
     @cached_property
     def result(self) -> Codec:
-        return Codec(self.signature.types["return"])
+        return Codec(self.signature.result_type)
+
+    @cached_property
+    def arguments(self) -> Codec:
+        if self.signature.is_unbound_method:
+            raise UsageError(f"{self.name} is a method. Take it from an instance, as in `shop.{self.name}`.")
+        return Codec(self.signature.model)
 
     @cached_property
     def spec(self) -> ToolSpec:
-        schema = self.signature.model.model_json_schema(schema_generator=Untitled)
+        schema = self.arguments.annotation.model_json_schema(schema_generator=Untitled)
         schema.pop("title", None)
         return ToolSpec(self.name, self.description, schema)
 
     @cached_property
     def shape(self) -> str:
-        """A hash of the parameters' names and types. An approval does not outlive a change in it."""
+        """A hash of the parameters' names and types, which is part of an approval's id."""
         return digest(_shape(self.spec.parameters))
+
+    @cached_property
+    def _fields(self) -> dict[str, Any]:
+        """Pydantic's field for each parameter."""
+        return dict(zip(self.signature.parameters, self.signature.model.model_fields.values(), strict=True))
+
+    def _callable(self) -> Signature:
+        """A test may have put a mock in `fn`."""
+        return self.signature if self.fn is self._original_fn else self.signature.calling(self.fn)
+
+    def validate(self, given: Mapping[str, Any] | str) -> dict[str, Any]:
+        """Arguments, as a mapping or as JSON, with their types applied and their defaults filled in.
+
+        Raises:
+            ValueError: They are not valid.
+        """
+        model = self.arguments.annotation
+        if isinstance(given, str):
+            return self._by_name(model.model_validate_json(given))
+        if not self.arguments.traits.runs_code:
+            return self._by_name(model.model_validate(given))
+        return dict(validate_around_records(lambda raw: self._by_name(model.model_validate(raw)), given))
+
+    def _by_name(self, valid: BaseModel) -> dict[str, Any]:
+        return dict(zip(self.signature.parameters, vars(valid).values(), strict=True))
 
     def __repr__(self) -> str:
         return f"<Tool {self.name} ({self.effect})>"
 
 
 class Proposal:
-    """One exact call: a tool with valid arguments. `key` is shared by identical calls."""
+    """One exact call: a tool with valid arguments. Make one with `tool.propose`."""
+
+    key: str
+    """Identical calls in a run share it. It is set when the call reaches the gate."""
+    repeatable: bool
+    """The tool's setting, as it was when the run first made this call."""
 
     def __init__(self, tool: ToolDefinition, given: Mapping[str, Any] | str) -> None:
-        model = tool.signature.model
         try:
-            if isinstance(given, str):
-                valid = model.model_validate_json(given)
-            else:
-                valid = model.model_validate(given)
-            text = valid.model_dump_json(by_alias=True, round_trip=True)
+            self._take(tool, tool.validate(given))
         except ValueError as error:
-            raise ToolError(f"Invalid arguments for {tool.name}: {explain(error)}") from None
-        if len(text) > MAX_BYTES:
-            raise ToolError(f"The arguments for {tool.name} are over the limit of {MAX_BYTES:,} bytes.")
+            raise invalid_arguments(tool, error) from None
+
+    @classmethod
+    def of_valid(cls, tool: ToolDefinition, values: Mapping[str, Any]) -> Self:
+        """A call whose arguments have been validated, perhaps before a deploy gave the tool more of them."""
+        call = cls.__new__(cls)
+        try:
+            if missing := [n for n, field in tool._fields.items() if field.is_required() and n not in values]:
+                raise ValueError(f"{missing[0]}: Field required")
+            call._take(tool, values)
+        except ValueError as error:
+            raise invalid_arguments(tool, error) from None
+        return call
+
+    def _take(self, tool: ToolDefinition, values: Mapping[str, Any]) -> None:
         self.tool = tool
         # A copy, so that what runs is what was approved whatever the caller does in between.
-        self.values = copied(dict(zip(tool.signature.parameters, vars(valid).values(), strict=True)))
+        self.values = copied(
+            {
+                name: values[name] if name in values else field.get_default(call_default_factory=True)
+                for name, field in tool._fields.items()
+            }
+        )
+        text = self._dump(exclude_defaults=False)
+        if len(text) > MAX_BYTES:
+            raise ToolError(f"The arguments for {tool.name} are over the limit of {MAX_BYTES:,} bytes.")
         self.json: dict[str, Any] = json.loads(text)
 
-    @cached_property
-    def key(self) -> str:
-        return digest(self.tool.name, self.tool.effect, self.values, *classes_in(list(self.values.values())))
+    def _dump(self, *, exclude_defaults: bool) -> str:
+        model = self.tool.signature.model
+        valid = model.__new__(model)
+        fields = dict(zip(model.__pydantic_fields__, self.values.values(), strict=True))
+        valid.__setstate__({"__dict__": fields, "__pydantic_fields_set__": set(fields)})
+        return valid.model_dump_json(
+            by_alias=True, round_trip=True, exclude_defaults=exclude_defaults, fallback=as_plain_data
+        )
+
+    def json_without_defaults(self) -> dict[str, Any]:
+        return dict(json.loads(self._dump(exclude_defaults=True)))
+
+    def key_under(self, name: str, format: int) -> str:
+        """From format 2 on, what is left at its default is no part of the key, so more can be added."""
+        values, fields = self.values, self.tool._fields
+        if format > 1:
+            values = {
+                n: value for n, value in values.items() if not (n in fields and is_default(value, fields[n]))
+            }
+        return digest(
+            name, self.tool.effect, values, *classes_in(list(values.values())), defaults=format == 1
+        )
 
     def edited(self, changes: Mapping[str, Any]) -> "Proposal":
+        """The call as an approver changed it. Raises `ToolError` if that is not valid."""
         edited = Proposal(self.tool, json.dumps({**self.json, **changes}))
         # What was left alone must not pass through its validators a second time.
         kept = [name for name in self.values if name not in changes or changes[name] == self.json[name]]
@@ -129,11 +236,18 @@ class Proposal:
         """Run the tool itself or one of its hooks. `thread` gets a sync tool's outcome, however late."""
         tool = self.tool
         if role == "tool":
-            return await invoke(tool.signature, self.values, context, tool.timeout, thread)
+            return await invoke(tool._callable(), self.values, context, tool.timeout, thread)
         return await tool.hooks[role](self.values, context, tool.timeout)
 
     def __str__(self) -> str:
         return f"{self.tool.name}({', '.join(f'{name}={value!r}' for name, value in self.json.items())})"
+
+
+def invalid_arguments(tool: ToolDefinition, error: ValueError) -> Exception:
+    """The error to raise. A fault in the tool's own definition is not the caller's."""
+    if isinstance(error, UsageError):
+        return error
+    return ToolError(f"Invalid arguments for {tool.name}: {explain(error)}")
 
 
 @dataclass(slots=True)
@@ -154,7 +268,7 @@ def value_of(tool: ToolDefinition, result: Succeeded) -> Any:
     problem = result.problem
     if result.has_value:
         try:
-            return tool.result.load(result.value)
+            return tool.result.load(result.value, None if tool.is_gone else result.exact)
         except ValueError as error:
             problem = f"Its result is not valid: {explain(error)}"
     if problem is not None:
@@ -166,6 +280,15 @@ def tool_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
         raise UsageError(f"{name!r} cannot name a tool. Use up to 64 letters, digits, _ or -.")
     return name
+
+
+def former_names(given: str | Iterable[str]) -> tuple[str, ...]:
+    names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    if not all(isinstance(name, str) and name for name in names):
+        raise UsageError(
+            f"`formerly` is an earlier name, or a list of them from the oldest on, not {given!r}."
+        )
+    return names
 
 
 def _settling_time(tool: str, given: timedelta | float | None) -> float | None:

@@ -3,17 +3,27 @@
 import asyncio
 import inspect
 import threading
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from concurrent.futures import Future
+from contextlib import aclosing
 from contextvars import ContextVar, copy_context
+from itertools import islice
 from typing import Any
 
 from remit.controls.context import Context
 from remit.controls.signature import VARIADIC, Parameter, Signature
-from remit.engine.values import copied
-from remit.errors import UsageError
+from remit.engine.values import ATOMS, copied
+from remit.errors import ToolError, UsageError
+from remit.models.pacing import Pacer
 
 IN_TOOL: ContextVar[bool] = ContextVar("remit_in_tool", default=False)
+
+MAX_THREADS = 128
+"""How many calls of one sync tool or hook run at once. One that has passed its timeout no longer counts."""
+
+MAX_ITEMS = 1_000_000
+"""The most that a generator may yield."""
 
 
 class Hook:
@@ -23,6 +33,9 @@ class Hook:
         if not callable(fn):
             raise UsageError(f"The {role} of {tool.name} must be a function, not {fn!r}.")
         self.role, self._signature = role, Signature(fn)
+        if self._signature.is_generator:
+            raise UsageError(f"The {role} of {tool.name} must return its answer, and not yield it.")
+        self._pacer = Pacer(None if self._signature.is_async else MAX_THREADS, None)
         self._names: list[str] = []
         for name, parameter in self._signature.parameters.items():
             if parameter.kind is Parameter.VAR_KEYWORD:
@@ -40,7 +53,8 @@ class Hook:
     async def __call__(
         self, values: Mapping[str, Any], context: Callable[[], Context], timeout: float
     ) -> Any:
-        return await invoke(self._signature, {name: values[name] for name in self._names}, context, timeout)
+        async with self._pacer.turn():
+            return await invoke(self._signature, {n: values[n] for n in self._names}, context, timeout)
 
 
 async def invoke(
@@ -55,8 +69,14 @@ async def invoke(
     IN_TOOL.set(True)
     try:
         async with asyncio.timeout(timeout) as limit:
-            result = call() if signature.is_async else await in_thread(call, thread)
-            result = await result if inspect.isawaitable(result) else result
+            if signature.is_async:
+                result = call()
+            else:
+                result = await in_thread(lambda: _run_to_its_end(call()), thread, patience=timeout / 2)
+            if inspect.isawaitable(result):
+                result = _run_to_its_end(await result)
+            if inspect.isasyncgen(result):
+                result = await _collect(result)
     except Exception as error:
         if limit.expired():  # whatever it turned its cancellation into, it was cut short
             raise TimeoutError(f"no answer within {timeout:g} seconds") from error
@@ -71,8 +91,45 @@ async def invoke(
     return result
 
 
-async def in_thread(call: Callable[[], Any], watched: "Future[Any] | None" = None) -> Any:
-    """Run a function in a thread of its own. `watched` gets its outcome, even if this call is cancelled."""
+def _run_to_its_end(result: Any) -> Any:
+    """A generator has done nothing until it is read. A mock only looks like an iterator."""
+    if (
+        type(result) in ATOMS
+        or not isinstance(result, Iterator)
+        or type(result).__module__ == "unittest.mock"
+    ):
+        return result
+    return _within_the_limit(list(islice(result, MAX_ITEMS + 1)))
+
+
+async def _collect(generator: AsyncGenerator[Any, Any]) -> list[Any]:
+    items = []
+    async with aclosing(generator):
+        async for item in generator:
+            items.append(item)
+            _within_the_limit(items)
+    return items
+
+
+def _within_the_limit(items: list[Any]) -> list[Any]:
+    if len(items) > MAX_ITEMS:
+        raise UsageError(f"A tool yielded more than the limit of {MAX_ITEMS:,} items.")
+    return items
+
+
+async def in_thread(
+    call: Callable[[], Any], watched: "Future[Any] | None" = None, *, patience: float = 0
+) -> Any:
+    """Run a function in a thread of its own.
+
+    Args:
+        call: The function.
+        watched: Gets its outcome, even if this call is cancelled.
+        patience: For how many seconds to keep trying if the system has no thread to give.
+
+    Raises:
+        ToolError: No thread could be started, so the function did not run.
+    """
     # A pool would let a few hung tools starve the rest, and would keep the process from exiting.
     future = watched or Future()
 
@@ -85,5 +142,13 @@ async def in_thread(call: Callable[[], Any], watched: "Future[Any] | None" = Non
             except BaseException as error:
                 future.set_exception(error)
 
-    threading.Thread(target=copy_context().run, args=(run,), name="remit-tool", daemon=True).start()
+    give_up = time.monotonic() + patience
+    while True:
+        try:
+            threading.Thread(target=copy_context().run, args=(run,), name="remit-tool", daemon=True).start()
+            break
+        except RuntimeError as error:
+            if time.monotonic() >= give_up:
+                raise ToolError(f"It was not run, as the system could not start a thread: {error}.") from None
+            await asyncio.sleep(0.05)
     return await asyncio.wrap_future(future)

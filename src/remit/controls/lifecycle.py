@@ -4,7 +4,7 @@ import inspect
 import logging
 import secrets
 from collections.abc import Iterator
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from typing import Any, Protocol
 
 from remit.controls.budget import Budget, budget_of, with_defaults
@@ -12,8 +12,10 @@ from remit.controls.gate.approve import account_for_abandoned_writes
 from remit.controls.hooks import IN_TOOL
 from remit.controls.run_state import RunState
 from remit.controls.scope import Scope, current
+from remit.engine.codec import ANY, Codec, Stored
 from remit.engine.faults import describe
-from remit.engine.values import ANY, Codec, digest, plain, readable
+from remit.engine.parts import is_record
+from remit.engine.values import digest, plain, readable
 from remit.errors import Conflict, Stopped, StopReason, ToolError, UsageError
 from remit.journal import clock
 from remit.journal.events import Created, Dropped, End, Event, Stop, unfinished_calls
@@ -37,6 +39,8 @@ class Runnable(Protocol):
     def _input_codec(self) -> Codec: ...
     @property
     def _output_codec(self) -> Codec: ...
+    def _store_input(self, input: Any) -> Stored: ...
+    def _load_input(self, data: Any, exact: Any) -> Any: ...
     def _accept(self, input: Any) -> None: ...
     async def __call__(self, input: Any, /) -> Any: ...
 
@@ -56,20 +60,39 @@ def creation(
     if not isinstance(budget, Budget | None):
         raise UsageError(f"A budget is a Budget, such as Budget(tokens=5000), not {budget!r}.")
     step._accept(input)
+    stored = step._store_input(input)
     created = Created(
         at=clock.now(),
         workflow=step.name,
         version=step.version,
-        input=step._input_codec.dump(input, f"The input of {step.name}"),
+        input=stored.json,
+        exact_input=stored.exact,
+        exact_context=_exact_context(context),
         context=ANY.dump({} if context is None else context, "The context"),
         subject=_subject(step, context, subject),
         budgets=[each.to_json() for each in with_defaults(budget, step.budget)],
         seed=secrets.randbits(52),
         format=VERSION,
     )
-    # The caller's own value is hashed, since the stored form of a set has no fixed order.
-    valid_input = step._input_codec.adapter.validate_python(input)
-    return created, digest(step.name, valid_input, created.context, created.subject)
+    return created, digest(step.name, _input_to_hash(step, input), created.context, created.subject)
+
+
+def _input_to_hash(step: Runnable, input: Any) -> Any:
+    """Not its stored form, in which a set has no fixed order. Nor with defaults that differ each time."""
+    codec = step._input_codec
+    valid = codec.valid(input, "The input")
+    return (
+        input
+        if codec.traits.runs_code and digest(valid) != digest(codec.valid(input, "The input"))
+        else valid
+    )
+
+
+def _exact_context(context: Any) -> Any:
+    """For a parameter of type `Context[Deps, Data]`, if the context was given as a model or a dataclass."""
+    with suppress(UsageError):
+        return Codec(type(context)).store(context, "The context").exact if is_record(context) else None
+    return None
 
 
 def _subject(step: Runnable, context: Any, given: str | None) -> str | None:
@@ -94,7 +117,7 @@ def checked_name(name: Any, what: str) -> str:
     return name
 
 
-async def main(state: RunState, step: Runnable) -> Any:
+async def main(state: RunState, step: Runnable) -> Stored:
     """The run's code: its step, inside its budgets. Returns the output in its stored form."""
     IN_TOOL.set(False)  # a tool may start a run of its own
     defaults, *given = map(budget_of, state.created.budgets)
@@ -102,14 +125,14 @@ async def main(state: RunState, step: Runnable) -> Any:
         await stack.enter_async_context(Scope("The run (by default)", kind="run", budget=defaults, run=state))
         for budget in given:
             await stack.enter_async_context(Scope("The run", kind="run", budget=budget))
-        output = await step(step._input_codec.load(state.created.input))
+        output = await step(step._load_input(state.created.input, state.created.exact_input))
         await account_for_abandoned_writes(current())
     scheduled = {task.get_coro() for task in state.execution.loop.tasks}
     for call, name in state.to_await.items():
         if inspect.getcoroutinestate(call) == inspect.CORO_CREATED and call not in scheduled:
             call.close()
             raise UsageError(f"{name} was called without `await`, so it never ran.")
-    return step._output_codec.dump(output, f"The output of {step.name}")
+    return step._output_codec.store(output, f"The output of {step.name}", maybe_valid=True)
 
 
 def ending(state: RunState) -> End:
@@ -117,7 +140,7 @@ def ending(state: RunState) -> End:
     execution = state.execution
     error = execution.error
     if error is None:
-        return End(status="done", output=execution.output)
+        return End(status="done", output=execution.output.json, exact_output=execution.output.exact)
     errors = list(_leaves(error))
     if isinstance(errors[0], Stopped) and all(isinstance(each, Stopped) for each in errors):
         return End(status="stopped", stop=_stop(errors[0]))
@@ -168,7 +191,7 @@ def cancellation(run: RunRow, events: list[Event], writes: list[LedgerEntry]) ->
 def output_of(step: Runnable, run: RunRow) -> Any:
     """A finished run's output as the step's type. Once that type has changed, it is plain JSON."""
     try:
-        return step._output_codec.load(run.summary.output)
+        return step._output_codec.load(run.summary.output, run.summary.exact_output)
     except Exception:  # a validator can raise anything, and one run must not break a list of them
         return run.summary.output
 

@@ -10,8 +10,11 @@ from pydantic import BaseModel
 from remit.controls.people import ask
 from remit.controls.requests import as_timedelta
 from remit.controls.scope import Scope, current, must_be_awaited
+from remit.controls.validation import validate_once
+from remit.engine.codec import ANY, Codec
+from remit.engine.parts import is_record
 from remit.engine.pending import Answer
-from remit.engine.values import ANY, Codec, digest
+from remit.engine.values import digest
 from remit.errors import ToolError, UsageError
 from remit.journal.calls import Failed, Succeeded
 from remit.journal.clock import is_readable, moment
@@ -83,7 +86,7 @@ async def remember(key: str, value: Any, *, source: str, expires: timedelta | fl
         raise UsageError(f"The expiry {expires} is too far off to store. To keep it for good, pass None.")
     memory = Remembered(
         key=key,
-        value=ANY.dump(value, f"The memory {key}"),
+        value=_stored(value, f"The memory {key}", is_new=not execution.replaying),
         source=str(source),
         run_id=execution.run_id,
         stored_at=now,
@@ -91,6 +94,16 @@ async def remember(key: str, value: Any, *, source: str, expires: timedelta | fl
     )
     execution.change_memory(memory)
     scope.note(f"Remembered {key}.", source=str(source))
+
+
+def _stored(value: Any, what: str, *, is_new: bool) -> Any:
+    """A memory is plain JSON, which `recall` validates. So that must give a model back as it was."""
+    data = ANY.dump(value, what)
+    if is_new and is_record(value) and (change := Codec(type(value)).change_through_json(value, data)):
+        raise UsageError(
+            f"{what} cannot be stored, as {change} would be recalled as another value. Keep plain data."
+        )
+    return data
 
 
 @must_be_awaited
@@ -108,7 +121,10 @@ async def recall(key: str, type: type[T]) -> T | None: ...
 async def recall(key: str, type: Any = Any) -> Any:
     """What is kept about the run's subject under this key. None if nothing is, or it has expired."""
     found = await _read(key)
-    return Codec(type).load(found[0].value) if found else None
+    codec = Codec(type)
+    if not (found and codec.traits.runs_code):
+        return codec.load(found[0].value) if found else None
+    return validate_once(current().run.execution, f"memory/{key}", codec, lambda: codec.load(found[0].value))
 
 
 async def memories() -> list[Memory]:

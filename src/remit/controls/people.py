@@ -1,16 +1,19 @@
 """Asking a person from workflow code."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, TypeVar, overload
 
 from remit.controls.definition import Proposal
+from remit.controls.deploys.arguments import is_same_call
 from remit.controls.gate.check import snapshot_of
 from remit.controls.requests import Deadline, put
 from remit.controls.scope import current, must_be_awaited
+from remit.controls.validation import Invalid, validate_once
 from remit.controls.verdicts import Approval, encode_snapshot
-from remit.engine.values import Codec, explain
+from remit.engine.codec import Codec
 from remit.errors import Stopped, StopReason, UsageError
-from remit.journal.requests import DEADLINE, Decision
+from remit.journal.requests import DEADLINE, Decision, Request
 
 T = TypeVar("T")
 _NO_FALLBACK: Any = object()
@@ -49,7 +52,7 @@ async def escalate(
     if fallback and choices[fallback]:
         raise UsageError(f"The fallback {fallback!r} carries a call, and only a person can approve a call.")
 
-    proposals = {name: call for name, call in choices.items() if call}
+    proposals = {name: scope.run.stored_calls.identify(call) for name, call in choices.items() if call}
     audiences = {audience, *(call.tool.audience for call in proposals.values())} - {None}
     if len(audiences) > 1:
         raise UsageError(
@@ -72,7 +75,18 @@ async def escalate(
         list(choices),
         [(name, call.key, call.tool.shape) for name, call in proposals.items()],
     )
-    decision = await put(
+
+    def is_same(stored: Request) -> bool:
+        """Options may have been added. Those that the person had must mean what they did."""
+        calls = stored.details.get("calls", {})
+        return (
+            set(stored.options) <= choices.keys()
+            and calls.keys() == proposals.keys() & stored.options
+            and all(_is_call(proposals[name], **shown) for name, shown in calls.items())
+            and scope.is_reworded(str(reason), stored.message, escalate)
+        )
+
+    decision, shown = await put(
         scope,
         "escalation",
         reason,
@@ -82,12 +96,18 @@ async def escalate(
         deadline=deadline,
         fallback=fallback,
         audience=audience,
+        is_same=is_same,
     )
     if chosen := proposals.get(decision.choice):
+        arguments = shown.details["calls"][decision.choice]["arguments"]
         scope.run.grants[chosen.key].append(
-            Approval(decision.by, snapshots[decision.choice], audience=audience)
+            Approval(decision.by, snapshots[decision.choice], arguments, audience=audience)
         )
     return decision
+
+
+def _is_call(call: Proposal, tool: str, arguments: dict[str, Any], **snapshot: Any) -> bool:
+    return tool in (call.tool.name, *call.tool.formerly) and is_same_call(call, arguments)
 
 
 @overload
@@ -128,7 +148,7 @@ async def ask(
     scope, codec = current(), Codec(answer)
     details: dict[str, Any] = {"schema": codec.adapter.json_schema()}
     while True:
-        decision = await put(
+        decision, _ = await put(
             scope,
             "question",
             question,
@@ -138,12 +158,13 @@ async def ask(
             deadline=deadline,
             fallback=None if deadline is None else "no_answer",
             audience=audience,
+            is_same=lambda stored: scope.is_reworded(str(question), stored.message, ask),
         )
         if decision.by == DEADLINE:
             if fallback is _NO_FALLBACK:
                 raise Stopped(StopReason.DEADLINE, f"Nobody answered in time: {question}")
             return fallback
         try:
-            return codec.load(decision.value)
-        except ValueError as error:
-            details["refused"] = f"The answer from {decision.by} was not valid: {explain(error)}"
+            return validate_once(scope.run.execution, "answer", codec, partial(codec.load, decision.value))
+        except Invalid as error:
+            details["refused"] = f"The answer from {decision.by} was not valid: {error}"

@@ -1,9 +1,9 @@
 """Putting a request to a person: an approval, escalation, question, unknown outcome or budget raise."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from remit.controls.definition import Proposal
 from remit.controls.scope import Scope
@@ -15,6 +15,12 @@ from remit.journal.requests import Decision, Kind, Request
 
 Deadline = timedelta | datetime | float
 """A moment, or a wait from now as a timedelta or in seconds."""
+
+
+class Decided(NamedTuple):
+    decision: Decision
+    shown: Request
+    """As the person saw it, which may have been before a deploy."""
 
 
 async def put(
@@ -29,15 +35,17 @@ async def put(
     deadline: Deadline | None = None,
     fallback: str | None = None,
     audience: str | None = None,
-) -> Decision:
+    is_same: Callable[[Request], bool] = lambda stored: False,
+) -> Decided:
     """Store a request and wait for its decision.
 
     Args:
         scope: Where the request arises.
         kind, message, options, details, deadline, fallback: As for a `Request`.
-        identity: What tells this request from others. If it changes in a deploy, that is drift.
+        identity: What tells this request from others.
         call: The call that the request is about.
         audience: Who may decide it. It defaults to the scope's.
+        is_same: Whether a request in the journal is this one, after a deploy has changed `identity`.
     """
     execution = scope.run.execution
     audience = audience or scope.audience or None
@@ -59,10 +67,26 @@ async def put(
             audience=audience,
             created_at=now,
         )
-        result = await execution.ask(request, request.tool or scope.name, digest(identity), scope.id)
+        name, key = request.tool or scope.name, digest(identity)
+        if execution.replaying and not execution.expects(kind, name, key):
+            name, key = _stored_as(scope, kind, key, is_same) or (name, key)
+        result = await execution.ask(request, name, key, scope.id)
         # Otherwise it closed when the run failed, and this is the retry.
         if isinstance(result.outcome, Succeeded):
-            return Decision.from_json(result.outcome.value)
+            stored = execution.history.calls.get(result.call)
+            return Decided(Decision.from_json(result.outcome.value), (stored and stored.request) or request)
+
+
+def _stored_as(
+    scope: Scope, kind: Kind, key: str, is_same: Callable[[Request], bool]
+) -> tuple[str, str] | None:
+    """The name and identity of the journal's next request that is this one. It may be in another step."""
+    execution = scope.run.execution
+    for id, call in execution.history.started[execution.input].items():
+        is_next = call.request and call.kind == kind and execution.is_next(id.rpartition("#")[0], [id])
+        if call.request and is_next and (call.identity == key or is_same(call.request)):
+            return call.name_in_id, call.identity
+    return None
 
 
 def _due(deadline: Deadline | None, now: datetime, format: int) -> datetime | None:

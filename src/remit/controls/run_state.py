@@ -14,6 +14,7 @@ from remit.controls.carried import CarriedCost
 from remit.controls.context import Context, Write
 from remit.controls.contract import Contract
 from remit.controls.definition import Proposal, Role
+from remit.controls.deploys.calls import StoredCalls
 from remit.controls.pools import Pool
 from remit.controls.verdicts import Approval
 from remit.controls.writes import RunWrites
@@ -58,6 +59,10 @@ class RunState:
     on_text: Callable[[tuple[str, ...], str], None] = lambda path, text: None
     pools: Sequence[Pool] = ()
     intercept: Intercept | None = None
+    allows_other_calls: bool = True
+    """Whether a replay accepts reworded text and removed tools. A regression test does not."""
+    patches: dict[str, bool] = field(default_factory=dict)
+    """What `patched` has answered."""
     writer: Writer | None = None
     named_writers: set[str] = field(default_factory=set)
     to_await: dict[Any, str] = field(default_factory=dict)
@@ -75,6 +80,7 @@ class RunState:
 
     def __post_init__(self) -> None:
         self.writes = Format1Writes() if self.created.format == 1 else RunWrites()
+        self.stored_calls = StoredCalls(self.execution)
         self._carried: list[CarriedCost] = []
         self.intercept = self.intercept or INTERCEPTED.get()
         self.execution.on_retry = self._carry_over
@@ -97,6 +103,17 @@ class RunState:
         for carried in self._carried:
             carried.charge(account)
 
+    def as_recorded(self, name: str, today: bool) -> bool:
+        """A setting that decides the order of calls: today's, or on replay what it was at the time."""
+        execution = self.execution
+        if self.created.format == 1:
+            return today
+        id = execution.number(name)
+        if execution.replaying:
+            return id in execution.history.values
+        return today and bool(execution.recorded(id, lambda: True))
+
     def context(self, idempotency_key: str = "", *more: Write) -> Context:
         writes = (*self.writes.finished, *more)
-        return Context(plain(self.created.context), self.deps, self.execution.run_id, idempotency_key, writes)
+        data, exact = plain(self.created.context), self.created.exact_context
+        return Context(data, self.deps, self.execution.run_id, idempotency_key, writes, _exact_data=exact)

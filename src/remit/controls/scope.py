@@ -3,16 +3,18 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from functools import wraps
+from functools import cached_property, wraps
 from math import inf
 from types import TracebackType
 from typing import Any, Literal, Self, TypeVar, cast
 
 from remit.controls.budget import TIME, Account, Budget, show
 from remit.controls.contract import Contract
+from remit.controls.deploys.wording import is_reworded
 from remit.controls.hooks import IN_TOOL
 from remit.controls.run_state import RunState
 from remit.controls.setup import AgentSetup, ModeSettings, ScopeSetup
+from remit.controls.source import Source
 from remit.controls.tries import Block
 from remit.engine.faults import describe
 from remit.engine.values import readable
@@ -65,12 +67,13 @@ class Scope:
         identity: str = "",
         agent_setup: Callable[[], AgentSetup] | None = None,
         run: RunState | None = None,
+        code: Callable[..., Any] | None = None,
     ) -> None:
         self.parent = None if run else current()
         self.run: RunState = run or current().run
         if not (isinstance(budget, Budget | None) and isinstance(hold_back, Budget | None)):
             raise UsageError(f"The budgets of {name} must each be a Budget, such as Budget(tokens=5000).")
-        self.name, self.kind, self.input = name, kind, input
+        self.name, self.kind, self.input, self._code = name, kind, input, code
         self.rejected: dict[str, str] = {
             key: why for earlier in retry_of for key, why in earlier.rejected.items()
         }
@@ -96,7 +99,8 @@ class Scope:
             return ScopeSetup(budget, hold_back, rules, agent_setup() if agent_setup else None).to_json()
 
         execution = self.run.execution
-        self.id: str = execution.number(f"{name}:{identity}" if identity else name)
+        known_as = execution.former_names.get(name, name)
+        self.id: str = execution.number(f"{known_as}:{identity}" if identity else known_as)
         parent_id = self.parent.id if self.parent else None
         self.setup = ScopeSetup.from_json(execution.enter(self.id, kind, name, parent_id, work_out_setup))
         """As recorded when the scope was first entered, so that a deploy does not change it."""
@@ -146,6 +150,22 @@ class Scope:
     def step_input(self) -> Any:
         """The input of the nearest step."""
         return next((block.input for block in self.block.enclosing() if block.is_step), None)
+
+    def is_reworded(self, now: str, stored: str, speaker: object) -> bool:
+        """Whether a text that code gives here to `speaker` is a stored one, perhaps in other words."""
+        return now == stored or (
+            self.run.allows_other_calls and is_reworded(now, stored, self.source, speaker)
+        )
+
+    @cached_property
+    def source(self) -> Source:
+        """The code of the steps around this point."""
+        scope: Scope | None = self
+        functions = []
+        while scope:
+            functions.append(scope._code)
+            scope = scope.parent
+        return Source(filter(None, functions))
 
     @property
     def facts(self) -> dict[str, Any]:

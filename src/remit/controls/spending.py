@@ -126,7 +126,9 @@ async def _ask(scope: Scope, account: Account, dimension: str, need: Amounts, me
     }
     while True:
         question = f"{message} Raise it to {show(dimension, offer)}?"
-        decision = await put(scope, "budget", question, ("raise", "stop"), details, (account.id, dimension))
+        decision, _ = await put(
+            scope, "budget", question, ("raise", "stop"), details, (account.id, dimension)
+        )
         if decision.choice == "stop":
             account.asks = False
             return

@@ -1,6 +1,5 @@
 """The run in memory that a step gets when it is awaited outside any run."""
 
-import asyncio
 from functools import partial
 from typing import Any
 
@@ -11,6 +10,7 @@ from remit.errors import RemitError, Stopped, StopReason
 from remit.journal.transient import Transient
 from remit.models import Model
 from remit.models.names import model_named
+from remit.spawn import spawn
 
 
 async def run_alone(step: lifecycle.Runnable, input: Any) -> Any:
@@ -26,7 +26,7 @@ async def run_alone(step: lifecycle.Runnable, input: Any) -> Any:
     assert events
     driver = Driver(store, row, events)
     state = RunState(driver.execution, store, _own_model)
-    task = asyncio.create_task(driver.drive(lifecycle.main(state, step), partial(lifecycle.ending, state)))
+    task = spawn(driver.drive(lifecycle.main(state, step), partial(lifecycle.ending, state)))
     row = await outlast_cancellation(task, driver.interrupt)
     if row.status == "waiting":
         waits_for = row.requests[0].message if row.requests else "a long sleep."

@@ -9,10 +9,11 @@ from typing import Any, Generic, Protocol, Self, TypeVar, overload
 from remit.controls.budget import Budget
 from remit.controls.context import Context
 from remit.controls.contract import Contract
+from remit.controls.definition import former_names
 from remit.controls.scope import ReadOnly, Scope, current, in_workflow
 from remit.controls.signature import VARIADIC, Parameter, Signature
 from remit.controls.standalone import run_alone
-from remit.engine.values import Codec
+from remit.engine.codec import Codec, Stored
 from remit.errors import UsageError
 
 In = TypeVar("In", contravariant=True)
@@ -43,6 +44,8 @@ class Step(Steppable, Generic[In, Out]):
     and tools that it is made of) describe it, but three kinds are reserved: "agent" puts it under an agent's
     rules on writers and repeated writes, and "run" and "scope" are Remit's own.
 
+    `formerly` is its earlier name, or a list of them, so that stored runs still find it.
+
     A `read_only` step cannot write, and nor can anything that it calls. With "unless_named", it can if an
     enclosing step names it in `writers`. A step is immutable.
 
@@ -59,11 +62,13 @@ class Step(Steppable, Generic[In, Out]):
     read_only: ReadOnly
     contract: Contract | None
     subject: str | None
+    formerly: tuple[str, ...]
     parts: tuple[Steppable, ...]
     shape: tuple[tuple[Any, float], ...] | None
     _given: dict[str, Any]
     _signature: Signature
     _parameter: str
+    _validates_its_input = False
 
     def __init__(
         self,
@@ -80,6 +85,7 @@ class Step(Steppable, Generic[In, Out]):
         read_only: ReadOnly = False,
         contract: Contract | None = None,
         subject: str | None = None,
+        formerly: str | Iterable[str] = (),
         parts: Sequence[Steppable] = (),
         shape: Iterable[tuple[Any, float]] | None = None,
     ) -> None:
@@ -87,7 +93,16 @@ class Step(Steppable, Generic[In, Out]):
         names = [n for n, p in signature.parameters.items() if p.kind not in VARIADIC]
         required = [n for n in names if signature.parameters[n].default is Parameter.empty]
         if not names or len(required) > 1:
-            raise UsageError(f"A step takes one input, but {signature.name} takes ({', '.join(names)}).")
+            advice = ""
+            if signature.is_unbound_method:
+                advice = f" Make a step of a bound method, as in `workflow(self.{signature.name})`."
+            raise UsageError(
+                f"A step takes one input, but {signature.name} takes ({', '.join(names)}).{advice}"
+            )
+        if signature.is_generator and signature.is_async:
+            raise UsageError(
+                f"{signature.name} yields, and a step returns one output. For progress, use `note`."
+            )
         if not isinstance(budget, Budget | None):
             raise UsageError(f"A budget is a Budget, such as Budget(tokens=5000), not {budget!r}.")
         if writers is not None:
@@ -103,6 +118,7 @@ class Step(Steppable, Generic[In, Out]):
             "read_only": read_only,
             "contract": contract,
             "subject": subject,
+            "formerly": former_names(formerly),
             "parts": tuple(parts),
             "shape": None if shape is None else tuple(shape),
         }
@@ -153,6 +169,15 @@ class Step(Steppable, Generic[In, Out]):
         output: Out = await (self._run(input) if in_workflow() else run_alone(self, input))
         return output
 
+    def _store_input(self, input: Any) -> Stored:
+        """The input of a run of this step."""
+        return self._input_codec.store(
+            input, f"The input of {self.name}", maybe_valid=self._validates_its_input
+        )
+
+    def _load_input(self, data: Any, exact: Any) -> Any:
+        return self._input_codec.load(data, exact)
+
     def _accept(self, input: Any) -> None:
         """Refuse an input that is a known mistake, before its stored form hides what it was."""
 
@@ -163,6 +188,8 @@ class Step(Steppable, Generic[In, Out]):
 
     def _scope(self, input: Any, **options: Any) -> Scope:
         options.setdefault("read_only", self.read_only)
+        if self.formerly:
+            current().run.stored_calls.note_rename(self.name, self.formerly)
         if self.subject:
             created = current().run.created
             named = created.context.get(self.subject) if isinstance(created.context, dict) else None
@@ -178,6 +205,7 @@ class Step(Steppable, Generic[In, Out]):
             writers=self.writers,
             contract=self.contract,
             input=input,
+            code=self._signature.fn,
             **options,
         )
 
@@ -188,7 +216,9 @@ class Step(Steppable, Generic[In, Out]):
         return f"<{self.kind} {self.name}>"
 
 
-class Decorator(Protocol):
+class WorkflowDecorator(Protocol):
+    """What `workflow(...)` returns when it is given options alone."""
+
     @overload
     def __call__(self, fn: Callable[[A], Awaitable[B]], /) -> Step[A, B]: ...
     @overload
@@ -202,6 +232,8 @@ def workflow(fn: Callable[[A], Awaitable[B]], /, **options: Any) -> Step[A, B]: 
 @overload
 def workflow(fn: Callable[[A, Context], Awaitable[B]], /, **options: Any) -> Step[A, B]: ...
 @overload
+def workflow(fn: Callable[[Context, A], Awaitable[B]], /, **options: Any) -> Step[A, B]: ...
+@overload
 def workflow(
     *,
     budget: Budget | None = None,
@@ -210,7 +242,8 @@ def workflow(
     version: str | int = 1,
     contract: Contract | None = None,
     subject: str | None = None,
-) -> Decorator: ...
+    formerly: str | Iterable[str] = (),
+) -> WorkflowDecorator: ...
 def workflow(  # type: ignore[misc]
     fn: Callable[..., Any] | None = None,
     /,
@@ -221,13 +254,24 @@ def workflow(  # type: ignore[misc]
     version: str | int = 1,
     contract: Contract | None = None,
     subject: str | None = None,
+    formerly: str | Iterable[str] = (),
 ) -> Any:
     """Mark an async function of one input as a durable entry point.
 
-    Its code runs again on every resume, so whatever touches the outside world must be a tool. `writers`
-    names the agents that may hold write tools; without it, the first to start is the only one. A stored run
-    finds its code by `name` and `version`. `contract` comes first in every prompt inside it. `subject` is
-    the key in the run's context that says whom the run is about, such as "customer".
+    Its code runs again on every resume, so whatever touches the outside world must be a tool.
+
+    Args:
+        fn: The function. Leave it out to get a decorator.
+        budget: Limits on each call of it.
+        writers: The agents that may hold write tools. Without it, the first to start is the only one.
+        name: Defaults to the function's. A stored run finds its code by `name` and `version`.
+        version: Give new code another, and list both, if waiting runs cannot go on with it.
+        contract: Comes first in every prompt inside it.
+        subject: The key in the run's context that says whom the run is about, such as "customer".
+        formerly: Its earlier name, or a list of them, so that stored runs still find it.
+
+    Raises:
+        UsageError: The function does not take one input, or an option is not valid.
     """
 
     def decorate(fn: Callable[..., Any]) -> Step[Any, Any]:
@@ -240,6 +284,7 @@ def workflow(  # type: ignore[misc]
             version=version,
             contract=contract,
             subject=subject,
+            formerly=formerly,
         )
 
     return decorate if fn is None else decorate(fn)

@@ -1,24 +1,49 @@
 """Tools: the only way for a run to touch the outside world."""
 
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
-from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, overload
+from types import MethodType
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, overload
 
 from pydantic import BaseModel
 
 from remit.controls.context import Context
-from remit.controls.definition import Effect, HookFn, HookRole, Proposal, ToolDefinition, value_of
+from remit.controls.definition import (
+    Effect,
+    HookFn,
+    HookRole,
+    Proposal,
+    ToolDefinition,
+    ToolOptions,
+    former_names,
+    invalid_arguments,
+    value_of,
+)
 from remit.controls.gate.flow import call_tool
 from remit.controls.scope import CURRENT, current, in_workflow
+from remit.controls.signature import Signature
 from remit.controls.step import Step, Steppable
+from remit.controls.validation import Invalid, validate_once
+from remit.engine.codec import Stored
+from remit.engine.parts import Change
+from remit.engine.values import digest
 from remit.errors import UsageError
 
 P = ParamSpec("P")
+Q = ParamSpec("Q")
 R = TypeVar("R")
+S = TypeVar("S")
+Out = TypeVar("Out", covariant=True)
 
 
 class Tool(ToolDefinition, Steppable, Generic[P, R]):
     """A function behind the gate. Make one with `tool`. `fn` is the bare function, for unit tests."""
+
+    _attribute = ""
+    """Its name in the class whose method it is."""
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, R]:
         """Call the tool through the gate. Raises `ToolError` if the call is refused or rejected."""
@@ -30,6 +55,7 @@ class Tool(ToolDefinition, Steppable, Generic[P, R]):
                 )
                 return await alone(None)
             current().run.to_await.pop(calling, None)
+            self.result.adapter  # noqa: B018  # a type that code cannot get back is refused before the call
             returned = await call_tool(current(), self.propose(*args, **kwargs))
             value: R = value_of(self, returned.result)
             return value
@@ -41,7 +67,16 @@ class Tool(ToolDefinition, Steppable, Generic[P, R]):
 
     def propose(self, *args: P.args, **kwargs: P.kwargs) -> Proposal:
         """Describe a call without making it, for an option of `escalate`."""
-        return Proposal(self, self.signature.bind(args, kwargs))
+        codec, scope = self.arguments, CURRENT.get()
+        given = self.signature.bind(args, kwargs)
+        if not (scope and codec.traits.runs_code):
+            return Proposal(self, given)
+        try:
+            name = f"{self.name}/{digest(given, defaults=False)}"
+            values = validate_once(scope.run.execution, name, codec, lambda: self.validate(given), ())
+        except Invalid as error:
+            raise invalid_arguments(self, error) from None
+        return Proposal.of_valid(self, values)
 
     def as_step(self) -> Step[Any, R]:
         names = list(self.signature.parameters)
@@ -52,23 +87,103 @@ class Tool(ToolDefinition, Steppable, Generic[P, R]):
             given: Any = dict(input) if len(names) > 1 else dict.fromkeys(names, input)
             return await self(**given)  # type: ignore[call-arg]
 
-        input = self.signature.types[names[0]] if len(names) == 1 else Any
-        return Step(
+        return _ToolStep(
             call,
             name=self.name,
             description=self.description,
-            input=input,
+            input=self.signature.types[names[0]] if len(names) == 1 else Any,
             output=self.result.annotation,
+            formerly=self.formerly,
             parts=[self],
             shape=[(self, 1)],
         )
 
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._attribute = name
 
-class Decorator(Protocol):
+    @overload
+    def __get__(self, instance: None, owner: type, /) -> Self: ...
+    @overload
+    def __get__(
+        self: "Tool[Concatenate[S, Context, Q], R]", instance: S, owner: type | None = None, /
+    ) -> "Tool[Q, R]": ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None, /) -> "Tool[..., R]": ...
+    def __get__(self, instance: object, owner: type | None = None, /) -> Any:
+        """A tool in a class body binds to an instance, as do those of its hooks that name `self`."""
+        if instance is None or not self.signature.is_unbound_method:
+            return self
+        bound = _Method(self, instance)
+        # The same instance gives the same tool, unless an override has asked for this one through `super`.
+        if getattr(type(instance), self._attribute, None) is self:
+            with suppress(AttributeError):
+                bound = instance.__dict__.setdefault(self._attribute, bound)
+        return bound
+
+
+class _Method(Tool[..., Any]):
+    def __init__(self, unbound: Tool[..., Any], instance: object) -> None:
+        def bind(hook: Any) -> Any:
+            takes_self = inspect.isfunction(hook) and next(iter(Signature(hook).all), None) == "self"
+            return MethodType(hook, instance) if takes_self else hook
+
+        given = unbound._options
+        hooks = {role: bind(hook) for role, hook in given.hooks.items()}
+        options = replace(given, name=unbound.name, hooks=hooks, needs_approval=bind(given.needs_approval))
+        super().__init__(MethodType(unbound._original_fn, instance), options)
+        self.signature._locals = unbound.signature._locals
+        self._unbound, self._instance, self._pacer = unbound, instance, unbound._pacer
+
+    def _callable(self) -> Signature:
+        mock = self._unbound.fn
+        if self.fn is self._original_fn and mock is not self._unbound._original_fn:
+            return self.signature.calling(
+                MethodType(mock, self._instance) if inspect.isfunction(mock) else mock
+            )
+        return super()._callable()
+
+
+class _ToolStep(Step[Any, R]):
+    _validates_its_input = True
+
+    def _store_input(self, input: Any) -> Stored:
+        stored, [tool] = super()._store_input(input), self.parts
+        if isinstance(tool, Tool) and len(tool.signature.parameters) > 1:  # these have no one type
+            stored.warning = None
+            if tool.arguments.traits.runs_code or tool.arguments.traits.reshapes:
+                given = dict(input) if isinstance(input, BaseModel) else input
+                form = tool.arguments.exact_form(given, ())
+                if isinstance(form, Change) and form.path:
+                    raise UsageError(f"The input of {self.name} cannot be stored: {form} would change.")
+                stored.exact = None if isinstance(form, Change) else form
+        return stored
+
+    def _load_input(self, data: Any, exact: Any) -> Any:
+        [tool] = self.parts
+        if exact and isinstance(tool, Tool):
+            return tool.arguments.load(data, exact)
+        return super()._load_input(data, exact)
+
+
+class _NamesContext(Protocol[Out]):
+    def __call__(self, *args: Any, ctx: Context, **kwargs: Any) -> Out: ...
+
+
+class ToolDecorator(Protocol):
+    """What `tool(...)` returns when it is given options alone.
+
+    A type checker can leave out a first parameter of type `Context`. With one elsewhere, named `ctx`, it
+    checks the result of a call and not the arguments.
+    """
+
     @overload
     def __call__(self, fn: Callable[Concatenate[Context, P], Awaitable[R]], /) -> Tool[P, R]: ...
     @overload
     def __call__(self, fn: Callable[Concatenate[Context, P], R], /) -> Tool[P, R]: ...
+    @overload
+    def __call__(self, fn: _NamesContext[Awaitable[R]], /) -> Tool[..., R]: ...
+    @overload
+    def __call__(self, fn: _NamesContext[R], /) -> Tool[..., R]: ...
     @overload
     def __call__(self, fn: Callable[P, Awaitable[R]], /) -> Tool[P, R]: ...
     @overload
@@ -91,7 +206,11 @@ def tool(
     repeatable: bool = False,
     approval_deadline: timedelta | float | None = None,
     audience: str | None = None,
-) -> Decorator: ...
+    retries: int | None = None,
+    max_concurrency: int | None = None,
+    requests_per_minute: int | None = None,
+    formerly: str | Iterable[str] = (),
+) -> ToolDecorator: ...
 @overload
 def tool(fn: Callable[..., Any], /, *, effect: Effect, **options: Any) -> Tool[..., Any]: ...
 def tool(  # type: ignore[misc]
@@ -111,8 +230,12 @@ def tool(  # type: ignore[misc]
     repeatable: bool = False,
     approval_deadline: timedelta | float | None = None,
     audience: str | None = None,
+    retries: int | None = None,
+    max_concurrency: int | None = None,
+    requests_per_minute: int | None = None,
+    formerly: str | Iterable[str] = (),
 ) -> Any:
-    """Make a tool of a sync or async function or a bound method.
+    """Make a tool of a sync or async function, generator, method or callable object.
 
     A hook is a function that names whichever of the tool's parameters it needs, and `ctx` for the `Context`.
 
@@ -137,6 +260,11 @@ def tool(  # type: ignore[misc]
         repeatable: Whether a model's identical call is a real change. If not, it gets the earlier result.
         approval_deadline: An approval that nobody gives within this time is rejected.
         audience: Who may decide the tool's requests.
+        retries: How often to try a read or an idempotent write again, with growing waits, after a timeout
+            or any error but `ToolError`. Without it a read has none, and an idempotent write two at once.
+        max_concurrency: How many calls may run at once in this process. For a sync tool the default is 128.
+        requests_per_minute: How many calls may start in any minute in this process.
+        formerly: Its earlier name, or a list of them, oldest first. Waiting runs and `once` keys need it.
 
     Raises:
         UsageError: An option is not valid, or a hook names a parameter that the tool does not have.
@@ -148,19 +276,23 @@ def tool(  # type: ignore[misc]
         "snapshot": snapshot,
         "reconcile": reconcile,
     }
+    options = ToolOptions(
+        effect=effect,
+        name=name,
+        needs_approval=needs_approval,
+        hooks=hooks,
+        timeout=timeout,
+        repeatable=repeatable,
+        approval_deadline=approval_deadline,
+        audience=audience,
+        settles_within=settles_within,
+        retries=retries,
+        max_concurrency=max_concurrency,
+        requests_per_minute=requests_per_minute,
+        formerly=former_names(formerly),
+    )
 
     def decorate(fn: Callable[..., Any]) -> Tool[..., Any]:
-        return Tool(
-            fn,
-            effect,
-            name,
-            needs_approval,
-            hooks,
-            timeout,
-            repeatable,
-            approval_deadline,
-            audience,
-            settles_within,
-        )
+        return Tool(fn, options)
 
     return decorate if fn is None else decorate(fn)

@@ -20,6 +20,8 @@ class Approval:
 
     by: str
     snapshot: Snapshot | None
+    arguments: dict[str, Any]
+    """As they were shown them, with their edits. A deploy may have added to the call since."""
     earlier_writes: frozenset[str] = frozenset()
     """The ids of the look-alike writes that they were shown."""
     audience: str | None = None
@@ -73,7 +75,8 @@ def encode_verdict(verdict: Verdict) -> dict[str, Any]:
             return {"verdict": "go", "once": verdict.once} if verdict.once else {"verdict": "go"}
         case AlreadyDone():
             value = {"value": verdict.result.value} if verdict.result.has_value else {}
-            return {"verdict": "done", "write": verdict.write_id, **value}
+            exact = {"exact": verdict.result.exact} if verdict.result.exact else {}
+            return {"verdict": "done", "write": verdict.write_id, **value, **exact}
         case Ask():
             return {"verdict": "ask", **encode_snapshot(verdict.snapshot)}
         case Void():
@@ -87,7 +90,9 @@ def decode_verdict(data: dict[str, Any]) -> Verdict:
         case "go":
             return Go(data.get("once"))
         case "done":
-            return AlreadyDone(data["write"], Succeeded(data.get("value"), has_value="value" in data))
+            return AlreadyDone(
+                data["write"], Succeeded(data.get("value"), "value" in data, exact=data.get("exact"))
+            )
         case "ask":
             return Ask(decode_snapshot(data))
         case "void":

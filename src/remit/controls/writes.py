@@ -84,7 +84,7 @@ class RunWrites:
                 self._deliver(block, each, to_another_try=each in unmatched)
                 return each
         repeats = [each for each in self._by_call[call.key] if each.started.call.key == call.key]
-        if repeats and in_agent and not call.tool.repeatable:
+        if repeats and in_agent and not call.repeatable:
             self._deliver(block, repeats[-1], to_another_try=False)
             return repeats[-1]
         return None
@@ -95,7 +95,7 @@ class RunWrites:
     def look_alikes(self, block: Block, call: Proposal, id: str, *, in_agent: bool) -> list[LookAlike]:
         """The writes that this call might repeat in other words. `id` is the call's own."""
         name = call.tool.name
-        if call.tool.repeatable:  # another call is a real change, which supersedes those of a failed try
+        if call.repeatable:  # another call is a real change, which supersedes those of a failed try
             self._seen_by_a_person |= {each.id for each in self._abandoned.values() if each.tool == name}
             return []
         finished = self._unmatched_earlier_writes(block)

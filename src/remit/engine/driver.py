@@ -1,6 +1,7 @@
 """The live side of a run: makes its calls, stores what happens, and feeds it back in stored order."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import replace
@@ -14,7 +15,7 @@ from remit.engine.pending import Answer, Pending, Wait
 from remit.errors import Conflict, NotFound, StoreError, UsageError
 from remit.journal import clock
 from remit.journal.calls import Doubt, NotRun, Succeeded, Unknown, ends_write
-from remit.journal.events import End, Event, Result, Retry, Wake
+from remit.journal.events import End, Event, Result, Retry, Wake, Warned
 from remit.journal.rows import RunRow
 from remit.journal.schema import VERSION
 from remit.journal.store import POLL_SECONDS, Store
@@ -46,7 +47,7 @@ class _Arrival(NamedTuple):
 class Driver:
     """Owns a claimed run until it ends, parks or is interrupted. A failed run is retried."""
 
-    def __init__(self, store: Store, run: RunRow, events: list[Event]) -> None:
+    def __init__(self, store: Store, run: RunRow, events: list[Event], *, strict: bool = False) -> None:
         self._store, self._run = store, run
         self._unstored: list[Event] = []
         self._retried_from: int | None = None
@@ -56,7 +57,7 @@ class Driver:
             self._unstored.append(retry)
             self._retried_from = retry.to
         self._history = History(events + self._unstored)
-        self.execution = Execution(run.id, self._history)
+        self.execution = Execution(run.id, self._history, strict=strict)
         self.execution.on_drop = self._drop
         self._seq = self._history.next_seq
         self._loop = asyncio.get_running_loop()
@@ -73,6 +74,12 @@ class Driver:
         self._began = 0.0
         self.crowded: Callable[[], bool] = lambda: False
         """Whether to let go during a short sleep too, so that another run can have the slot."""
+        self.try_replay: Callable[[str, list[Event]], str | None] | None = None
+        """Given the run's id and journal before it asks anyone or parks. It says what would not replay."""
+        self._journal = events + self._unstored
+        """The whole journal, if there is a `try_replay`."""
+        self._tried_to = 0
+        """The journal's length when that was last called."""
         self._signalled = self._interrupted = self._cancelled = False
 
     def nudge(self) -> None:
@@ -137,6 +144,9 @@ class Driver:
         while True:
             if self._store_error:
                 raise self._store_error
+            # A run may open thousands of requests, so it is replayed each time that it has doubled.
+            if any(isinstance(each.how, Wait) for each in execution.fresh) and self._seq > 2 * self._tried_to:
+                self._check_that_it_replays()
             if execution.finished:
                 return await self._end(ending())
             if execution.log or self._unstored:
@@ -158,6 +168,22 @@ class Driver:
                 await self._wait()
             elif parked := await self._park():
                 return parked
+
+    def _check_that_it_replays(self) -> None:
+        execution = self.execution
+        self._collect()
+        self._tried_to = self._seq
+        if execution.ending:
+            return
+        execution.look_for_loops_over_sets(execution.loop.tasks)
+        if (
+            self.try_replay
+            and not execution.ending
+            and (problem := self.try_replay(self._run.id, self._journal))
+        ):
+            execution.complain(problem)
+        if execution.ending:
+            execution.unwind()
 
     async def _deliver(self) -> None:
         inbox = self._take_inbox()
@@ -210,6 +236,10 @@ class Driver:
         self._seq += 1
         self._unstored.append(event)
         self._run.summary.add(event)
+        if self.try_replay:
+            self._journal.append(event)
+        if isinstance(event, Warned):
+            logging.getLogger("remit").warning("Run %s: %s", self._run.id, event.message)
 
     def _collect(self) -> None:
         """Number the outputs that the code has made since the last input."""
@@ -309,6 +339,10 @@ class Driver:
     # Letting go
 
     async def _park(self) -> RunRow | None:
+        if self._tried_to < self._seq:
+            self._check_that_it_replays()
+            if self.execution.finished or self.execution.log:
+                return None
         sleep_ends = self.execution.loop.sleeps.next()
         if sleep_ends > clock.LATEST and not self._deadlines:
             self.execution.abort(UsageError(_NEVER if sleep_ends == inf else _SLEEPS_TOO_LONG))

@@ -2,17 +2,19 @@
 
 import asyncio
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Collection, Coroutine, Iterable
 from dataclasses import dataclass, replace
 from math import inf
 from typing import Any, TypeVar
 
 from remit.engine.faults import causes, describe, load_error
+from remit.engine.frames import loop_over_a_set, waiting_line
 from remit.engine.history import History, Rewind
 from remit.engine.loop import OUTSIDE, Task
 from remit.engine.pending import Delivery, Pending, Perform, Wait
-from remit.engine.tracebacks import HandlerLoop, is_about_another_loop
+from remit.engine.tracebacks import is_about_another_loop
 from remit.engine.values import digest
+from remit.engine.watch import WatchedLoop, quieten_repeated_logs
 from remit.errors import Drift, UsageError
 from remit.journal.calls import Action, Failed, Helper, ModelUse, ToolUse, Unknown, kind_of
 from remit.journal.events import (
@@ -28,6 +30,7 @@ from remit.journal.events import (
     Retry,
     RetryPoint,
     Wake,
+    Warned,
 )
 from remit.journal.requests import Request, show_the_same_facts
 from remit.models.usage import Usage
@@ -38,6 +41,7 @@ E = TypeVar("E", bound=BaseException)
 Refund = Callable[[Call, Usage], None]
 
 CANCEL_ROUNDS = 100
+MAX_WARNINGS = 20
 
 
 @dataclass(slots=True)
@@ -60,9 +64,24 @@ class _Origin:
 
 
 class Execution:
-    def __init__(self, run_id: str, history: History) -> None:
-        self.run_id, self.history = run_id, history
-        self.loop = HandlerLoop(history.created.seed)  # type: ignore[abstract]
+    """A run's code on its private loop.
+
+    Args:
+        run_id: The run's id.
+        history: Its journal so far.
+        strict: Whether I/O in the code ends the run. Otherwise it is a warning.
+    """
+
+    def __init__(self, run_id: str, history: History, *, strict: bool = False) -> None:
+        self.run_id, self.history, self.strict = run_id, history, strict
+        self.loop = WatchedLoop(history.created.seed)  # type: ignore[abstract]
+        self.loop.on_io = self._refuse_io
+        self.former_names: dict[str, str] = {}
+        """For each step that was renamed during the run, the name that its ids have."""
+        self._unexpected: list[asyncio.Task[Any]] = []
+        """The tasks that made a call at this input of a replay that the journal does not have."""
+        self._callers: list[asyncio.Task[Any]] = []
+        """Under `strict`, the tasks that have made a call at this input."""
         self.pending: dict[str, Pending] = {}
         self.log: list[Output] = []
         """Events that are not yet stored."""
@@ -73,6 +92,8 @@ class Execution:
         self.output: Any = None
         self.error: BaseException | None = None
         self.ending = False
+        self.broke_the_rule = False
+        """Whether the code has been seen to do what does not replay."""
         self.input = 0
         """The `seq` of the input being handled."""
         self._closed = False
@@ -86,6 +107,43 @@ class Execution:
         """By the `id` of each error, since an error need not be hashable."""
 
     # For code on the private loop
+
+    @property
+    def replaying(self) -> bool:
+        """Whether the journal has what this input led to."""
+        return self.input <= self.history.known
+
+    def expects(self, kind: str, name: str, identity: str) -> bool:
+        """On replay, whether the journal has this call next."""
+        return self.is_next(self._key(kind, name, identity), self.history.started[self.input])
+
+    def is_next(self, name: str, ids: Collection[str]) -> bool:
+        """Whether `number` would give one of these ids."""
+        return f"{name}#{self._counts.get(name, 0) + 1}" in ids
+
+    def _key(self, kind: str, name: str, identity: str) -> str:
+        return f"{kind}:{self.former_names.get(name, name)}:{identity}"
+
+    def warn(self, message: str) -> None:
+        """Add to the run's warnings, unless it has this one."""
+        known = self.history.warnings
+        if not (self._closed or message in known or len(known) >= MAX_WARNINGS):
+            known.add(message)
+            self.log.append(Warned(after=self.input, message=message))
+
+    def complain(self, message: str) -> None:
+        """The code has broken the rule that replay rests on."""
+        self.broke_the_rule = True
+        if self.strict:
+            self.abort(self.blame(UsageError(message)))
+        else:
+            self.warn(message)
+
+    def _refuse_io(self, what: str) -> None:
+        message = f"{what}. That code runs again on every resume, so move this into a tool."
+        self.complain(message)
+        if self.strict:
+            raise Refused(message)
 
     def number(self, name: str) -> str:
         """An id made of a name and its occurrence in this run."""
@@ -121,7 +179,11 @@ class Execution:
         """Record that a scope is entered. Returns its setup, which is worked out only the first time."""
         if id in self.history.values:
             return dict(self.history.values[id])
-        setup = compute()
+        on_io, self.loop.on_io = self.loop.on_io, None  # this is not run again
+        try:
+            setup = compute()
+        finally:
+            self.loop.on_io = on_io
         if not self._closed:
             self.log.append(
                 Entered(after=self.input, id=id, kind=kind, name=name, parent=parent, setup=setup)
@@ -151,8 +213,7 @@ class Execution:
 
     async def ask(self, request: Request, name: str, identity: str, scope: str) -> Result:
         """Record a request, which gets its id here, and wait for its decision. See `call` for the rest."""
-        wait = Wait(request.deadline.timestamp() if request.deadline else inf)
-        return await self._call(request, name, identity, scope, wait, None)
+        return await self._call(request, name, identity, scope, _wait_for(request), None)
 
     async def _call(
         self,
@@ -166,7 +227,7 @@ class Execution:
         future = self.loop.create_future()
         if self._closed or (self.ending and not getattr(asyncio.current_task(), "protected", False)):
             await future  # calls are disabled, so this waits to be cancelled
-        key = f"{kind_of(action)}:{name}:{identity}"
+        key = self._key(kind_of(action), name, identity)
         id = self.number(key)
         if isinstance(action, Request):
             action = replace(action, id="req_" + digest(self.run_id, id)[:16])
@@ -176,6 +237,8 @@ class Execution:
         if self._reusable.get(key):
             self._reuse(pending, self._reusable[key].popleft())
         self._started[id] = None
+        if self.strict and (caller := asyncio.current_task()):
+            self._callers.append(caller)
         if self.input > self.history.known:
             self.fresh.append(pending)
         else:
@@ -183,6 +246,10 @@ class Execution:
             if delivery:
                 delivery.sent = id not in self.history.unsent
             pending.call = self.history.started[self.input].get(id, call)
+            if pending.call is call and (task := asyncio.current_task()):
+                self._unexpected.append(task)
+            if request := pending.call.request:  # the stored deadline is the one that counts
+                pending.how = _wait_for(request)
             if bool(pending.reuse) != pending.call.reused:  # the facts differ since a deploy
                 pending.reuse = None if pending.reuse else _lost(id)
         try:
@@ -217,7 +284,7 @@ class Execution:
 
     def next_reusable(self, kind: str, name: str, identity: str) -> Call | None:
         """The call from before a retry that would answer the next such call."""
-        waiting = self._reusable.get(f"{kind}:{name}:{identity}")
+        waiting = self._reusable.get(self._key(kind, name, identity))
         return waiting[0].call if waiting else None
 
     def error_of(self, result: Result) -> Exception:
@@ -241,6 +308,8 @@ class Execution:
 
     def replay(self, main: Coroutine[Any, Any, Any]) -> None:
         self.loop.create_task(main).add_done_callback(self._finish)
+        if self.history.known:
+            quieten_repeated_logs()
         for event in self.history.inputs:
             self.deliver(event)
             expected = self.history.started[event.seq]
@@ -249,7 +318,7 @@ class Execution:
 
     def deliver(self, event: Input) -> None:
         self.input, self.loop.wall, self.loop.active = event.seq, event.at, event.active
-        self._started = {}
+        self._started, self.loop.repeating = {}, self.replaying
         if isinstance(event, Retry):
             self._rewind(self.history.rewinds[event.seq])
             return
@@ -266,8 +335,21 @@ class Execution:
             self.abort(spinning)
         except SystemExit as exit:  # it would end every worker that took this run
             self.abort(RuntimeError(f"the workflow raised {exit!r}"))
+        if self._callers:
+            callers, self._callers = self._callers, []
+            self.look_for_loops_over_sets(callers)
         if self.ending:
             self.unwind()
+
+    def look_for_loops_over_sets(self, tasks: Iterable["asyncio.Task[Any]"]) -> None:
+        """No replay in this process would show that their order changes."""
+        for task in tasks:
+            if line := loop_over_a_set(task):
+                self.complain(
+                    f"Workflow code waits at {line} inside a loop over a set, whose order differs between "
+                    "processes. Loop over `sorted(...)` of it."
+                )
+                return
 
     @property
     def finished(self) -> bool:
@@ -283,10 +365,12 @@ class Execution:
 
     def close(self) -> None:
         """Unwind the code with calls disabled and nothing recorded, so that it holds no memory."""
-        self._closed = self.ending = self.loop.quiet = True
+        self._closed = self.ending = self.loop.quiet = self.loop.repeating = True
+        if self.loop.tasks:
+            quieten_repeated_logs()
         self.unwind()
         # These point back at it, and the collector would otherwise have to find the whole run.
-        del self.on_drop, self.on_retry
+        del self.on_drop, self.on_retry, self.loop.on_io
         self._origins.clear()
         self.loop.watchdogs.clear()
 
@@ -332,12 +416,24 @@ class Execution:
             change = f"it recorded {was}, but the code now starts {now}"
         if self.error:
             change += f" and raises {describe(self.error)}"
-        return Drift(
-            f"Run {self.run_id} no longer matches its code: {change}. The run is intact. "
-            "Restore the old code, and register the new code beside it with another `version`. If the "
-            "code has not changed, it reads a clock, a random value or outside state: "
-            "move that into a tool."
+        lines = filter(None, map(waiting_line, [*self._unexpected, *self.loop.tasks]))
+        where = f" at {line}" if (line := next(lines, None)) else ""
+        drift = Drift(
+            f"Run {self.run_id} no longer matches its code{where}: {change}. The run is intact. "
+            "Put the change under `if patched(...)`, or restore the old code and register the new code "
+            "beside it with another `version`. If the code has not changed, it reads a clock, a random "
+            "value or outside state: move that into a tool."
         )
+        drift._finding = f"{where}: {change}"
+        return drift
+
+
+class Refused(BaseException):
+    """Stops I/O under `strict`. It is no `Exception`, so code that retries on an outage lets it pass."""
+
+
+def _wait_for(request: Request) -> Wait:
+    return Wait(request.deadline.timestamp() if request.deadline else inf)
 
 
 def _cost_of_dropping(pending: Pending) -> Usage | None:

@@ -41,10 +41,50 @@ def dump_error(error: BaseException) -> StoredError:
         args=json.loads(_encoded(error.args) or "null") or [message],
         state={name: json.loads(text) for name, value in state.items() if (text := _encoded(value))},
     )
+    for name, value in vars(error).items():
+        if not name.startswith("__") and name not in stored.state and not _encoded(value):
+            stored.lost[name] = _remains_of(value)
     if isinstance(error, ExceptionGroup):
         stored.message = error.message
         stored.members = [dump_error(each) for each in error.exceptions]
     return stored
+
+
+def _remains_of(value: Any) -> dict[str, Any]:
+    """Of an HTTP response, its status and its body. Its headers and its request may hold secrets."""
+    kept: dict[str, Any] = {}
+    with suppress(Exception):  # a streamed body may not have been read
+        if type(value.status_code) is int:
+            kept["status_code"] = value.status_code
+            if isinstance(value.text, str) and len(value.text) < MAX_LENGTH:
+                kept["text"] = value.text
+    return kept
+
+
+class Remains:
+    """Stands for an attribute of an error that could not be stored."""
+
+    def __init__(self, name: str, kept: dict[str, Any]) -> None:
+        vars(self).update(kept, _name=name.lstrip("_"), _kept=list(kept))
+
+    def json(self) -> Any:
+        return json.loads(self.text)
+
+    def __bool__(self) -> bool:
+        return bool(self._kept)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        kept = f", and of `{self._name}` its {' and '.join(self._kept)}" if self._kept else ""
+        raise AttributeError(
+            f"`{self._name}.{name}` of this error was not stored. Workflow code gets an error's class, "
+            f"message and JSON attributes{kept}. Catch it in the tool, and return or raise what the "
+            "workflow needs."
+        )
+
+    def __repr__(self) -> str:
+        return f"<{self._name}, which was not stored>"
 
 
 def _encoded(value: Any) -> str | None:
@@ -86,6 +126,9 @@ def _build(kind: type[Exception], data: StoredError) -> Exception:
     error = kind.__new__(kind)
     for name, value in _decoded({"args": data.args, **data.state}).items():
         Exception.__setattr__(error, name, value)  # its own __setattr__ may refuse, as a frozen class's does
+    for name, kept in data.lost.items():
+        if not hasattr(kind, name):  # otherwise the class has a default for it
+            vars(error)[name] = Remains(name, kept)
     if isinstance(error, Stopped):
         error.reason = StopReason(error.reason)
     with suppress(Exception):

@@ -8,6 +8,7 @@ from remit.engine.pending import Answer, Perform
 from remit.errors import StoreError
 from remit.journal.calls import Doubt, Failed, Unknown
 from remit.journal.events import Call
+from remit.spawn import spawn
 
 
 class Flights:
@@ -34,7 +35,7 @@ class Flights:
         return [call for call, _ in self._flying.values()]
 
     def start(self, call: Call, perform: Perform) -> None:
-        self._flying[call.id] = call, asyncio.create_task(self._perform(call, perform))
+        self._flying[call.id] = call, spawn(self._perform(call, perform))
 
     def cancel(self, id: str) -> bool:
         """Cancel a call. Returns whether it was in flight."""

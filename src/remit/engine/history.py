@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from remit.journal.calls import NotRun
@@ -11,6 +12,7 @@ from remit.journal.events import (
     End,
     Entered,
     Event,
+    Exited,
     Forgot,
     Input,
     Output,
@@ -19,6 +21,7 @@ from remit.journal.events import (
     Result,
     Retry,
     Wake,
+    Warned,
     cost_of,
     creation_of,
 )
@@ -70,10 +73,27 @@ class History:
         """The ids of calls that have a result."""
         self.unsent: set[str] = set()
         """The ids of calls that were dropped before they were sent."""
+        self.unfinished: dict[str, Call] = {}
+        """By id, the calls that have no result and were not dropped."""
+        self.entered: dict[int, dict[str, Entered]] = defaultdict(dict)
+        """The scopes that each input led into."""
+        self.left: dict[str, int] = {}
+        """By scope, the input at which it was left."""
+        self.warnings = {event.message for event in events if isinstance(event, Warned)}
         self.known = 0
         """Inputs before this have their outputs stored. Later ones were stored just before a crash."""
         for event in self._not_rewound(events):
             self._index(event)
+
+    @cached_property
+    def calls(self) -> dict[str, Call]:
+        return {id: call for calls in self.started.values() for id, call in calls.items()}
+
+    @cached_property
+    def names(self) -> set[str]:
+        """Those of the run's steps and tools, as its ids have them."""
+        scopes = {id.rpartition("#")[0].partition(":")[0] for ids in self.entered.values() for id in ids}
+        return scopes | {call.name_in_id for call in self.calls.values()}
 
     def time_of(self, result: Result) -> float:
         """When a call was really answered, even if this result is a copy from before a retry."""
@@ -100,18 +120,26 @@ class History:
             case Result():
                 self.inputs.append(event)
                 self.answered.add(event.call)
+                self.unfinished.pop(event.call, None)
                 return
             case Wake():
                 self.inputs.append(event)
                 return
+            case Warned():  # one can be added at any moment, so it says nothing of which outputs are stored
+                return
             case Call():
-                self.started[event.after][event.id] = event
+                self.started[event.after][event.id] = self.unfinished[event.id] = event
             case Entered():
                 self.values[event.id] = event.setup
+                self.entered[event.after][event.id] = event
+            case Exited():
+                self.left[event.id] = event.after
             case Recorded():
                 self.values[event.id] = event.value
-            case Dropped() if event.usage == Usage():
-                self.unsent.add(event.call)
+            case Dropped():
+                self.unfinished.pop(event.call, None)
+                if event.usage == Usage():
+                    self.unsent.add(event.call)
             case Retry():
                 self.inputs.append(event)
         self.known = event.seq

@@ -1,89 +1,25 @@
-"""Values in their stored form. Code sees what was read back, both live and on replay."""
+"""Hashes and plain JSON copies of values."""
 
 import dataclasses
 import json
-import re
 from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from copy import deepcopy
 from decimal import Decimal
-from functools import cache, cached_property
 from hashlib import blake2b
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import to_json, to_jsonable_python
 
+from remit.engine.foreign import as_plain_data
 from remit.errors import UsageError
-
-MAX_BYTES = 4_000_000
-"""The largest input, tool result or output, as JSON."""
-
-MAX_FILE_BYTES = 32_000_000
-_FILE_DATA = re.compile(rb'"remit\.file","media_type":"[^"]*","data":"[^"]*')
 
 ATOMS = frozenset({str, int, float, bool, type(None)})
 _SEQUENCES, _MAPPINGS = (list, tuple, deque), (dict, Mapping)
+_EMPTY_FACTORIES = (list, dict, set, tuple)
 
 WHOLE = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
-
-
-class TooLarge(UsageError):
-    """A value is over the limit on what can be stored."""
-
-
-class Codec:
-    """Passes values through a type. Bad values raise `ValueError`."""
-
-    def __init__(self, annotation: Any) -> None:
-        self.annotation = annotation
-
-    @cached_property
-    def adapter(self) -> TypeAdapter[Any]:
-        try:
-            common = self.annotation is str or self.annotation is Any
-            if common:
-                return _shared(self.annotation)
-            with suppress(PydanticUserError):  # a model or dataclass has a config of its own
-                return TypeAdapter(self.annotation, config=WHOLE)
-            return TypeAdapter(self.annotation)
-        except PydanticUserError as error:
-            raise UsageError(
-                f"{self.annotation!r} cannot be stored as JSON. Use a type that pydantic can validate."
-            ) from error
-
-    def dump(self, value: Any, what: str) -> Any:
-        if type(value) is str and self.annotation in (str, Any) and len(value) < 100_000 and value.isascii():
-            return value
-        try:
-            valid = self.adapter.validate_python(value)
-            text = self.adapter.dump_json(valid, by_alias=True, round_trip=True)
-            if b'"**********"' in text and digest(valid) != digest(self.adapter.validate_json(text)):
-                raise ValueError("a secret would be stored as asterisks. Pass secrets in `deps`.")
-        except ValueError as error:
-            raise UsageError(f"{what} is not valid: {explain(error)}") from None
-        if len(text) > MAX_BYTES and (
-            len(text) > MAX_FILE_BYTES or len(_FILE_DATA.sub(b"", text)) > MAX_BYTES
-        ):
-            raise TooLarge(
-                f"{what} is too large: {len(text):,} bytes, and the limit is {MAX_BYTES:,}, "
-                f"or {MAX_FILE_BYTES:,} with images and PDFs. "
-                "Keep it elsewhere and pass a reference."
-            )
-        try:
-            return json.loads(text)
-        except ValueError as error:  # a number of thousands of digits
-            raise UsageError(f"{what} could not be read back from JSON: {error}") from None
-
-    def load(self, data: Any) -> Any:
-        if self.annotation is str and isinstance(data, str):
-            return data
-        return self.adapter.validate_json(json.dumps(data))
-
-
-_shared = cache(TypeAdapter[Any])
-ANY = Codec(Any)
 
 
 def copied(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -98,12 +34,39 @@ def explain(error: Exception) -> str:
     return "; ".join(f"{'.'.join(map(str, p['loc']))}: {p['msg']}".removeprefix(": ") for p in problems)
 
 
-def plain(value: Any) -> Any:
+def plain(value: Any, inf_nan: Literal["strings", "constants"] = "strings") -> Any:
     """A JSON copy of anything, for showing to people."""
     try:
-        return to_jsonable_python(value, fallback=repr, bytes_mode="base64", inf_nan_mode="strings")
+        return to_jsonable_python(value, fallback=_data_or_repr, bytes_mode="base64", inf_nan_mode=inf_nan)
     except ValueError:
         return ascii(value)
+
+
+def _data_or_repr(value: Any) -> Any:
+    try:
+        return as_plain_data(value)
+    except ValueError:
+        return repr(value)
+
+
+def mended(value: Any) -> Any:
+    """Text, lists and dicts with U+FFFD for each half of a surrogate pair, which has no UTF-8 form.
+
+    A value that needs no mending is returned as it is.
+    """
+    try:
+        to_json(value, fallback=repr)
+    except ValueError:
+        return _mend(value)
+    return value
+
+
+def _mend(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, dict):
+        return {_mend(key): _mend(item) for key, item in value.items()}
+    return [_mend(item) for item in value] if isinstance(value, list) else value
 
 
 def readable(value: Any, *, by_item: bool = True) -> Any:
@@ -121,12 +84,19 @@ def readable(value: Any, *, by_item: bool = True) -> Any:
     return copy
 
 
-def digest(*values: Any) -> str:
+def digest(*values: Any, defaults: bool = True) -> str:
     """A hash that equal values share in every process: 740 and 740.00, or a set in any order.
 
     It leaves out dataclass fields marked `metadata={"wording": True}`, so that editing those is not drift.
+    Without `defaults` it leaves out fields that hold their default too, so that adding one is not.
     """
-    return blake2b(ascii(_canonical(values)).encode(), digest_size=12).hexdigest()
+    return blake2b(ascii(_canonical(values, defaults)).encode(), digest_size=12).hexdigest()
+
+
+def is_default(value: Any, field: Any) -> bool:
+    """Whether a field of a model or a dataclass holds a default that is always the same."""
+    default = field.default_factory() if field.default_factory in _EMPTY_FACTORIES else field.default
+    return value is default or (type(value) is type(default) and (value == default) is True)
 
 
 def classes_in(value: Any) -> list[str]:
@@ -140,28 +110,44 @@ def classes_in(value: Any) -> list[str]:
     return [name for item in items for name in classes_in(item)]
 
 
-def _canonical(value: Any) -> Any:
+def _canonical(value: Any, defaults: bool) -> Any:
     if type(value) in ATOMS:
         return value
     if isinstance(value, _SEQUENCES):
-        return [item if type(item) in ATOMS else _canonical(item) for item in value]
+        return [item if type(item) in ATOMS else _canonical(item, defaults) for item in value]
     if isinstance(value, _MAPPINGS):
-        return {"": sorted([(ascii(_canonical(key)), _canonical(item)) for key, item in value.items()])}
+        entries = [
+            (ascii(_canonical(key, defaults)), _canonical(item, defaults)) for key, item in value.items()
+        ]
+        return {"": sorted(entries)}
     if isinstance(value, set | frozenset):
-        return sorted(ascii(_canonical(item)) for item in value)
+        return sorted(ascii(_canonical(item, defaults)) for item in value)
     if isinstance(value, Decimal):
         text = str(value) if abs(value.adjusted()) > 100 else f"{value:f}"
         return text.rstrip("0").rstrip(".") if "." in text and "E" not in text else text
     if hasattr(value, "get_secret_value"):
-        return _canonical(value.get_secret_value())
-    if isinstance(value, BaseModel):
-        return _canonical(dict(value))
-    if dataclasses.is_dataclass(value):
-        fields = [field.name for field in dataclasses.fields(value) if not field.metadata.get("wording")]
-        return _canonical({name: getattr(value, name) for name in fields})
+        return _canonical(value.get_secret_value(), defaults)
+    if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
+        return _canonical(_fields(value, defaults), defaults)
     try:
         if isinstance(value, Iterator):
             raise ValueError("reading it would use it up")
-        return json.loads(to_json(value, bytes_mode="base64"))
+        return json.loads(to_json(value, bytes_mode="base64", fallback=as_plain_data))
     except ValueError:
         raise UsageError(f"A {type(value).__name__} cannot be stored as JSON. Pass plain data.") from None
+
+
+def _fields(record: Any, defaults: bool) -> dict[str, Any]:
+    declared: Mapping[str, Any]
+    if isinstance(record, BaseModel):
+        declared, fields = type(record).model_fields, dict(record)
+    else:
+        declared = {f.name: f for f in dataclasses.fields(record) if not f.metadata.get("wording")}
+        fields = {name: getattr(record, name) for name in declared}
+    if defaults:
+        return fields
+    return {
+        name: item
+        for name, item in fields.items()
+        if not (name in declared and is_default(item, declared[name]))
+    }

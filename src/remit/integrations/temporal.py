@@ -163,7 +163,7 @@ class _Dispatched(Worker):
         await self._tend()
 
     async def _take_ready(self) -> None:
-        ids, lease = await outbox.take(self._store, list(self._runner.steps), 50)
+        ids, lease = await outbox.take(self._store, self._runner.steps.keys, 50)
         if ids:
             errors = await asyncio.gather(*map(self._signal, ids))
             await outbox.sent(

@@ -1,6 +1,6 @@
 """What a call can be, and how it can turn out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal
 
@@ -40,8 +40,8 @@ class ModelUse:
     """The worst case, which is also the cost if the real one is never known."""
 
 
-Helper = Literal["check", "snapshot", "reconcile", "recall", "backoff"]
-"""Remit's own calls: to a tool's hooks, to memory, and the pause between two tries of a model."""
+Helper = Literal["check", "snapshot", "reconcile", "recall", "instructions", "backoff"]
+"""Remit's own calls: to a tool's hooks, to memory, to async instructions, and the pause between two tries."""
 
 Action = ToolUse | ModelUse | Request | Helper
 
@@ -70,6 +70,8 @@ class Succeeded:
     """False for a write that happened, but whose result was lost or could not be stored."""
     problem: str | None = None
     """Why a write's result does not fit the tool's return type."""
+    exact: Any = None
+    """What rebuilds the value for code, if validating `value` might not. See `Codec.store`."""
 
 
 @dataclass(slots=True)
@@ -84,11 +86,13 @@ class StoredError:
     """Its public attributes."""
     members: "list[StoredError] | None" = None
     """Those of an exception group."""
+    lost: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The attributes that are not JSON, each with what is kept of it."""
 
 
 @dataclass(slots=True, frozen=True)
 class Pause:
-    """Call the same model again after this long."""
+    """Call the same model or tool again after this long."""
 
     seconds: float
 
@@ -112,7 +116,7 @@ class Failed:
 
     error: StoredError
     then: Pause | FallBack | PoolSpent | None = None
-    """What follows a model's failure. It is stored so that a replay does not depend on today's settings."""
+    """What follows the failure. It is stored so that a replay does not depend on today's settings."""
 
 
 class Doubt(IntEnum):

@@ -42,6 +42,7 @@ from remit.journal.events import (
     Settled,
     Stop,
     Wake,
+    Warned,
 )
 from remit.journal.requests import Request
 from remit.models.usage import Usage
@@ -100,6 +101,8 @@ def encode(event: Event) -> Json:
         case LimitHit():
             limit = {"reason": event.reason, "message": event.message, "step": event.step}
             data = {"type": "limit", "after": event.after, "scope": event.scope, "limit": limit}
+        case Warned():
+            data = {"type": "warning", "after": event.after, "message": event.message}
         case Remembered():
             data = {"type": "remember", "after": event.after, "memory": encode_memory(event)}
         case Forgot():
@@ -108,6 +111,10 @@ def encode(event: Event) -> Json:
             data = {"type": "created", "at": event.at, "workflow": event.workflow, "version": event.version}
             data |= {"input": event.input, "context": event.context, "subject": event.subject}
             data |= {"budgets": event.budgets, "seed": event.seed, "format": event.format}
+            if event.exact_input is not None:
+                data["exact_input"] = event.exact_input
+            if event.exact_context is not None:
+                data["exact_context"] = event.exact_context
         case Retry():
             data = {"type": "retry", "at": event.at, "t": event.active}
             data |= {"to": event.to, "failed": event.failed, "format": event.format}
@@ -177,6 +184,8 @@ def decode(data: Json) -> Event:
             )
         case "limit":
             event = LimitHit(after=data["after"], scope=data["scope"], **data["limit"])
+        case "warning":
+            event = Warned(after=data["after"], message=data["message"])
         case "remember":
             event = Remembered(after=data["after"], **data["memory"])
         case "forget":
@@ -191,6 +200,8 @@ def decode(data: Json) -> Event:
                 subject=data["subject"],
                 budgets=data["budgets"],
                 seed=data["seed"],
+                exact_input=data.get("exact_input"),
+                exact_context=data.get("exact_context"),
                 format=data.get("format", 1),
             )
         case "retry":
@@ -207,6 +218,7 @@ def decode(data: Json) -> Event:
                 at=data["at"],
                 active=data.get("t", 0),
                 output=data.get("output"),
+                exact_output=data.get("exact_output"),
                 stop=Stop(**data["stop"]) if "stop" in data else None,
                 error=data.get("error"),
                 retry=RetryPoint(**data["retry"]) if "retry" in data else None,
@@ -236,6 +248,8 @@ def _encode_end(end: End) -> Json:
     data: Json = {"type": "end", "at": end.at, "t": end.active, "status": end.status}
     if end.status == "done":
         data["output"] = end.output
+    if end.exact_output is not None:
+        data["exact_output"] = end.exact_output
     if end.stop:
         data["stop"] = encode_stop(end.stop)
     if end.error is not None:
@@ -335,6 +349,8 @@ def _add_outcome(data: Json, outcome: Outcome) -> None:
                 data["value"] = outcome.value
             if outcome.problem is not None:
                 data["problem"] = outcome.problem
+            if outcome.exact is not None:
+                data["exact"] = outcome.exact
         case Failed():
             data |= {"status": "error", "error": encode_error(outcome.error), **_encode_then(outcome.then)}
         case Unknown():
@@ -363,7 +379,7 @@ def _add_outcome(data: Json, outcome: Outcome) -> None:
 def _decode_outcome(data: Json) -> Outcome:
     match data["status"]:
         case "ok":
-            result = Succeeded(data.get("value"), "value" in data, data.get("problem"))
+            result = Succeeded(data.get("value"), "value" in data, data.get("problem"), data.get("exact"))
             if "happened" not in data:
                 return result
             return Reconciled(
@@ -417,6 +433,8 @@ def _decode_then(data: Json) -> Pause | FallBack | PoolSpent | None:
 
 def encode_error(error: StoredError) -> Json:
     data: Json = {"types": error.types, "message": error.message, "args": error.args, "state": error.state}
+    if error.lost:
+        data["lost"] = error.lost
     if error.members is not None:
         data["members"] = [encode_error(member) for member in error.members]
     return data
@@ -424,4 +442,6 @@ def encode_error(error: StoredError) -> Json:
 
 def decode_error(data: Json) -> StoredError:
     members = [decode_error(member) for member in data["members"]] if "members" in data else None
-    return StoredError(data["types"], data["message"], data["args"], data["state"], members)
+    return StoredError(
+        data["types"], data["message"], data["args"], data["state"], members, data.get("lost", {})
+    )

@@ -34,6 +34,9 @@ class Created(_Numbered):
     seed: int
     format: int
     """The format that the run was created in. It keeps that format's rules wherever they affect replay."""
+    exact_input: Any = None
+    """As for `Succeeded.exact`, like the next."""
+    exact_context: Any = None
 
 
 # Inputs
@@ -104,6 +107,11 @@ class Call(_Output):
     @property
     def identity(self) -> str:
         return self.id.rpartition(":")[2].partition("#")[0]
+
+    @property
+    def name_in_id(self) -> str:
+        """The name that the run first knew the step by. After a rename it is not `name`."""
+        return self.id.partition(":")[2].rpartition(":")[0]
 
     @property
     def intent(self) -> Intent | None:
@@ -184,6 +192,13 @@ class LimitHit(_Output):
 
 
 @dataclass(slots=True, kw_only=True)
+class Warned(_Output):
+    """The code did something that may give a wrong result."""
+
+    message: str
+
+
+@dataclass(slots=True, kw_only=True)
 class Remembered(_Output):
     """Something is to be kept about the run's subject."""
 
@@ -229,13 +244,17 @@ class End(_Numbered):
     at: float = 0
     active: float = 0
     output: Any = None
+    exact_output: Any = None
+    """As for `Succeeded.exact`."""
     stop: Stop | None = None
     error: str | None = None
     retry: RetryPoint | None = None
 
 
 Input = Wake | Result | Retry
-Output = Call | Dropped | Settled | Entered | Exited | Recorded | Note | LimitHit | Remembered | Forgot
+Output = (
+    Call | Dropped | Settled | Entered | Exited | Recorded | Note | LimitHit | Warned | Remembered | Forgot
+)
 Event = Created | Input | Output | End
 
 

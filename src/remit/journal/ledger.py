@@ -43,17 +43,21 @@ class Filter:
 
 def save(db: Connection, run_id: str, subject: str | None, record: WriteRecord, *, is_new: bool) -> None:
     result = dumps(record.result.value) if record.result and record.result.has_value else None
+    # Only another run with the same `once` key reads this.
+    exact = dumps(record.result.exact) if record.once and record.result and record.result.exact else None
     if not is_new and record.state != "started":  # this leaves most of the indexes alone
-        db.execute("UPDATE writes SET state = ?, result = ? WHERE id = ?", (record.state, result, record.id))
+        update = "UPDATE writes SET state = ?, result = ?, exact_result = ? WHERE id = ?"
+        db.execute(update, (record.state, result, exact, record.id))
         return
     db.execute(
         "INSERT INTO writes"
-        " (id, run_id, subject, tool, arguments, call_key, result, state, at, once, approved_by)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET state = excluded.state,"
+        " (id, run_id, subject, tool, arguments, call_key, result, exact_result, state, at, once,"
+        " approved_by)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET state = excluded.state,"
         " at = excluded.at, once = excluded.once, approved_by = excluded.approved_by",
         (
             *(record.id, run_id, subject, record.tool, dumps(record.arguments), record.call_key),
-            *(result, record.state, record.at, record.once, dumps(record.approved_by)),
+            *(result, exact, record.state, record.at, record.once, dumps(record.approved_by)),
         ),
     )
 
@@ -105,7 +109,7 @@ def as_entry(row: Mapping[str, Any]) -> LedgerEntry:
 def redact(db: Connection, run_id: str) -> None:
     """Remove all that could say whom a run's writes were about. The hash of a `once` key stays."""
     db.execute(
-        "UPDATE writes SET run_id = NULL, subject = NULL, arguments = NULL, call_key = NULL, result = NULL"
-        " WHERE run_id = ?",
+        "UPDATE writes SET run_id = NULL, subject = NULL, arguments = NULL, call_key = NULL, result = NULL,"
+        " exact_result = NULL WHERE run_id = ?",
         (run_id,),
     )

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from remit.journal import ledger, rows
 from remit.journal.batches import Connection
 from remit.journal.calls import Succeeded
+from remit.journal.encoding import parse
 from remit.journal.store import Store
 
 
@@ -60,7 +61,8 @@ async def claim_once(store: Store, run_id: str, once: str, holder: str) -> Taken
         if row["state"] != "done" and _is_being_settled(db, store, row["run_id"]):
             return Busy(row["run_id"])
         entry = ledger.as_entry(row)
-        return Used(entry, row["call_key"], Succeeded(entry.result, has_value=row["result"] is not None))
+        exact = parse(row["exact_result"] or "null")
+        return Used(entry, row["call_key"], Succeeded(entry.result, row["result"] is not None, exact=exact))
 
     return await store.db.run(work)
 

@@ -79,4 +79,4 @@ class Request:
 def show_the_same_facts(one: Request, other: Request) -> bool:
     """Whether a decision on one can stand for the other. The list of earlier writes grows with each try."""
     left_out = {EARLIER_WRITES: None}
-    return one.details | left_out == other.details | left_out
+    return one.details | left_out == other.details | left_out and one.arguments == other.arguments

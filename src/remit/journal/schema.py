@@ -52,7 +52,7 @@ MIGRATIONS: list[list[str]] = [
         """CREATE TABLE writes (
             num INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, run_id TEXT, subject TEXT, tool TEXT NOT NULL,
             state TEXT NOT NULL, at REAL NOT NULL, approved_by TEXT NOT NULL, once TEXT, call_key TEXT,
-            arguments TEXT, result TEXT)""",
+            arguments TEXT, result TEXT, exact_result TEXT)""",
         "CREATE UNIQUE INDEX writes_once ON writes (once) WHERE once IS NOT NULL AND state <> 'not_done'",
         "CREATE INDEX writes_by_time ON writes (at, num)",
         "CREATE INDEX writes_by_tool ON writes (tool, at, num)",

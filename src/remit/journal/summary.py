@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from remit.errors import StopReason
 from remit.journal.encoding import encode_stop
-from remit.journal.events import End, Event, LimitHit, Stop, cost_of
+from remit.journal.events import End, Event, LimitHit, Stop, Warned, cost_of
 from remit.models.usage import Usage
 
 
@@ -22,7 +22,9 @@ class Limit:
 class Summary:
     usage: Usage = field(default_factory=Usage)
     limits: list[Limit] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     output: Any = None
+    exact_output: Any = None
     stop: Stop | None = None
     error: str | None = None
     """Why the run failed, or why a worker had to leave it waiting."""
@@ -33,7 +35,10 @@ class Summary:
             self.usage += cost
         elif isinstance(event, LimitHit):
             self.limits.append(Limit(StopReason(event.reason), event.message, event.step))
+        elif isinstance(event, Warned):
+            self.warnings.append(event.message)
         elif isinstance(event, End):
+            self.exact_output = event.exact_output
             self.output, self.stop, self.error = event.output, event.stop, event.error
 
     def to_json(self) -> dict[str, Any]:
@@ -42,6 +47,10 @@ class Summary:
             data["limits"] = [vars(limit) for limit in self.limits]
         if self.output is not None:
             data["output"] = self.output
+        if self.exact_output is not None:
+            data["exact_output"] = self.exact_output
+        if self.warnings:
+            data["warnings"] = self.warnings
         if self.stop:
             data["stop"] = encode_stop(self.stop)
         if self.error is not None:
@@ -56,5 +65,11 @@ class Summary:
         ]
         stop = Stop(**data["stop"]) if "stop" in data else None
         return cls(
-            Usage.from_json(data.get("usage", {})), limits, data.get("output"), stop, data.get("error")
+            usage=Usage.from_json(data.get("usage", {})),
+            limits=limits,
+            warnings=list(data.get("warnings", ())),
+            output=data.get("output"),
+            exact_output=data.get("exact_output"),
+            stop=stop,
+            error=data.get("error"),
         )

@@ -1,5 +1,6 @@
 """Holding an agent to what it retrieved."""
 
+import inspect
 import re
 from collections.abc import Callable
 from functools import wraps
@@ -73,10 +74,17 @@ def grounded(agent: Agent[Any], search: Tool[..., Any], check: Callable[..., str
     )
 
 
-def _with_rule(own: str | Callable[..., str]) -> str | Callable[..., str]:
+def _with_rule(own: str | Callable[..., Any]) -> str | Callable[..., Any]:
     if not callable(own):
         return f"{own}\n\n{RULE}".strip()
-    return wraps(own)(lambda *args, **kwargs: f"{own(*args, **kwargs)}\n\n{RULE}")
+    if not any(map(inspect.iscoroutinefunction, (own, type(own).__call__))):
+        return wraps(own)(lambda *args, **kwargs: f"{own(*args, **kwargs)}\n\n{RULE}")
+
+    @wraps(own)
+    async def fetch(*args: Any, **kwargs: Any) -> str:
+        return f"{await own(*args, **kwargs)}\n\n{RULE}"
+
+    return fetch
 
 
 def _is_unknown(answer: Any) -> bool:

@@ -1,61 +1,48 @@
 """The two blocking entry points, and running a step that was awaited outside any run."""
 
-import asyncio
-import inspect
 import os
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from contextvars import copy_context
 from typing import Any, TypeVar, Unpack, overload
 
-from remit.controls.scope import CURRENT
 from remit.controls.step import StepLike
-from remit.errors import UsageError
+from remit.controls.tools import Tool
+from remit.runtime.loops import refuse_to_block_a_workflow, running_loop, this_threads_loop
+from remit.runtime.methods import RunOptions, check_options
 from remit.runtime.run import Run
 from remit.runtime.runner import Models
-from remit.runtime.runtime import RunOptions, Runtime, check_options
+from remit.runtime.runtime import Runtime
 
 A = TypeVar("A")
 B = TypeVar("B")
 
 
 def block(awaitable: Awaitable[B]) -> B:
-    """Wait for an awaitable from sync code. Inside a running loop, as in Jupyter, it uses another thread."""
-    if CURRENT.get():
-        if inspect.iscoroutine(awaitable):
-            awaitable.close()
-        raise UsageError("Workflow code cannot block. Use `await`.")
-    tasks: list[Any] = []
+    """Wait for an awaitable from sync code, and return its result.
+
+    A thread's calls share one event loop, so they can share an async client. Inside a running loop, as in
+    Jupyter, that loop is in another thread.
+
+    Raises:
+        UsageError: It is called from workflow code.
+    """
+    refuse_to_block_a_workflow(awaitable)
 
     async def wait() -> B:
-        tasks.append(asyncio.current_task())
         return await awaitable
 
-    if not _in_loop():
-        return asyncio.run(wait())
-    with ThreadPoolExecutor(1) as thread:
-        try:
-            return thread.submit(copy_context().run, asyncio.run, wait()).result()
-        except KeyboardInterrupt:
-            with suppress(IndexError, RuntimeError):  # it has not begun, or has just ended
-                tasks[0].get_loop().call_soon_threadsafe(tasks[0].cancel)
-            raise
-
-
-def _in_loop() -> bool:
-    try:
-        return bool(asyncio.get_running_loop())
-    except RuntimeError:
-        return False
+    loop = this_threads_loop()
+    return loop.helper.wait_for(wait()) if running_loop() else loop.run(wait())
 
 
 class SyncOptions(RunOptions, total=False):
     store: str | os.PathLike[str]
     deps: Any
     models: Models | None
+    strict: bool
 
 
+@overload
+def run_sync(step: Tool[..., B], input: Any, **options: Unpack[SyncOptions]) -> Run[B]: ...
 @overload
 def run_sync(step: Callable[[A], Awaitable[B]], input: A, **options: Unpack[SyncOptions]) -> Run[B]: ...
 @overload
@@ -67,13 +54,14 @@ def run_sync(
     store: str | os.PathLike[str] = ":memory:",
     deps: Any = None,
     models: Models | None = None,
+    strict: bool = False,
     **options: Any,
 ) -> Run[Any]:
     """`Runtime.run` for sync code. Give a `store` if the run may wait for a person."""
     check_options("run_sync", options.keys() - {"queue"})
 
     async def run() -> Run[Any]:
-        async with Runtime(store, deps=deps, models=models) as runtime:
+        async with Runtime(store, deps=deps, models=models, strict=strict) as runtime:
             return await runtime.run(step, input, **options)
 
     return block(run())

@@ -15,6 +15,7 @@ from remit.journal.events import Call, Event
 from remit.journal.requests import Request
 from remit.journal.rows import RunRow
 from remit.journal.store import Change, Store
+from remit.spawn import spawn
 
 TIMEOUT_SECONDS = 10
 LEASE_SECONDS = 15
@@ -46,29 +47,34 @@ class Notices:
 
     def send_overdue(self) -> None:
         """Send, in the background, what failed before or was left by another process."""
-        if self._hook and None not in self._sending.values():
+        if self._hook and None not in self._sending_here().values():
             self._start(None)
 
     async def sent(self, run: RunRow) -> None:
         """Wait until each of this run's notices has had a try, since the process may be about to exit."""
         if self._hook:
-            if run.requests and run.id not in self._sending.values():
+            if run.requests and run.id not in self._sending_here().values():
                 self._start(run.id)
-            if tasks := [task for task, id in self._sending.items() if id == run.id]:
+            if tasks := [task for task, id in self._sending_here().items() if id == run.id]:
                 await asyncio.wait(tasks)
 
     async def close(self) -> None:
-        if here := [task for task in self._sending if task.get_loop() is asyncio.get_running_loop()]:
+        if here := list(self._sending_here()):
             for task in (await asyncio.wait(here, timeout=1))[1]:
                 task.cancel()
             await asyncio.wait(here)
+
+    def _sending_here(self) -> dict["asyncio.Task[None]", str | None]:
+        """Threads may share a runtime, each with a loop of its own."""
+        loop = asyncio.get_running_loop()
+        return {task: id for task, id in self._sending.copy().items() if task.get_loop() is loop}
 
     def _watch(self, run_id: str, events: list[Event], what: Change) -> None:
         if what == "appended" and any(isinstance(event, Call) and event.request for event in events):
             self._start(run_id)
 
     def _start(self, run_id: str | None) -> None:
-        task = asyncio.create_task(self._send_due(run_id), context=Context())
+        task = spawn(self._send_due(run_id), Context())
         self._sending[task] = run_id
         task.add_done_callback(self._sending.pop)
 

@@ -26,6 +26,7 @@ class Run(Generic[T]):
     `exception` is the error itself, with its traceback, only as returned by the call in which the run failed.
     `requests` are the open ones. `limits` holds every limit that was hit, even where the code caught it.
     `wake_at` is when it can next move with nobody's help: a sleep's end, a deadline, or now once decided.
+    `warnings` say where its code did something that may not replay, such as I/O outside a tool.
     """
 
     id: str
@@ -44,6 +45,7 @@ class Run(Generic[T]):
     updated_at: datetime
     wake_at: datetime | None
     exception: BaseException | None = field(default=None, compare=False, repr=False)
+    warnings: list[str] = field(default_factory=list)
 
 
 def view(row: RunRow, step: Step[Any, Any] | None) -> Run[Any]:
@@ -68,4 +70,5 @@ def view(row: RunRow, step: Step[Any, Any] | None) -> Run[Any]:
         updated_at=datetime.fromtimestamp(row.updated_at, UTC),
         wake_at=moment(row.wake_at),
         exception=row.exception,
+        warnings=list(summary.warnings),
     )

@@ -29,7 +29,11 @@ from remit.models import Model
 from remit.models.names import model_named
 from remit.runtime.cancelling import end_cancelled
 from remit.runtime.notices import Notices
+from remit.runtime.registry import Registry
+from remit.runtime.trial import try_replay
 from remit.runtime.unsaved import hand_back
+from remit.runtime.variables import for_a_resumed_run
+from remit.spawn import spawn
 
 Models = Model | str | Mapping[str, Model | str]
 
@@ -46,6 +50,8 @@ class _Owned:
     task: "asyncio.Task[RunRow] | None" = None
     driver: Driver | None = None
     interrupted = False
+    is_starter = False
+    """Whether the caller asked for this run to be started, and not just to be continued."""
 
     def interrupt(self) -> None:
         self.interrupted = True
@@ -65,10 +71,14 @@ class Runner:
         pools: Sequence[Pool] = (),
         on_request: Callable[[Request], object] | None = None,
         on_text: Callable[[str, tuple[str, ...], str], None] = lambda *_: None,
+        *,
+        strict: bool = False,
     ) -> None:
+        self.strict = strict
+        self.replays_before_asking = True
         self.store, self.deps, self.models, self.pools = store, deps, models, pools
         self.notices, self._on_text = Notices(store, on_request), on_text
-        self.steps: dict[tuple[str, str], Step[Any, Any]] = {}
+        self.steps = Registry(workflows)
         self._own_steps: dict[str, Step[Any, Any]] = {}
         """The steps of unfinished runs that share their name with a different, registered step."""
         self.owned: dict[str, _Owned] = {}
@@ -77,13 +87,6 @@ class Runner:
         """The runs that a store error has kept it from letting go of, with the results that it holds."""
         self.crowded = False
         """Whether ready runs are waiting for a worker's slot."""
-        self._listed: dict[tuple[str, str], Any] = {}
-        for given in workflows:
-            step = Step.of(given)
-            self._listed[step.name, step.version] = given
-            if self.steps.setdefault((step.name, step.version), step) is not step:
-                raise UsageError(f"Two workflows are named {step.name}. Give one another name or version.")
-        self.listed = tuple(self.steps.values())
         forks.watch(self)
 
     def _after_fork(self) -> None:
@@ -102,33 +105,27 @@ class Runner:
     ) -> tuple[str, Step[Any, Any]]:
         if CURRENT.get():
             raise UsageError("Workflow code cannot use a Runtime. Await the step, or move this into a tool.")
-        step = Step.of(given)
-        if (key := (step.name, step.version)) in self._listed:
-            if given not in (
-                self._listed[key],
-                self.steps[key],
-            ):  # another process would resume it as that one
-                raise UsageError(
-                    f"This is not the {step.name} in `workflows`. Give it another name or version."
-                )
-            step = self.steps[key]
+        step = self.steps.step_for(given)
         id = lifecycle.new_run_id() if id is None else lifecycle.checked_name(id, "A run's id")
         await self.store.create(
             id,
             *lifecycle.creation(step, input, context, budget, subject),
             head_start=0 if queue else HEAD_START,
         )
-        if self.steps.setdefault((step.name, step.version), step) is not step:
+        if not self.steps.add(step):
             self._own_steps[id] = step
         return id, step
 
-    async def advance(self, id: str, *, retry: bool = False, notify: bool = True, ticket: str = "") -> RunRow:
+    async def advance(
+        self, id: str, *, retry: bool = False, notify: bool = True, ticket: str = "", as_starter: bool = False
+    ) -> RunRow:
         mine = _Owned()
+        mine.is_starter = as_starter
         if self.owned.setdefault(checked_id(id, "run"), mine) is not mine:
             row = await self.store.get(id)
             row.status = "running" if row.status == "waiting" else row.status
             return row
-        mine.task = asyncio.create_task(self._own(id, mine, retry, ticket))
+        mine.task = spawn(self._own(id, mine, retry, ticket))
         row = await outlast_cancellation(mine.task, mine.interrupt)
         if notify:
             await self.notices.sent(row)
@@ -142,8 +139,8 @@ class Runner:
             await asyncio.sleep(0.02)
         return row
 
-    def in_background(self, id: str) -> "asyncio.Task[RunRow]":
-        task = asyncio.create_task(self.advance(id))
+    def in_background(self, id: str, *, as_starter: bool = False) -> "asyncio.Task[RunRow]":
+        task = spawn(self.advance(id, as_starter=as_starter))
         self._background.add(task)
         task.add_done_callback(self._background.discard)
         return task
@@ -202,10 +199,17 @@ class Runner:
         if step is None:
             await store.release(row, [], row.status, row.wake_at or (time.time() if row.owner else None))
             raise NotFound(missing_code(row))
-        driver = owned.driver = Driver(store, row, events)
+        driver = owned.driver = Driver(store, row, events, strict=self.strict)
+        if self.replays_before_asking:
+            driver.try_replay = partial(try_replay, step, self.state, strict=self.strict)
         driver.crowded = lambda: self.crowded
         if owned.interrupted:
             driver.interrupt()
+        if owned.is_starter and len(events) == 1:
+            return await self._drive(driver, step)
+        return await spawn(self._drive(driver, step), for_a_resumed_run())
+
+    async def _drive(self, driver: Driver, step: Step[Any, Any]) -> RunRow:
         state = self.state(driver.execution)
         return await driver.drive(lifecycle.main(state, step), partial(lifecycle.ending, state))
 
@@ -223,7 +227,7 @@ class Runner:
 
     def step_of(self, row: RunRow) -> Step[Any, Any] | None:
         own = self._own_steps.get(row.id)
-        return own if own and own.version == row.version else self.steps.get((row.workflow, row.version))
+        return own if own and own.version == row.version else self.steps.get(row.workflow, row.version)
 
     def state(self, execution: Execution) -> RunState:
         on_text = partial(self._on_text, execution.run_id)
@@ -238,7 +242,7 @@ class Runner:
         history = History(events)
         if not history.inputs:
             try:
-                step._input_codec.load(history.created.input)
+                step._load_input(history.created.input, history.created.exact_input)
             except ValueError as error:
                 return f"Run {row.id} has an input that {step.name} no longer takes: {explain(error)}"
             return None
@@ -254,12 +258,14 @@ class Runner:
         return None
 
     async def close(self) -> None:
-        for task in self._background:
-            task.cancel()
+        background = list(self._background)
+        for task in background:
+            with suppress(RuntimeError):  # its loop has closed
+                task.get_loop().call_soon_threadsafe(task.cancel)
         all_owned = list(self.owned.values())
         for owned in all_owned:
             owned.interrupt()
-        tasks = [*self._background, *(owned.task for owned in all_owned if owned.task)]
+        tasks = [*background, *(owned.task for owned in all_owned if owned.task)]
         if here := [task for task in tasks if task.get_loop() is asyncio.get_running_loop()]:
             await asyncio.wait(here)
         for id in list(self.unsaved):

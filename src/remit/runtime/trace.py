@@ -23,6 +23,7 @@ from remit.journal.events import (
     Retry,
     Settled,
     Wake,
+    Warned,
     cost_of,
 )
 from remit.journal.requests import Request
@@ -109,7 +110,7 @@ class Tracer:
             case Retry():
                 root.seconds, root.message = None, ""
                 return self._attach(_remark(event, "retry", "The failed run was retried.", now), None)
-            case Wake() | Settled() | Recorded() | Remembered() | Forgot():
+            case Wake() | Settled() | Recorded() | Warned() | Remembered() | Forgot():
                 return None
             case _:
                 assert_never(event)

@@ -5,14 +5,16 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from remit.backoff import backoff
 from remit.engine.faults import describe
 from remit.errors import Conflict, NotFound, RemitError, StoreError, UsageError
 from remit.journal import queue
 from remit.runtime.runner import Runner, missing_code
+from remit.spawn import spawn
 
 POLL_SECONDS = 0.2
 SWEEP_SECONDS = 1.0
@@ -46,7 +48,7 @@ class Worker:
 
     async def work(self) -> None:
         try:
-            with _on_sigterm(self._stop):
+            with on_sigterm(partial(self._loop.call_soon_threadsafe, self._stop.set)):
                 await self._sweep()  # a store that cannot be used is an error now, and a retry later
                 await self._poll()
                 give_up = time.monotonic() + self._drain
@@ -90,7 +92,7 @@ class Worker:
             return
         suspects = self._suspect not in self._active
         for id, crashes in await queue.ready(
-            self._store, list(self._runner.steps), self._concurrency, suspects=suspects
+            self._store, self._runner.steps.keys, self._concurrency, suspects=suspects
         ):
             if id in self._active or id in self._runner.owned or len(self._active) >= self._concurrency:
                 continue
@@ -98,7 +100,7 @@ class Worker:
                 if self._suspect in self._active:
                     continue
                 self._suspect = id
-            self._active[id] = asyncio.create_task(self._advance(id))
+            self._active[id] = spawn(self._advance(id))
 
     async def _advance(self, id: str) -> None:
         try:
@@ -127,28 +129,27 @@ class Worker:
                 if why := await queue.recover(self._store, id, owner):
                     _log.error("Run %s: %s", id, why)
         # Runs that wait for one of these locks may be filling every slot, so these need none.
-        for id in await queue.ready_lock_holders(self._store, list(self._runner.steps)):
+        for id in await queue.ready_lock_holders(self._store, self._runner.steps.keys):
             if id not in self._active and id not in self._runner.owned:
-                self._active[id] = asyncio.create_task(self._advance(id))
+                self._active[id] = spawn(self._advance(id))
         await self._tend()
 
     async def _tend(self) -> None:
         """The part of a sweep that every kind of worker does."""
         await queue.catch_up_with_clock(self._store)
-        known = list(self._runner.steps)
+        known = self._runner.steps.keys
         for error in await queue.mark_lacking_code(self._store, known, UNCLAIMED_SECONDS, missing_code):
             _log.error("%s", error)
         self._runner.notices.send_overdue()
 
 
 @contextmanager
-def _on_sigterm(stop: asyncio.Event) -> Iterator[None]:
+def on_sigterm(stop: Callable[[], object]) -> Iterator[None]:
     """Unless the application has a handler of its own."""
     if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM):
         yield
         return
-    loop = asyncio.get_running_loop()
-    signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(stop.set))
+    signal.signal(signal.SIGTERM, lambda *_: stop())
     try:
         yield
     finally:

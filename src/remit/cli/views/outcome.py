@@ -17,6 +17,8 @@ from remit.engine.values import plain
 
 def draw(connection: Connection, run: Run[Any]) -> None:
     """The run's output, its open requests, or why it has neither."""
+    for warning in run.warnings:
+        out.say(warning, lead=("Warning: ", "yellow"))
     if run.status == "waiting" and run.error:
         out.say(run.error, "red")
     if run.status == "done":

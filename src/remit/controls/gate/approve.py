@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from remit.controls.definition import Proposal
+from remit.controls.deploys.arguments import is_same_call
 from remit.controls.requests import put
 from remit.controls.scope import Scope
+from remit.controls.validation import Invalid, validate_once
 from remit.controls.verdicts import Approval, Snapshot
 from remit.controls.writes import LookAlike
 from remit.engine.values import digest
 from remit.errors import Rejected, Stopped, StopReason, ToolError
-from remit.journal.requests import EARLIER_WRITES
+from remit.journal.requests import EARLIER_WRITES, Request
 
 
 @dataclass
@@ -50,7 +52,7 @@ async def approve(scope: Scope, call: Proposal, need: NeedsApproval) -> tuple[Pr
     """
     tool, details = call.tool, _details(scope, need)
     while True:
-        decision = await put(
+        decision, shown = await put(
             scope,
             "approval",
             f"Approve {call}?",
@@ -61,6 +63,7 @@ async def approve(scope: Scope, call: Proposal, need: NeedsApproval) -> tuple[Pr
             deadline=tool.approval_deadline,
             fallback=None if tool.approval_deadline is None else "reject",
             audience=tool.audience,
+            is_same=lambda stored: _is_about(call, stored, scope),
         )
         scope.run.writes.mark_as_seen(scope.block, need.earlier_writes, approved=decision.choice == "approve")
         if decision.choice != "approve":
@@ -68,13 +71,43 @@ async def approve(scope: Scope, call: Proposal, need: NeedsApproval) -> tuple[Pr
             scope.rejected[call.key] = f"{tool.name} was rejected by {decision.by}{why}"
             raise Rejected(StopReason.REJECTED, scope.rejected[call.key])
         try:
-            approved = call.edited(decision.arguments) if decision.arguments else call
+            approved = _edited(scope, call, decision.arguments) if decision.arguments else call
         except ToolError as refusal:
             details["refused"] = f"The edit was refused: {refusal}"
         else:
-            return approved, Approval(
-                decision.by, need.snapshot, frozenset(each.id for each in need.earlier_writes)
-            )
+            edits = {name: approved.json.get(name) for name in decision.arguments or ()}
+            earlier = frozenset(each.id for each in need.earlier_writes)
+            return approved, Approval(decision.by, need.snapshot, (shown.arguments or {}) | edits, earlier)
+
+
+def _is_about(call: Proposal, stored: Request, scope: Scope) -> bool:
+    """The call has been matched to the journal's, whose arguments its request has too."""
+    known = scope.run.stored_calls.get(call.key)
+    if not (known and stored.tool in (call.tool.name, *call.tool.formerly) and stored.arguments is not None):
+        return False
+    return stored.arguments == known.arguments or (
+        not call.tool.is_gone and is_same_call(call, stored.arguments)
+    )
+
+
+def _edited(scope: Scope, call: Proposal, changes: dict[str, Any]) -> Proposal:
+    def validate() -> dict[str, Any]:
+        try:
+            return call.edited(changes).values
+        except ToolError as refusal:
+            raise ValueError(str(refusal)) from None
+
+    if call.tool.is_gone:
+        edited = call.edited(changes)
+    else:
+        try:
+            values = validate_once(scope.run.execution, f"edit/{call.key}", call.tool.arguments, validate, ())
+        except Invalid as error:
+            raise ToolError(str(error)) from None
+        edited = Proposal.of_valid(call.tool, values)
+    edited = scope.run.stored_calls.identify(edited)
+    edited.repeatable = call.repeatable
+    return edited
 
 
 async def account_for_abandoned_writes(scope: Scope) -> None:
@@ -94,7 +127,7 @@ async def account_for_abandoned_writes(scope: Scope) -> None:
         "That write stands. Should the run finish all the same?"
     )
     details = {EARLIER_WRITES: [each.shown() for each in abandoned]}
-    decision = await put(
+    decision, _ = await put(
         scope, "escalation", message, ("finish", "stop"), details, [each.id for each in abandoned]
     )
     if decision.choice == "stop":

@@ -9,20 +9,31 @@ from typing import Any
 from remit.controls.context import Context, Write
 from remit.controls.definition import HookRole, Proposal, Role
 from remit.controls.scope import Scope
+from remit.engine.codec import ANY, NoSchema, TooLarge, WouldChange
 from remit.engine.faults import describe
 from remit.engine.pending import Perform
-from remit.engine.values import ANY, TooLarge, digest, plain
+from remit.engine.values import digest, mended, plain
 from remit.errors import ToolError, UsageError
 from remit.journal.calls import Failed, Helper, NotRun, Succeeded, Unknown
 from remit.journal.encoding import dumps
 from remit.journal.events import Call, Result
+from remit.models.pacing import Slot
+
+
+def consults(scope: Scope, call: Proposal, helper: Helper, *, today: bool) -> bool:
+    """Whether to call a hook. A replay does as the journal did, so hooks can be added and removed."""
+    execution = scope.run.execution
+    return execution.expects(helper, call.tool.name, call.key) if execution.replaying else today
 
 
 class Attempt:
-    def __init__(self, scope: Scope, call: Proposal) -> None:
-        self.scope, self.run = scope, scope.run
+    def __init__(self, scope: Scope, call: Proposal, *, by_model: bool = False) -> None:
+        self.scope, self.run, self.by_model = scope, scope.run, by_model
         self.call, self.tool = call, call.tool
         self._number = self.run.execution.number(call.key)
+        self.failures = 0
+        """How many tries of a read have raised an error."""
+        self._slot: Slot | None = None
 
     @cached_property
     def key(self) -> str:
@@ -51,6 +62,9 @@ class Attempt:
         earlier = self.reusable_call()
         return bool(earlier and earlier.intent and self.run.writes.has_happened(earlier.intent.key))
 
+    def consults(self, helper: Helper, *, today: bool) -> bool:
+        return consults(self.scope, self.call, helper, today=today)
+
     async def consult(self, helper: Helper, perform: Perform) -> Result:
         """Ask the tool's hooks in a recorded call, and again if a crash loses the answer.
 
@@ -67,6 +81,31 @@ class Attempt:
                 return result
 
     # On the user's loop
+
+    async def take_slot(self) -> None:
+        """Wait until the tool's limits on concurrency and rate leave room for this call."""
+        if self.tool._pacer and not self._slot and not self.run.intercept:
+            self._slot = await self.tool._pacer.take()
+
+    def release_slot(self) -> None:
+        if slot := self._slot:
+            self._slot = None
+            slot.release()
+
+    async def run_tool(self, thread: "Future[Any] | None") -> Any:
+        """Run the tool in a slot. `thread` is as for `Proposal.invoke`."""
+        await self.take_slot()
+        slot, self._slot = self._slot, None
+        if slot is None:
+            return await self.invoke("tool", thread)
+        slot.start()
+        try:
+            return await self.invoke("tool", thread)
+        finally:
+            if thread and thread.running() and self.tool.max_concurrency:
+                thread.add_done_callback(lambda _: slot.release())
+            else:
+                slot.release()
 
     def invoke(self, role: Role, thread: "Future[Any] | None" = None) -> Awaitable[Any]:
         """Run the tool or one of its hooks."""
@@ -89,15 +128,42 @@ class Attempt:
         """The tool's result in its stored form. For a write, this never raises."""
         what = f"The result of {self.tool.name}"
         try:
-            return Succeeded(self.tool.result.dump(value, what))
+            return self._stored(value, what)
         except UsageError as error:
-            if not self.tool.writes:
-                raise (ToolError(str(error)) if isinstance(error, TooLarge) else error) from None
-            # The write happened. Keep what can be kept, so that a corrected annotation can read it.
-            try:
-                return Succeeded(ANY.dump(plain(value), what), problem=str(error))
-            except UsageError:
-                return Succeeded(has_value=False, problem=str(error))
+            problem = error
+        with suppress(UsageError, RecursionError):
+            if (whole := mended(value)) is not value:
+                result = self._stored(whole, what)
+                self.run.execution.warn(f"{what} had half of a character, which is now U+FFFD.")
+                return result
+        if not self.tool.writes:
+            raise ToolError(str(problem)) if isinstance(problem, TooLarge) else problem
+        # The write happened. Keep what can be kept, so that a corrected annotation can read it.
+        self.run.execution.warn(
+            f"{problem} The write happened, and its result is kept as plain JSON or text."
+        )
+        try:
+            return Succeeded(ANY.dump(plain(value), what), problem=str(problem))
+        except UsageError:
+            return Succeeded(has_value=False, problem=str(problem))
+
+    def _stored(self, value: Any, what: str) -> Succeeded:
+        codec, writes, for_code = self.tool.result, self.tool.writes, not self.by_model
+        try:
+            if not (for_code or writes):  # guards get a write's result
+                return Succeeded(codec.dump(value, what))
+            stored = codec.store(value, what)
+        except NoSchema:
+            if for_code:
+                raise
+            return Succeeded(ANY.dump(value, what))
+        except WouldChange as error:
+            if not writes:
+                raise
+            return Succeeded(error.shown, exact={"refused": str(error)})
+        if stored.warning and for_code:
+            self.run.execution.warn(stored.warning)
+        return Succeeded(stored.json, exact=stored.exact)
 
     def _context(self) -> Context:
         # A write that a failed try made, and this try has not come to, has happened all the same.

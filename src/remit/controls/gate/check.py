@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from remit.controls.definition import Proposal
+from remit.controls.deploys.arguments import differs_from_shown
 from remit.controls.gate import locking
-from remit.controls.gate.attempt import Attempt
+from remit.controls.gate.attempt import Attempt, consults
 from remit.controls.scope import Scope
 from remit.controls.verdicts import (
     AlreadyDone,
@@ -21,8 +22,9 @@ from remit.controls.verdicts import (
     encode_snapshot,
     encode_verdict,
 )
+from remit.engine.codec import ANY
 from remit.engine.pending import Answer
-from remit.engine.values import ANY, digest
+from remit.engine.values import digest
 from remit.errors import ToolError, UsageError
 from remit.journal.calls import Succeeded
 
@@ -46,7 +48,8 @@ async def check(inspection: Inspection) -> Verdict:
         ToolError: A check refused the call.
     """
     attempt = inspection.attempt
-    if not (attempt.tool.writes or attempt.tool.hooks or attempt.tool.needs_approval):
+    tool = attempt.tool
+    if not (tool.writes or attempt.consults("check", today=bool(tool.hooks or tool.needs_approval))):
         return Go()
     while True:
         result = await attempt.consult("check", partial(_run_checks, inspection))
@@ -62,7 +65,7 @@ async def check(inspection: Inspection) -> Verdict:
 
 async def snapshot_of(scope: Scope, call: Proposal) -> Snapshot | None:
     """The record that a call rests on, for an escalation that offers the call."""
-    if "snapshot" not in call.tool.hooks:
+    if not consults(scope, call, "snapshot", today="snapshot" in call.tool.hooks):
         return None
     attempt = Attempt(scope, call)
 
@@ -113,6 +116,12 @@ async def _take_lock(inspection: Inspection) -> None:
         await locking.take_lock(inspection.attempt)
 
 
+async def _take_slot(inspection: Inspection) -> None:
+    """A write waits here, so that a crash meanwhile leaves no doubt, and its guard sees fresh facts."""
+    if inspection.attempt.tool.writes:
+        await inspection.attempt.take_slot()
+
+
 async def _ask_guard(inspection: Inspection) -> None:
     attempt = inspection.attempt
     if "guard" not in attempt.tool.hooks:
@@ -139,6 +148,14 @@ async def _compare_snapshot(inspection: Inspection) -> Void | None:
     return None
 
 
+async def _compare_arguments(inspection: Inspection) -> Ask | None:
+    """A deploy may have added a parameter or changed a default."""
+    approval, attempt = inspection.approval, inspection.attempt
+    if approval and differs_from_shown(attempt.call.json, approval.arguments):
+        return Ask(await _take_snapshot(attempt))
+    return None
+
+
 async def _ask_about_repeat(inspection: Inspection) -> Ask | None:
     if inspection.may_repeat_a_write:
         return Ask(await _take_snapshot(inspection.attempt))
@@ -160,8 +177,10 @@ CHECKS: tuple[Callable[[Inspection], Awaitable[Verdict | None]], ...] = (
     _pass_a_finished_write,
     _claim_once,
     _take_lock,
+    _take_slot,
     _ask_guard,
     _compare_snapshot,
+    _compare_arguments,
     _ask_about_repeat,
     _ask_for_approval,
 )

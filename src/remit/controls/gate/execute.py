@@ -6,13 +6,15 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, assert_never
 
+from remit.controls.deploys.arguments import differs_from_shown
 from remit.controls.gate.attempt import Attempt
 from remit.controls.gate.overdue import OVERDUE
 from remit.controls.gate.resolve import DidNotHappen, InDoubt, resolve
+from remit.controls.pause import pause, seconds_after
 from remit.controls.quotes import TOOL_CALL
 from remit.controls.spending import Hold, reserve
 from remit.engine.faults import chain, describe, dump_error
-from remit.engine.pending import Answer
+from remit.engine.pending import Answer, Perform
 from remit.errors import Stopped, ToolError, ToolTimeout
 from remit.journal import clock
 from remit.journal.calls import (
@@ -20,6 +22,7 @@ from remit.journal.calls import (
     Failed,
     Intent,
     NotRun,
+    Pause,
     Reconciled,
     Succeeded,
     ToolUse,
@@ -32,12 +35,18 @@ MAX_TRIES = 3
 """For a write that keeps failing in a way that makes another try safe."""
 
 
-async def read(attempt: Attempt, hold: Hold, *, by_model: bool) -> Succeeded | NotRun:
-    """Run a read. Raises whatever the tool raised."""
-    result = await _start(attempt, hold, None, internal=by_model)
-    if isinstance(result.outcome, Failed):
-        raise attempt.run.execution.error_of(result)
-    return result.outcome if isinstance(result.outcome, Succeeded) else NotRun()
+async def read(attempt: Attempt, hold: Hold) -> Succeeded | NotRun:
+    """Run a read. Raises whatever the tool raised, unless it is to be tried again."""
+    result = await _start(attempt, hold, None, partial(_perform_read, attempt))
+    match outcome := result.outcome:
+        case Failed(then=Pause(seconds)):
+            attempt.failures += 1
+            await pause(attempt.scope, attempt.tool.name, attempt.call.key, seconds)
+        case Failed():
+            raise attempt.run.execution.error_of(result)
+        case NotRun():  # the run is being retried
+            attempt.failures = 0
+    return outcome if isinstance(outcome, Succeeded) else NotRun()
 
 
 async def write(attempt: Attempt, hold: Hold, intent: Intent) -> Succeeded | DidNotHappen | NotRun:
@@ -46,7 +55,7 @@ async def write(attempt: Attempt, hold: Hold, intent: Intent) -> Succeeded | Did
     Raises:
         ToolError: The tool said that the write did not happen.
     """
-    result = await _start(attempt, hold, intent)
+    result = await _start(attempt, hold, intent, partial(_perform_write, attempt))
     match outcome := result.outcome:
         case Succeeded() | NotRun():
             return outcome
@@ -66,9 +75,14 @@ async def write(attempt: Attempt, hold: Hold, intent: Intent) -> Succeeded | Did
 
 async def _repeat(attempt: Attempt, intent: Intent, in_doubt: InDoubt) -> Succeeded | None:
     """Make an idempotent write again with the same key. Each try that has no result adds to the doubt."""
+    execution = attempt.run.execution
+    retries = execution.recorded(execution.number("/retries"), lambda: _retries_today(attempt))
     with suppress(Stopped):
-        for _ in range(MAX_TRIES - 1):
-            result = await _start(attempt, await reserve(attempt.scope, TOOL_CALL), intent)
+        for failures in range(1, MAX_TRIES if retries is None else retries + 1):
+            if retries is not None:
+                await pause(attempt.scope, attempt.tool.name, attempt.call.key, seconds_after(failures))
+            hold = await reserve(attempt.scope, TOOL_CALL)
+            result = await _start(attempt, hold, intent, partial(_perform_write_again, attempt))
             if isinstance(result.outcome, Succeeded):
                 return result.outcome
             if isinstance(result.outcome, Unknown):
@@ -79,10 +93,14 @@ async def _repeat(attempt: Attempt, intent: Intent, in_doubt: InDoubt) -> Succee
     return None
 
 
-async def _start(attempt: Attempt, hold: Hold, intent: Intent | None, *, internal: bool = False) -> Result:
+def _retries_today(attempt: Attempt) -> int | None:
+    """A run of format 1 may have been here before the tool had `retries`."""
+    return None if attempt.run.execution.replaying else attempt.tool.retries
+
+
+async def _start(attempt: Attempt, hold: Hold, intent: Intent | None, perform: Perform) -> Result:
     hold.settle(hold.usage)
     call = attempt.call
-    perform = partial(_perform_write, attempt) if intent else partial(_perform_read, attempt, internal)
     action = ToolUse(call.json, intent)
     return await attempt.run.execution.call(action, call.tool.name, call.key, attempt.scope.id, perform)
 
@@ -90,13 +108,32 @@ async def _start(attempt: Attempt, hold: Hold, intent: Intent | None, *, interna
 # The rest runs on the user's loop, and never on replay.
 
 
-async def _perform_read(attempt: Attempt, internal: bool) -> Answer:
+async def _perform_read(attempt: Attempt) -> Answer:
+    then = None
     try:
-        return Answer(attempt.stored(await attempt.invoke("tool")), one_tool_call(), internal)
+        try:
+            value = await attempt.run_tool(_thread_for(attempt) if attempt.tool.max_concurrency else None)
+        except Exception as error:
+            if attempt.failures < (attempt.tool.retries or 0) and not isinstance(error, ToolError):
+                then = Pause(seconds_after(attempt.failures + 1))
+            raise
+        return Answer(attempt.stored(value), one_tool_call(), internal=attempt.by_model)
     except Exception as error:
         if type(error) is TimeoutError:
             error = ToolTimeout(f"{attempt.tool.name} timed out: {error}".removesuffix(": "))
-        return Answer(Failed(dump_error(error)), one_tool_call())
+        return Answer(Failed(dump_error(error), then), one_tool_call())
+
+
+def _thread_for(attempt: Attempt) -> "Future[Any] | None":
+    return None if attempt.tool._callable().is_async else Future()
+
+
+async def _perform_write_again(attempt: Attempt) -> Answer:
+    """After a deploy, the same key must not carry other arguments than it first did."""
+    first = attempt.run.stored_calls.get(attempt.call.key)
+    if first and first.arguments and differs_from_shown(attempt.call.json, first.arguments):
+        return Answer(NotRun())
+    return await _perform_write(attempt)
 
 
 async def _perform_write(attempt: Attempt) -> Answer:
@@ -123,9 +160,9 @@ async def _wait_for_overdue(attempt: Attempt) -> Succeeded | Unknown | None:
 
 
 async def _call_write(attempt: Attempt) -> Succeeded | Failed | Unknown:
-    thread: Future[Any] | None = None if attempt.tool.signature.is_async else Future()
+    thread = _thread_for(attempt)
     try:
-        return attempt.stored(await attempt.invoke("tool", thread))
+        return attempt.stored(await attempt.run_tool(thread))
     except ToolError as error:
         return Failed(dump_error(error))
     except Exception as error:

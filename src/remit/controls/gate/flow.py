@@ -7,6 +7,7 @@ from typing import assert_never
 
 from remit.controls.context import Write
 from remit.controls.definition import Proposal, Returned, value_of
+from remit.controls.deploys.arguments import differs_from_shown
 from remit.controls.gate import execute
 from remit.controls.gate.approve import NeedsApproval, approve, take_grant, was_asked_before_a_retry
 from remit.controls.gate.attempt import Attempt
@@ -40,7 +41,11 @@ async def call_tool(scope: Scope, call: Proposal, *, by_model: bool = False) -> 
         ToolError: The call was refused, was rejected or did not happen.
         Stopped: A budget is spent.
     """
-    if by_model and call.tool.writes and not call.tool.repeatable:
+    call = scope.run.stored_calls.identify(call)
+    call.repeatable = call.tool.writes and scope.run.as_recorded(
+        f"repeatable/{call.key}", call.tool.repeatable
+    )
+    if by_model and call.tool.writes and not call.repeatable:
         async with scope.run.locks[f"model {call.key}"]:  # so that a repeat is not put to a person too
             return await _Passage(scope, call, by_model).run()
     return await _Passage(scope, call, by_model).run()
@@ -69,7 +74,7 @@ class _Passage:
     def __init__(self, scope: Scope, call: Proposal, by_model: bool) -> None:
         _admit(scope, call)
         self._scope, self._tool, self._by_model = scope, call.tool, by_model
-        self._first = self._shown_to_approver = self._current = Attempt(scope, call)
+        self._first = self._shown_to_approver = self._current = Attempt(scope, call, by_model=by_model)
         self._approval = take_grant(scope, call)
 
     async def run(self) -> Returned:
@@ -101,7 +106,7 @@ class _Passage:
         if not self._tool.writes:
             return nullcontext()
         locks, first, current = self._scope.run.locks, self._first.call.key, self._current.call.key
-        if self._tool.hooks.keys() - {"reconcile"}:
+        if self._scope.run.as_recorded(f"guarded/{first}", bool(self._tool.hooks.keys() - {"reconcile"})):
             return locks[""]
         if first == current or self._scope.run.created.format == 1:
             return locks[first]
@@ -149,6 +154,7 @@ class _Passage:
                     assert_never(verdict)
         finally:
             hold.settle()
+            self._current.release_slot()
             if lock_holder:
                 self._scope.run.execution.emit(Settled(key=lock_holder))
 
@@ -167,7 +173,10 @@ class _Passage:
         if self._needs_no_approval_now():
             return Go()
         self._shown_to_approver = self._current
+        why: str | None
         match verdict:
+            case Ask() if approval and differs_from_shown(self._current.call.json, approval.arguments):
+                why = "The tool has changed since this was approved, so the call is not as it was shown."
             case Ask():
                 why = "Since this was approved, a write like it has come to light." if approval else None
             case Void():
@@ -193,10 +202,11 @@ class _Passage:
     async def _get_approval(self, need: NeedsApproval) -> None:
         shown = self._shown_to_approver
         approved, self._approval = await approve(self._scope, shown.call, need)
-        self._current = shown if approved.key == shown.call.key else Attempt(self._scope, approved)
+        is_edited = approved.key != shown.call.key
+        self._current = Attempt(self._scope, approved, by_model=self._by_model) if is_edited else shown
 
     async def _read(self, hold: Hold) -> Succeeded | NotRun:
-        return await execute.read(self._current, hold, by_model=self._by_model)
+        return await execute.read(self._current, hold)
 
     async def _write(
         self, hold: Hold, started: StartedWrite, verdict: Go
@@ -228,7 +238,7 @@ class _Passage:
         try:
             value = value_of(self._tool, result)
         except UsageError:
-            value, delivered = None, False
+            value, delivered = None, delivered and self._by_model and result.problem is None
         write = Write(self._tool.name, started.call.values, value)
         finished = FinishedWrite(started, write, Returned(result, self._remark()))
         self._scope.run.writes.finish(finished, delivered=delivered)

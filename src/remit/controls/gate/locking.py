@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from itertools import count
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from remit.backoff import backoff
+from remit.controls.deploys.arguments import is_same_call, json_tells_calls_apart
 from remit.controls.gate.attempt import Attempt
 from remit.engine.values import digest
 from remit.errors import ToolError, UsageError
@@ -41,7 +42,7 @@ async def once_key(attempt: Attempt) -> str:
     # The runs of a rehearsal or an evaluation share a store, and must not get each other's results.
     apart = attempt.run.execution.run_id if attempt.run.intercept else ""
     try:
-        return digest(name, str(key) if isinstance(key, int) else key, apart)
+        return digest((*attempt.tool.formerly, name)[0], str(key) if isinstance(key, int) else key, apart)
     except UsageError as error:
         raise ToolError(f"The `once` of {name} must return plain data. {error}") from None
 
@@ -63,7 +64,7 @@ async def claim_once(attempt: Attempt, once: str) -> locks.Used | None:
 def refusal_for(attempt: Attempt, used: locks.Used) -> ToolError | None:
     """Why this call cannot have the result of the write that used its `once` key, if it cannot."""
     entry, tool = used.entry, attempt.tool.name
-    if entry.state == "done" and used.call_key == attempt.call.key:
+    if entry.state == "done" and (used.call_key == attempt.call.key or _is_same(attempt, entry.arguments)):
         return None
     earlier = f"write {entry.id} of {entry.at:%Y-%m-%d %H:%M} UTC"
     # A model may read this, and must learn nothing of another subject.
@@ -79,6 +80,11 @@ def refusal_for(attempt: Attempt, used: locks.Used) -> ToolError | None:
     return ToolError(
         f"{tool} was not run, as it happens only once for this key. The earlier {earlier} {why}."
     )
+
+
+def _is_same(attempt: Attempt, stored: dict[str, Any] | None) -> bool:
+    """The keys of identical calls differ across a rename, a deploy or a format."""
+    return stored is not None and json_tells_calls_apart(attempt.call) and is_same_call(attempt.call, stored)
 
 
 async def _unless_busy(attempt: Attempt, take: Callable[[], Awaitable[T | locks.Busy]]) -> T | locks.Busy:

@@ -39,7 +39,7 @@ class DidNotHappen:
 async def resolve(attempt: Attempt, write: InDoubt) -> Succeeded | DidNotHappen:
     details = {"cause": write.cause, "idempotency_key": attempt.key}
     while True:
-        if "reconcile" in attempt.tool.hooks:
+        if attempt.consults("reconcile", today="reconcile" in attempt.tool.hooks):
             found = await _reconcile_until_sure(attempt, write)
             if found.result:
                 return found.result
@@ -92,7 +92,7 @@ async def _ask_a_person(
     """Returns the write's result, or None if they say that it did not happen, and when they decided."""
     call = attempt.call
     while True:
-        decision = await put(
+        decision, _ = await put(
             attempt.scope,
             "unknown_outcome",
             f"Did {call} happen? Its outcome is unknown: {write.cause}.",

@@ -13,8 +13,9 @@ from typing import Any, Unpack
 from remit import Budget, Drift, Pool, Run, Step, StepLike, UsageError
 from remit.controls import lifecycle
 from remit.controls.checks import fault_in
+from remit.engine.codec import Codec
 from remit.engine.faults import describe
-from remit.engine.values import Codec, digest, plain
+from remit.engine.values import digest, plain
 from remit.journal.calls import Failed, PoolSpent
 from remit.journal.encoding import dumps
 from remit.journal.events import End, Event, Input, Result

@@ -53,13 +53,15 @@ def replay(step: StepLike[Any, Any], journal: Journal, *, deps: Any = None) -> A
     """
     step = Step.of(step)
     execution = replayed(step, *_read(journal), deps)
-    return None if execution.output is None else step._output_codec.load(execution.output)
+    stored = execution.output
+    return None if stored is None else step._output_codec.load(stored.json, stored.exact)
 
 
 def replayed(step: Step[Any, Any], id: str, events: list[Event], deps: Any) -> Execution:
     execution, end = Execution(id, History(events)), events[-1]
     try:
         state = Runner(Store(":memory:"), [], deps, _Absent()).state(execution)
+        state.allows_other_calls = False
         if execution.history.inputs:
             execution.replay(lifecycle.main(state, step))
         if isinstance(end, End) and end.status != "cancelled":

@@ -138,7 +138,8 @@ class Stage:
 
     async def play(self, create: Callable[[Runner], Awaitable[str]]) -> Outcome:
         deps = await self.effects.fresh_deps()
-        runner = Runner(self.store, [self.step], deps, self._setting.get("models"))
+        runner = Runner(self.store, [self.step], deps, self._setting.get("models"), strict=True)
+        runner.replays_before_asking = False  # a rehearsal replays the whole journal afterwards
         runner.intercept, pick, proxies = self._tool, runner.pick_model, dict[Model, recording.Proxy]()
 
         def pick_model(agent: str, model: str | Model) -> Model:

@@ -1,0 +1,98 @@
+"""The calls to tools that a run's journal has, and which of them today's calls are."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from remit.controls.definition import Effect, Proposal
+from remit.controls.deploys.arguments import is_same_call, json_tells_calls_apart
+from remit.engine.execution import Execution
+from remit.journal.calls import ToolUse
+from remit.journal.events import Result
+
+
+@dataclass(slots=True)
+class StoredCall:
+    """Each field is None if the call did not get far enough for the journal to have it."""
+
+    arguments: dict[str, Any] | None = None
+    effect: Effect | None = None
+
+
+class StoredCalls:
+    def __init__(self, execution: Execution) -> None:
+        self._execution = execution
+        self._taken: dict[str, str] = {}
+        """For a key as today's code works it out, the key that this run has for that call."""
+
+    def note_rename(self, name: str, formerly: Sequence[str]) -> None:
+        """A run that knew a step by an earlier name keeps that one in its ids."""
+        if formerly and (known := next((n for n in formerly if n in self._execution.history.names), None)):
+            self._execution.former_names[name] = known
+
+    def identify(self, call: Proposal) -> Proposal:
+        """A copy of the call, with the key that it has in this run."""
+        execution, tool = self._execution, call.tool
+        self.note_rename(tool.name, tool.formerly)
+        name = execution.former_names.get(tool.name, tool.name)
+        call = copy(call)
+        key = call.key_under(name, execution.history.created.format)
+        if execution.replaying and key not in self._taken:
+            unclaimed = self._unclaimed[name]
+            found = key if key in unclaimed else self._look_for(call, unclaimed)
+            if found:
+                del unclaimed[found]
+                self._taken[key] = found
+        call.key = self._taken.get(key, key)
+        return call
+
+    def _look_for(self, call: Proposal, unclaimed: dict[str, StoredCall]) -> str | None:
+        if call.tool.is_gone:
+            return next(iter(unclaimed), None)
+        for key, stored in unclaimed.items():
+            if stored.arguments is None or stored.effect not in (None, call.tool.effect):
+                continue
+            if is_same_call(call, stored.arguments) and (
+                stored.arguments != call.json or json_tells_calls_apart(call)
+            ):
+                return key
+        return None
+
+    def get(self, key: str) -> StoredCall | None:
+        """The latest that the journal had of a call when this owner took the run."""
+        return next((calls[key] for calls in self._by_tool.values() if key in calls), None)
+
+    def effect_if_finished(self, name: str) -> Effect | None:
+        """None unless the run has called a tool of this name, and every such call is over."""
+        if name not in self._by_tool or name in self._unfinished_tools:
+            return None
+        return next((each.effect for each in self._by_tool[name].values() if each.effect), "write")
+
+    @cached_property
+    def _unfinished_tools(self) -> set[str]:
+        return {call.name_in_id for call in self._execution.history.unfinished.values()}
+
+    @cached_property
+    def _unclaimed(self) -> dict[str, dict[str, StoredCall]]:
+        return defaultdict(dict, {name: dict(calls) for name, calls in self._by_tool.items()})
+
+    @cached_property
+    def _by_tool(self) -> dict[str, dict[str, StoredCall]]:
+        history = self._execution.history
+        answered_at = {event.seq: event.call for event in history.inputs if isinstance(event, Result)}
+        found: dict[str, dict[str, StoredCall]] = {}
+        for call in history.calls.values():
+            if call.kind in ("check", "snapshot", "tool"):
+                stored = found.setdefault(call.name_in_id, {}).setdefault(call.identity, StoredCall())
+                if isinstance(call.action, ToolUse):
+                    stored.arguments = call.action.arguments
+                    stored.effect = call.intent.effect if call.intent else "read"
+            elif call.request and call.kind == "approval":  # it follows the check that called for it
+                check = history.calls.get(answered_at.get(call.after, ""))
+                if check and check.kind == "check" and check.name_in_id == call.name_in_id:
+                    stored = found[check.name_in_id][check.identity]
+                    stored.arguments = stored.arguments or call.request.arguments
+        return found

@@ -1,0 +1,382 @@
+"""The methods of `Runtime` that start, continue and look at runs."""
+
+import asyncio
+import difflib
+import logging
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping
+from functools import partial
+from typing import Any, Self, TypedDict, TypeVar, Unpack, get_args, overload
+
+from remit.controls.budget import Budget
+from remit.controls.pools import Pool, distinct
+from remit.controls.step import Step, StepLike
+from remit.controls.tools import Tool
+from remit.engine.codec import ANY
+from remit.errors import UsageError
+from remit.journal import clock, forks
+from remit.journal import events as journal
+from remit.journal.encoding import encode
+from remit.journal.requests import DEADLINE, Decision, Request
+from remit.journal.rows import RunRow
+from remit.journal.schema import VERSION
+from remit.journal.store import Change, Store
+from remit.journal.transient import Transient
+from remit.runtime.loops import BackgroundLoop, stops_when_the_caller_returns
+from remit.runtime.operations import Operations, checked_limit
+from remit.runtime.run import Run, Status, view
+from remit.runtime.runner import Models, Runner
+from remit.runtime.stream import Event, Finished, Reader
+from remit.runtime.trace import Node, build_trace
+from remit.runtime.worker import Worker
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+
+class RunOptions(TypedDict, total=False):
+    id: str | None
+    context: Any
+    """JSON that is stored with the run, and reaches tools as `Context.data`."""
+    budget: Budget | None
+    subject: str | None
+    """Whom the run is about. It can reach that subject's memory, and no other."""
+
+
+def check_options(function: str, given: Iterable[str]) -> None:
+    """Raise `TypeError`, as Python would, for a keyword that is not one of `RunOptions`."""
+    known = RunOptions.__annotations__
+    for name in given:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, 1)
+            advice = f"Did you mean {close[0]!r}?" if close else f"It takes: {', '.join(known)}."
+            raise TypeError(f"{function}() got an unexpected keyword argument {name!r}. {advice}")
+
+
+class AsyncRuntime(Operations):
+    def __init__(
+        self,
+        store: str | os.PathLike[str],
+        workflows: Iterable[StepLike[Any, Any]] = (),
+        *,
+        deps: Any = None,
+        models: Models | None = None,
+        on_request: Callable[[Request], object] | None = None,
+        pools: Iterable[Pool] = (),
+        strict: bool = False,
+    ) -> None:
+        if not isinstance(strict, bool):
+            raise UsageError(f"`strict` is True or False, not {strict!r}.")
+        self._store = Transient() if store == ":memory:" else Store(os.fspath(store))
+        self._readers: dict[str, list[Reader]] = {}
+        self._store.watchers.append(partial(_tell_readers, self._readers))
+        self._runner = Runner(
+            self._store,
+            workflows,
+            deps,
+            models,
+            distinct(pools),
+            on_request,
+            partial(_tell_text, self._readers),
+            strict=strict,
+        )
+        self._background = BackgroundLoop(at_exit=self._runner.close)
+        self._worker: Worker | None = None
+        forks.watch(self)
+
+    def _after_fork(self) -> None:
+        self._worker = None
+        self._readers.clear()
+
+    @property
+    def deps(self) -> Any:
+        return self._runner.deps
+
+    @deps.setter
+    def deps(self, deps: Any) -> None:
+        self._runner.deps = deps
+
+    @property
+    def workflows(self) -> tuple[Step[Any, Any], ...]:
+        """Those that it was given."""
+        return self._runner.steps.listed
+
+    @property
+    def store(self) -> str:
+        """Where the runs are kept: an absolute path, ":memory:", or a URL without its password."""
+        return self._store.db.name
+
+    @overload
+    async def run(
+        self, step: Tool[..., B], input: Any, *, queue: bool = False, **options: Unpack[RunOptions]
+    ) -> Run[B]: ...
+    @overload
+    async def run(
+        self,
+        step: Callable[[A], Awaitable[B]],
+        input: A,
+        *,
+        queue: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> Run[B]: ...
+    @overload
+    async def run(
+        self, step: Callable[[A], B], input: A, *, queue: bool = False, **options: Unpack[RunOptions]
+    ) -> Run[B]: ...
+    async def run(
+        self, step: StepLike[Any, Any], input: Any, *, queue: bool = False, **options: Unpack[RunOptions]
+    ) -> Run[Any]:
+        """Run a step until it ends or waits.
+
+        The same `id` with the same workflow, input and context is the same run. With anything else it is a
+        `Conflict`. Cancelling this call leaves the run ready to be resumed. With `queue`, the run is only
+        stored, for a worker to take.
+        """
+        check_options("run", options)
+        if queue:
+            return await self.start(step, input, queue=True, **options)
+        id, own = await self._runner.create(step, input, **options)
+        row = await self._runner.advance(id, as_starter=True)
+        return view(row, own if own.version == row.version else self._runner.step_of(row))
+
+    @overload
+    async def start(
+        self, step: Tool[..., B], input: Any, *, queue: bool = False, **options: Unpack[RunOptions]
+    ) -> Run[B]: ...
+    @overload
+    async def start(
+        self,
+        step: Callable[[A], Awaitable[B]],
+        input: A,
+        *,
+        queue: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> Run[B]: ...
+    @overload
+    async def start(
+        self, step: Callable[[A], B], input: A, *, queue: bool = False, **options: Unpack[RunOptions]
+    ) -> Run[B]: ...
+    async def start(
+        self, step: StepLike[Any, Any], input: Any, *, queue: bool = False, **options: Unpack[RunOptions]
+    ) -> Run[Any]:
+        """Like `run`, but return once the run is stored, and work on it in the background.
+
+        With `queue`, or while this runtime is at `work`, the run is left for a worker to take.
+        """
+        check_options("start", options)
+        if stops_when_the_caller_returns():
+            return await self._background.run(self.start(step, input, queue=queue, **options))
+        queue = queue or bool(self._worker and Step.of(step) in self.workflows)
+        id, _ = await self._runner.create(step, input, queue=queue, **options)
+        run = await self.get(id)
+        if not queue:
+            self._runner.in_background(id, as_starter=True).add_done_callback(partial(self._log_failure, id))
+        elif self._worker:
+            self._worker.wake()
+        return run
+
+    @overload
+    def stream(self, run_id: str, /, *, after: int = -1, resume: bool = True) -> AsyncIterator[Event]: ...
+    @overload
+    def stream(
+        self, step: StepLike[A, Any], input: A, /, *, after: int = -1, **options: Unpack[RunOptions]
+    ) -> AsyncIterator[Event]: ...
+    async def stream(
+        self, what: Any, /, *input: Any, after: int = -1, resume: bool = True, **options: Any
+    ) -> AsyncIterator[Event]:
+        """Start a run, or resume the one with this id, and yield its events until it ends or waits.
+
+        `after` is an earlier event's cursor. With `resume=False` this only watches. The run goes on in the
+        background, so a reader that leaves does not stop it.
+        """
+        check_options("stream", options.keys() - {"queue"})
+        if type(after) is not int:
+            raise UsageError(f"`after` is an event's cursor, which is an int, and not {after!r}.")
+        if not (resume or isinstance(what, str)):
+            raise UsageError("With resume=False, give the id of the run to watch.")
+        id = what if isinstance(what, str) else (await self._runner.create(what, *input, **options))[0]
+        reader = Reader(id, after)
+        self._readers.setdefault(id, []).append(reader)
+        try:
+            task = None
+            if resume and not options.get("queue"):
+                task = self._runner.in_background(id, as_starter=not isinstance(what, str))
+                task.add_done_callback(reader.wake)
+            while True:
+                idle = task is None or task.done()
+                run = await self.get(id)
+                for event in reader.read(await self._store.events(id, reader.read_to)):
+                    yield event
+                if task and task.done() and not task.cancelled():
+                    task.result()
+                if idle and (run.status != "running" or (task and task.cancelled())):
+                    yield Finished(id, reader.read_to, (), run)
+                    return
+                await reader.wait()
+        finally:
+            self._readers[id].remove(reader)
+            if not self._readers[id]:
+                del self._readers[id]
+
+    async def resume(self, id: str) -> Run[Any]:
+        """Continue a run until it finishes or has to wait. One that has a live owner is left alone."""
+        return self._view(await self._runner.advance(id))
+
+    async def retry(self, id: str) -> Run[Any]:
+        """Like `resume`, but also continues a failed run from the call that failed. Finished work is kept.
+
+        Raises:
+            Conflict: The run's code made writes while it handled the failure, and may have undone its work.
+        """
+        return self._view(await self._runner.advance(id, retry=True))
+
+    async def decide(
+        self,
+        request_id: str,
+        choice: str,
+        *,
+        by: str,
+        note: str = "",
+        value: Any = None,
+        arguments: Mapping[str, Any] | None = None,
+    ) -> Decision:
+        """Decide a request for good, and mark its run ready. This needs none of the run's code.
+
+        `value` is a question's answer, the result of a write that happened, or a budget's new limit.
+        `arguments` edits an approved call. The same decision again changes nothing; another is a `Conflict`.
+        """
+        request = await self.request(request_id)
+        if choice not in request.options:
+            raise UsageError(f"{choice!r} is not an option. Choose one of: {', '.join(request.options)}.")
+        if not isinstance(by, str) or not by.strip() or by == DEADLINE:
+            raise UsageError("A decision is signed: give the name of the person who made it in `by`.")
+        if arguments and (request.kind, choice) != ("approval", "approve"):
+            raise UsageError("Only an approval can edit a call's arguments, and only with `approve`.")
+        if value is not None and request.kind == "approval":
+            raise UsageError("An approval takes no `value`. To edit the call, pass `arguments`.")
+        if unknown := set(arguments or ()) - set(request.arguments or ()):
+            known = ", ".join(request.arguments or ())
+            raise UsageError(f"{request.tool} has no argument {min(unknown)!r}. It has: {known}.")
+        decision = {
+            "choice": choice,
+            "by": by,
+            "note": str(note),
+            "value": value,
+            "arguments": arguments or None,
+        }
+        stored = await self._store.decide(
+            request_id, ANY.dump(decision, "The decision") | {"at": clock.now()}
+        )
+        self._runner.nudge(request.run_id)
+        if self._worker:
+            self._worker.wake()
+        return Decision.from_json(stored)
+
+    async def cancel(self, id: str) -> Run[Any]:
+        """End a run, with none of its code. A write in flight finishes first, so it may still be running."""
+        return self._view(await self._runner.cancel(id))
+
+    async def work(
+        self, *, concurrency: int = 32, drain: float = 30, stop: asyncio.Event | None = None
+    ) -> None:
+        """Take ready runs on, up to `concurrency` at once, until `stop` is set or SIGTERM comes.
+
+        Runs in progress then have `drain` seconds to end or wait, and the rest are left ready to be resumed.
+        """
+        await self._work(Worker(self._runner, concurrency, drain, stop))
+
+    async def _work(self, worker: Worker) -> None:
+        if self._worker:
+            raise UsageError("This runtime is already at work.")
+        self._worker = worker
+        try:
+            await self._worker.work()
+        finally:
+            self._worker = None
+
+    async def get(self, id: str) -> Run[Any]:
+        """The run as it is now. Raises `NotFound` if there is none."""
+        return self._view(await self._store.get(id))
+
+    async def runs(
+        self,
+        *,
+        status: Status | None = None,
+        workflow: str | None = None,
+        subject: str | None = None,
+        limit: int | None = None,
+        before: str | None = None,
+    ) -> list[Run[Any]]:
+        """Runs, newest first. For the next page, pass the last one's id as `before`."""
+        if status not in (None, *get_args(Status)):
+            raise UsageError(f"Unknown status {status!r}. It is one of: {', '.join(get_args(Status))}.")
+        return [
+            self._view(row)
+            for row in await self._store.runs(status, workflow, subject, checked_limit(limit), before)
+        ]
+
+    async def requests(
+        self,
+        *,
+        run_id: str | None = None,
+        audiences: Collection[str] | None = None,
+        limit: int | None = None,
+        after: str | None = None,
+    ) -> list[Request]:
+        """Open requests, oldest first. For the next page, pass the last one's id as `after`.
+
+        With `audiences`, those for any other audience are left out.
+        """
+        return await self._store.requests(run_id, audiences, checked_limit(limit), after)
+
+    async def request(self, id: str) -> Request:
+        """One request, open or not, with its `decision` if it has one."""
+        return await self._store.request(id)
+
+    async def trace(self, id: str) -> Node:
+        """The run as a tree of steps, calls, requests and decisions, each with its cost."""
+        return build_trace(await self.get(id), await self._store.events(id))
+
+    async def export(self, id: str) -> dict[str, Any]:
+        """A run's whole journal as JSON, for `remit.testing.replay` and `fork`."""
+        events = [encode(event) for event in await self._store.events(id)]
+        return {"remit_journal": VERSION, "run_id": id, "events": events}
+
+    async def close(self) -> None:
+        """Interrupt the runs in progress, leaving them ready to be resumed, and close the store."""
+        if self._background.is_elsewhere:
+            await self._background.run(self._stop_work())
+        await self._stop_work()
+        await self._store.close()
+
+    async def _stop_work(self) -> None:
+        """It waits only for the work that is on the caller's loop."""
+        if self._worker:
+            await self._worker.abandon()
+        await self._runner.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    def _log_failure(self, id: str, task: "asyncio.Task[RunRow]") -> None:
+        """As a method it keeps the runtime, and so its background loop, alive until the task ends."""
+        if not task.cancelled() and task.exception():
+            logging.getLogger("remit").error("Run %s could not go on", id, exc_info=task.exception())
+
+    def _view(self, row: RunRow) -> Run[Any]:
+        return view(row, self._runner.step_of(row))
+
+
+def _tell_readers(
+    readers: dict[str, list[Reader]], id: str, events: list[journal.Event], what: Change
+) -> None:
+    for reader in list(readers.get(id, ())) if events else ():
+        reader.stored(events[-1].seq)
+
+
+def _tell_text(readers: dict[str, list[Reader]], id: str, path: tuple[str, ...], text: str) -> None:
+    for reader in readers.get(id, ()):
+        reader.heard(path, text)

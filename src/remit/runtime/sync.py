@@ -1,0 +1,133 @@
+"""A runtime's methods for sync code."""
+
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, overload
+
+from remit.controls.step import StepLike
+from remit.controls.tools import Tool
+from remit.runtime.methods import AsyncRuntime, RunOptions
+from remit.runtime.run import Run
+from remit.runtime.stream import Event
+from remit.runtime.worker import on_sigterm
+
+A = TypeVar("A")
+B = TypeVar("B")
+P = ParamSpec("P")
+
+
+def _blocking(
+    method: Callable[Concatenate[AsyncRuntime, P], Coroutine[Any, Any, B]],
+) -> Callable[Concatenate["SyncRuntime", P], B]:
+    @wraps(method)
+    def call(self: "SyncRuntime", /, *args: P.args, **kwargs: P.kwargs) -> B:
+        result: B = self._wait(getattr(self._runtime, method.__name__)(*args, **kwargs))
+        return result
+
+    return call
+
+
+class SyncRuntime:
+    """`runtime.sync`: each method of `Runtime`, as a blocking one that any thread may call.
+
+    They all run on one background loop, which lives as long as the runtime. So a run from `start` goes on
+    after the call returns, and async tools can share a client.
+    """
+
+    def __init__(self, runtime: AsyncRuntime) -> None:
+        self._runtime, self._wait = runtime, runtime._background.wait_for
+
+    @overload
+    def run(
+        self, step: Tool[..., B], input: Any, *, queue: bool = False, **options: Unpack[RunOptions]
+    ) -> Run[B]: ...
+    @overload
+    def run(
+        self,
+        step: Callable[[A], Awaitable[B]],
+        input: A,
+        *,
+        queue: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> Run[B]: ...
+    @overload
+    def run(
+        self, step: Callable[[A], B], input: A, *, queue: bool = False, **options: Unpack[RunOptions]
+    ) -> Run[B]: ...
+    def run(self, step: StepLike[Any, Any], input: Any, **options: Any) -> Run[Any]:
+        """Run a step until it ends or waits. See `Runtime.run`."""
+        return self._wait(self._runtime.run(step, input, **options))
+
+    @overload
+    def start(
+        self, step: Tool[..., B], input: Any, *, queue: bool = False, **options: Unpack[RunOptions]
+    ) -> Run[B]: ...
+    @overload
+    def start(
+        self,
+        step: Callable[[A], Awaitable[B]],
+        input: A,
+        *,
+        queue: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> Run[B]: ...
+    @overload
+    def start(
+        self, step: Callable[[A], B], input: A, *, queue: bool = False, **options: Unpack[RunOptions]
+    ) -> Run[B]: ...
+    def start(self, step: StepLike[Any, Any], input: Any, **options: Any) -> Run[Any]:
+        """Store a run, and work on it in the background. See `Runtime.start`."""
+        return self._wait(self._runtime.start(step, input, **options))
+
+    @overload
+    def stream(self, run_id: str, /, *, after: int = -1, resume: bool = True) -> Iterator[Event]: ...
+    @overload
+    def stream(
+        self, step: Callable[..., Any], input: Any, /, *, after: int = -1, **options: Unpack[RunOptions]
+    ) -> Iterator[Event]: ...
+    def stream(self, what: Any, /, *input: Any, **options: Any) -> Iterator[Event]:
+        """Yield a run's events until it ends or waits. See `Runtime.stream`."""
+        events: Any = self._runtime.stream(what, *input, **options)
+        try:
+            while event := self._wait(_next(events)):
+                yield event
+        finally:
+            self._runtime._background.submit(events.aclose())
+
+    def work(self, *, concurrency: int = 32, drain: float = 30, stop: threading.Event | None = None) -> None:
+        """Take ready runs on until `stop` is set or SIGTERM comes. See `Runtime.work`."""
+        event: Any = stop or threading.Event()  # a worker only sets it and looks at it
+        with on_sigterm(event.set):
+            self._wait(self._runtime.work(concurrency=concurrency, drain=drain, stop=event))
+
+    resume = _blocking(AsyncRuntime.resume)
+    retry = _blocking(AsyncRuntime.retry)
+    decide = _blocking(AsyncRuntime.decide)
+    cancel = _blocking(AsyncRuntime.cancel)
+    get = _blocking(AsyncRuntime.get)
+    runs = _blocking(AsyncRuntime.runs)
+    requests = _blocking(AsyncRuntime.requests)
+    request = _blocking(AsyncRuntime.request)
+    trace = _blocking(AsyncRuntime.trace)
+    export = _blocking(AsyncRuntime.export)
+    check = _blocking(AsyncRuntime.check)
+    writes = _blocking(AsyncRuntime.writes)
+    costs = _blocking(AsyncRuntime.costs)
+    spent = _blocking(AsyncRuntime.spent)
+    memories = _blocking(AsyncRuntime.memories)
+    forget = _blocking(AsyncRuntime.forget)
+    erase = _blocking(AsyncRuntime.erase)
+    prune = _blocking(AsyncRuntime.prune)
+    backup = _blocking(AsyncRuntime.backup)
+    close = _blocking(AsyncRuntime.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+async def _next(events: AsyncIterator[Event]) -> Event | None:
+    return await anext(events, None)
