@@ -10,9 +10,9 @@ from pathlib import Path
 PAGE = Path(__file__).with_name("api.md")
 MODULES = """remit remit.patterns remit.memory remit.knowledge remit.events remit.models remit.testing
 remit.console remit.integrations.mcp remit.integrations.otel remit.integrations.temporal remit.technova
-remit.tables"""
+remit.tables remit.types"""
 INTERNAL = {"as_step", "from_json", "to_json", "worst_rates", "model_config", "prefix", "sdk", "default_url"}
-INTERNAL |= {"long_cache", "Tool.__init__", "Tool.result", "Tool.spec", "Tool.shape"}
+INTERNAL |= {"long_cache", "Tool.__init__", "Tool.arguments", "Tool.result", "Tool.spec", "Tool.shape"}
 INHERITED = {"AsyncRuntime", "Operations", "HostedModel"}
 HEAD = """# API reference
 
@@ -67,9 +67,11 @@ def entry(name, thing):
     node = definition(thing)
     lines, bases = [], ""
     if inspect.isclass(thing):
-        lines = list(members(thing))
+        lines = [] if name in OPAQUE else list(members(thing))
         parents = [base.__name__ for base in thing.__mro__[1:] if base.__name__ in BASES]
-        parents += [base.id for base in node.bases if getattr(base, "id", "") in OPTIONS]
+        parents += [
+            base.id for base in node.bases if getattr(base, "id", "").endswith(("Options", "Setting"))
+        ]
         bases = f" ({parents[0]})" if parents else ""
     else:
         lines = [heading(node, name)]
@@ -78,28 +80,12 @@ def entry(name, thing):
 
 
 BASES = {"Step", "Model", "Event", "RemitError", "Exception", "BaseModel", "Protocol"}
-OPTIONS = {
-    "RunOptions": "remit.runtime.runtime",
-    "ModelOptions": "remit.models.base",
-    "HostedOptions": "remit.models.hosted.base",
-    "Setting": "remit.testing.effects",
-    "RunSetting": "remit.testing.effects",
-}
-RETURNED = {
-    "Limit": "remit.journal.summary",
-    "Write": "remit.controls.context",
-    "LedgerEntry": "remit.journal.ledger",
-    "Costs": "remit.runtime.costs",
-    "Card": "remit.patterns._swarm",
-    "Turn": "remit.patterns._handoff",
-    "Reported": "remit.patterns._briefing",
-    "Rehearsal": "remit.testing.rehearsal.rehearse",
-    "Evaluation": "remit.testing.evaluation.scores",
-    "Score": "remit.testing.evaluation.scores",
-    "Trial": "remit.testing.evaluation.scores",
-    "Explanation": "remit.testing.explanation",
-}
+OPAQUE = {"Proposal", "Scope", "Steppable", "ToolDecorator", "WorkflowDecorator", "SyncRuntime", "Branch"}
+"""Only their names are public, or what their docstrings say."""
 VALUES = {
+    "Effect": '"read", "idempotent" or "write".',
+    "Status": "What `Run.status` can be.",
+    "WriteState": "What `LedgerEntry.state` can be.",
     "StepLike": "The type of a step, a tool or a plain function of one input.",
     "Message": "A `UserMessage`, `Reply` or `ToolResult`.",
     "MODEL_CHECKS": "The async checks that every adapter must pass. Each takes a `Model`.",
@@ -118,9 +104,6 @@ def page():
             if id(thing := getattr(module, name)) not in seen:
                 seen.add(id(thing))
                 parts.append(entry(name, thing))
-    for title, names in {"Keyword options": OPTIONS, "Returned values": RETURNED}.items():
-        parts.append(f"## {title}\n\nThe fields are public, but these names are not for import.\n")
-        parts += [entry(name, getattr(importlib.import_module(home), name)) for name, home in names.items()]
     return re.sub(r" +\n", "\n", "\n".join(parts))
 
 

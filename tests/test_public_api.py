@@ -1,6 +1,9 @@
+import importlib
+import inspect
 import runpy
 import subprocess
 import sys
+import typing
 from pathlib import Path
 
 import pytest
@@ -14,12 +17,13 @@ def test_the_front_door_is_exactly_these_names():
         Conversation Decision Drift File
         ModelError Node NotFound Pool RemitError Request Run
         Runtime Step StepLike StopReason Stopped StoreError Tool ToolError Usage UsageError ask block escalate
-        keep note now random remaining run_check run_sync scope tool workflow""".split()  # noqa: SIM905
+        keep note now patched
+        random remaining run_check run_sync scope tool workflow""".split()  # noqa: SIM905
     )
 
 
 def test_importing_remit_loads_no_extra():
-    code = "import sys, remit, remit.patterns, remit.testing; print(*sys.modules)"
+    code = "import sys, remit, remit.patterns, remit.testing, remit.types; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not set(loaded.split()) & {
         "mistralrs",
@@ -54,6 +58,44 @@ def test_a_missing_extra_names_its_install_command(module, missing):
     assert missing in said.splitlines()[-1].partition("pip install")[2]
 
 
-def test_the_reference_is_current():
-    maker = runpy.run_path(str(Path(__file__).parent.parent / "docs" / "make_api.py"))
+@pytest.fixture
+def maker():
+    return runpy.run_path(str(Path(__file__).parent.parent / "docs" / "make_api.py"))
+
+
+def classes_in(annotation):
+    parts = annotation if isinstance(annotation, list) else typing.get_args(annotation)
+    kind = typing.get_origin(annotation) or annotation
+    if inspect.isclass(kind) and kind.__module__.startswith("remit."):
+        yield kind
+    for part in parts:
+        yield from classes_in(part)
+
+
+def annotations_of(thing, maker):
+    if inspect.isfunction(thing):
+        for function in (thing, *typing.get_overloads(thing)):
+            yield from typing.get_type_hints(function).values()
+    elif inspect.isclass(thing) and thing.__name__ not in maker["OPAQUE"]:
+        yield from (hint for name, hint in typing.get_type_hints(thing).items() if not name.startswith("_"))
+        for name in dir(thing):
+            is_public = name in ("__init__", "__call__") or not name.startswith("_")
+            if is_public and not {name, f"{thing.__name__}.{name}"} & maker["INTERNAL"]:
+                member = inspect.getattr_static(thing, name, None)
+                function = next(
+                    (getattr(member, n) for n in ("fget", "func", "__func__") if hasattr(member, n)), member
+                )
+                if inspect.isfunction(function) and function.__module__.startswith("remit."):
+                    yield from annotations_of(function, maker)
+
+
+def test_every_type_in_a_public_signature_can_be_imported_from_a_public_module(maker):
+    modules = map(importlib.import_module, maker["MODULES"].split())
+    public = [getattr(module, name) for module in modules for name in module.__all__]
+    used = {kind for thing in public for hint in annotations_of(thing, maker) for kind in classes_in(hint)}
+    assert len(used) > 60
+    assert used - set(filter(inspect.isclass, public)) == set()
+
+
+def test_the_reference_is_current(maker):
     assert maker["PAGE"].read_text("utf-8") == maker["page"](), "Run: python docs/make_api.py"

@@ -1,11 +1,13 @@
-"""Code as a user would write it. `test_typing.py` gives it to mypy."""
+"""Code as a user would write it. `test_typing.py` gives it to mypy and pyright."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import assert_type
+from typing import Any, assert_type
 
 from pydantic import BaseModel
 
-from remit import Agent, Context, Runtime, tool, workflow
+from remit import Agent, Context, Run, Runtime, block, run_sync, tool, workflow
 from remit.patterns import (
     Board,
     Revision,
@@ -22,6 +24,7 @@ from remit.patterns import (
     swarm,
     vote,
 )
+from remit.types import LedgerEntry, Write
 
 
 class Invoice(BaseModel):
@@ -31,6 +34,65 @@ class Invoice(BaseModel):
 @tool(effect="write")
 def refund(ctx: Context, order_id: str, amount: Decimal) -> int:
     return 1
+
+
+@dataclass
+class Bank:
+    balance: Decimal
+
+    @tool(effect="write", guard=lambda self, amount: amount <= self.balance)
+    def withdraw(self, amount: Decimal) -> Decimal:
+        return self.balance - amount
+
+
+class Visitor(BaseModel):
+    customer: str
+
+
+@tool(effect="write")
+async def credit(order_id: str, amount: Decimal, ctx: Context[Bank, Visitor]) -> str:
+    assert_type(ctx.deps, Bank)
+    assert_type(ctx.data, Visitor)
+    assert_type(ctx.writes, tuple[Write, ...])
+    return ctx.data.customer
+
+
+@tool(effect="read")
+def balance(ctx: Context[Bank], account: str) -> Decimal:
+    assert_type(ctx.data, Any)
+    return ctx.deps.balance
+
+
+@tool(effect="read")
+def history(account: str, days: int = 7, *, ctx: Context) -> list[str]:
+    return []
+
+
+class Branch:
+    shared = balance
+
+    @tool(effect="read")
+    async def hours(self, ctx: Context, day: str) -> int:
+        return 8
+
+
+@tool(effect="read", retries=2)
+def pages(query: str) -> Iterator[str]:
+    yield query
+
+
+@workflow
+async def with_context_first(ctx: Context, text: str) -> int:
+    return len(text) + len(ctx.data["customer"])
+
+
+@workflow
+async def with_context_last(text: str, ctx: Context[Bank, Visitor]) -> Decimal:
+    return await balance(ctx.data.customer)
+
+
+async def instructions(ctx: Context[Bank]) -> str:
+    return f"The balance is {ctx.deps.balance}."
 
 
 @workflow()
@@ -51,6 +113,9 @@ async def draft(revision: Revision[str]) -> Invoice:
 
 
 writer = Agent("writer", "local:model")
+teller = Agent(
+    "teller", "local:model", instructions=instructions, tools=[Bank(Decimal(1)).withdraw], version=2
+)
 reader = Agent("reader", "local:model", output=Invoice)
 
 
@@ -72,3 +137,27 @@ async def sample() -> None:
     assert_type(await swarm([writer])("x"), Board)
     nested = chain(refine(reader, writer), total)
     assert_type((await Runtime(":memory:").run(nested, "x")).output, Decimal | None)
+
+
+async def tools_and_contexts(runtime: Runtime) -> None:
+    assert_type(await credit("A-1", Decimal(5)), str)
+    assert_type(await balance("A-1"), Decimal)
+    await balance(5)  # type: ignore[arg-type]
+    assert_type(await pages("refunds"), list[str])
+    assert_type(await Bank(Decimal(1)).withdraw(Decimal(1)), Decimal)
+    assert_type(await history("A-1", days=3), list[str])
+    assert_type(await Branch().hours(day="Monday"), int)
+    assert_type(await Branch().shared("A-1"), Decimal)
+    assert_type(await with_context_first("x"), int)
+    assert_type(await with_context_last("x"), Decimal)
+    assert_type(await runtime.run(refund, {"order_id": "A-1", "amount": 5}), Run[int])
+    await runtime.start(credit, {"order_id": "A-1", "amount": 5})
+
+
+def sync_code(runtime: Runtime) -> None:
+    assert_type(runtime.sync.run(count, "x"), Run[int])
+    assert_type(runtime.sync.run(refund, {"order_id": "A-1", "amount": 5}), Run[int])
+    assert_type(runtime.sync.writes(tool="refund"), list[LedgerEntry])
+    runtime.sync.decide("req_1", "approve")  # type: ignore[call-arg]
+    assert_type(run_sync(count, "x", strict=True), Run[int])
+    assert_type(block(count("x")), int)

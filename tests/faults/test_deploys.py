@@ -27,13 +27,20 @@ def desk(world, inserted=False, new_schema=False, prompt="Be kind."):
     return support
 
 
-@pytest.mark.parametrize(("change", "name"), [("inserted", "audit"), ("new_schema", "refund")])
-def test_an_incompatible_change_is_refused_by_name_and_leaves_the_run_intact(world, change, name):
+def test_an_approval_does_not_cover_a_parameter_that_it_did_not_show(world):
+    old = world.app(desk)
+    old.decide(old.run().requests[0], "approve")
+    [request] = world.app(desk, new_schema=True).resume().requests
+    assert request.arguments == {"amount": 40, "currency": "USD"}
+    assert world.effects("refund") == []
+
+
+def test_an_incompatible_change_is_refused_by_name_and_leaves_the_run_intact(world):
     old = world.app(desk)
     old.decide(old.run().requests[0], "approve")
     before = old.call("trace", RUN)
-    with pytest.raises(Drift, match=name):
-        world.app(desk, **{change: True}).resume()
+    with pytest.raises(Drift, match="audit"):
+        world.app(desk, inserted=True).resume()
     assert old.call("trace", RUN) == before
     assert old.resume().status == "done"
     assert world.effects() == ["model agent 0", "refund 40", "model agent 1"]

@@ -161,12 +161,21 @@ def payroll(bank, down, *, dated=False, fixed=False, needs_approval=False):
     return everyone
 
 
-@pytest.mark.parametrize("change", [{"dated": True}, {"fixed": True}], ids=["a time", "a new parameter"])
-async def test_retry_asks_before_it_makes_a_finished_write_in_other_words(store, change):
+async def test_retry_knows_a_finished_write_after_its_tool_gains_an_optional_parameter(store):
     bank = []
     async with Runtime(store) as runtime:
-        await runtime.run(payroll(bank, True, dated="dated" in change), ["ann", "bob"], id="r")
-    async with Runtime(store, [payroll(bank, False, **change)]) as runtime:
+        await runtime.run(payroll(bank, True), ["ann", "bob"], id="r")
+    async with Runtime(store, [payroll(bank, False, fixed=True)]) as runtime:
+        run = await runtime.retry("r")
+    assert run.status == "done"
+    assert bank == ["bob", "ann"]
+
+
+async def test_retry_asks_before_it_makes_a_finished_write_in_other_words(store):
+    bank = []
+    async with Runtime(store) as runtime:
+        await runtime.run(payroll(bank, True, dated=True), ["ann", "bob"], id="r")
+    async with Runtime(store, [payroll(bank, False, dated=True)]) as runtime:
         run = await runtime.retry("r")
     assert bank == ["bob"]
     assert [earlier_writes(request)[0]["who"] for request in run.requests] == ["bob", "bob"]

@@ -19,6 +19,7 @@ from remit.patterns import branch, parallel
 from remit.testing import MODEL_CHECKS, ScriptedModel
 from tests.hosted.server import KEY, Raw
 from tests.hosted.wire import Say
+from tests.sweep.clock import Clock
 
 
 def obedient(body):
@@ -272,10 +273,19 @@ async def test_concurrent_requests_are_limited(provider):
     assert max(most) == 2
 
 
-def test_requests_a_minute_are_limited(monkeypatch):
-    monkeypatch.setattr(pacing.time, "monotonic", lambda: 1000)
-    pacer = pacing.Pacer(None, 2)
-    assert [pacer._book() for _ in range(5)] == [0, 0, 60, 60, 60]
+def test_requests_a_minute_are_limited():
+    clock, pacer, starts = Clock(), pacing.Pacer(None, 2), []
+
+    async def call():
+        async with pacer.turn():
+            starts.append(round(clock.monotonic()))
+
+    async def five():
+        await asyncio.gather(*(call() for _ in range(5)))
+
+    with clock.installed(), asyncio.Runner(loop_factory=clock.loop) as runner:
+        runner.run(five())
+    assert [start - starts[0] for start in starts] == [0, 0, 60, 60, 120]
 
 
 async def test_a_missing_key_or_sdk_says_what_to_do(provider, monkeypatch):

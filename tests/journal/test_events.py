@@ -58,11 +58,18 @@ actions = st.one_of(
     st.sampled_from(get_args(calls.Helper)),
 )
 errors = st.recursive(
-    st.builds(calls.StoredError, st.lists(text, max_size=2), text, st.lists(JSON, max_size=2), objects),
+    st.builds(
+        calls.StoredError,
+        st.lists(text, max_size=2),
+        text,
+        st.lists(JSON, max_size=2),
+        objects,
+        lost=st.dictionaries(text, objects, max_size=1),
+    ),
     lambda inner: st.builds(calls.StoredError, st.just([]), text, st.just([]), st.just({}), st.lists(inner)),
     max_leaves=3,
 )
-successes = st.builds(calls.Succeeded, JSON, problem=maybe(text)) | st.builds(
+successes = st.builds(calls.Succeeded, JSON, problem=maybe(text), exact=maybe(objects)) | st.builds(
     calls.Succeeded, has_value=st.just(False)
 )
 next_steps = st.one_of(
@@ -81,7 +88,14 @@ outcomes = st.one_of(
 an_input = {"at": seconds, "active": seconds}
 an_output = {"after": count}
 FIELDS = {
-    events.Created: {"at": seconds, "input": JSON, "context": JSON, "budgets": st.lists(objects, max_size=2)},
+    events.Created: {
+        "at": seconds,
+        "input": JSON,
+        "context": JSON,
+        "exact_input": maybe(objects),
+        "exact_context": maybe(objects),
+        "budgets": st.lists(objects, max_size=2),
+    },
     events.Wake: an_input,
     events.Result: an_input
     | {
@@ -100,12 +114,14 @@ FIELDS = {
     events.Recorded: an_output | {"value": JSON},
     events.Note: an_output | {"details": objects},
     events.LimitHit: an_output,
+    events.Warned: an_output,
     events.Remembered: an_output | {"value": JSON, "stored_at": seconds, "expires_at": maybe(seconds)},
     events.Forgot: an_output,
     events.End: an_input
     | {
         "status": st.just("done"),
         "output": JSON,
+        "exact_output": maybe(objects),
         "stop": maybe(st.builds(events.Stop, text, text, JSON, st.lists(text))),
         "error": ...,
         "retry": maybe(st.builds(events.RetryPoint, handler_writes=...)),

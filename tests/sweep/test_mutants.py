@@ -64,7 +64,7 @@ def a_call_starts_before_its_intent_is_stored(patch):
 
 def nobody_is_asked_to_approve(patch):
     async def approved(scope, call, need):
-        return call, Approval("nobody", need.snapshot)
+        return call, Approval("nobody", need.snapshot, call.json)
 
     patch(flow, "approve", approved)
 

@@ -34,7 +34,7 @@ Out = TypeVar("Out", covariant=True, default=str)
 T = TypeVar("T")
 
 
-class Options(TypedDict, total=False):
+class AgentOptions(TypedDict, total=False):
     instructions: Instructions
     description: str
     tools: Iterable[Tool[..., Any] | Step[Any, Any]]
@@ -96,14 +96,16 @@ class Agent(Step[object, Out]):
     _validates_its_input = True
 
     @overload
-    def __init__(self: "Agent[str]", name: str, model: str | Model, **options: Unpack[Options]) -> None: ...
-    @overload
     def __init__(
-        self: "Agent[T]", name: str, model: str | Model, *, output: type[T], **options: Unpack[Options]
+        self: "Agent[str]", name: str, model: str | Model, **options: Unpack[AgentOptions]
     ) -> None: ...
     @overload
     def __init__(
-        self: "Agent[Any]", name: str, model: str | Model, *, output: Any, **options: Unpack[Options]
+        self: "Agent[T]", name: str, model: str | Model, *, output: type[T], **options: Unpack[AgentOptions]
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: "Agent[Any]", name: str, model: str | Model, *, output: Any, **options: Unpack[AgentOptions]
     ) -> None: ...
     def __init__(
         self,

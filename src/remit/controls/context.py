@@ -1,14 +1,17 @@
 """What Remit tells a tool, hook or step about the run that called it."""
 
 from dataclasses import dataclass, field
-from typing import Any, Generic, NoReturn, cast
+from typing import Any, Generic, NoReturn, TypeAlias, cast
 
 from typing_extensions import TypeVar
 
 from remit.errors import UsageError
 
-Deps = TypeVar("Deps", covariant=True, default=Any)
-Data = TypeVar("Data", covariant=True, default=Any)
+_Untyped: TypeAlias = Any
+"""With a bare `Any` in `Context`, mypy would not choose among the overloads of `tool` and `workflow`."""
+
+Deps = TypeVar("Deps", covariant=True, default=_Untyped)
+Data = TypeVar("Data", covariant=True, default=_Untyped)
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,8 @@ A type checker cannot tell `B` from this union, so whatever returns a `B` has an
 
 
 class Steppable(ABC):
+    """A step or a tool."""
+
     name: str
     writes: bool
     """Whether it is or holds a write tool. For an agent, those of its sub-agents do not count."""

@@ -24,6 +24,7 @@ from remit.controls.definition import (
 )
 from remit.controls.gate.flow import call_tool
 from remit.controls.scope import CURRENT, current, in_workflow
+from remit.controls.shapes import Stream, TakesContextLater
 from remit.controls.signature import Signature
 from remit.controls.step import Step, Steppable
 from remit.controls.validation import Invalid, validate_once
@@ -33,10 +34,7 @@ from remit.engine.values import digest
 from remit.errors import UsageError
 
 P = ParamSpec("P")
-Q = ParamSpec("Q")
 R = TypeVar("R")
-S = TypeVar("S")
-Out = TypeVar("Out", covariant=True)
 
 
 class Tool(ToolDefinition, Steppable, Generic[P, R]):
@@ -104,10 +102,6 @@ class Tool(ToolDefinition, Steppable, Generic[P, R]):
     @overload
     def __get__(self, instance: None, owner: type, /) -> Self: ...
     @overload
-    def __get__(
-        self: "Tool[Concatenate[S, Context, Q], R]", instance: S, owner: type | None = None, /
-    ) -> "Tool[Q, R]": ...
-    @overload
     def __get__(self, instance: object, owner: type | None = None, /) -> "Tool[..., R]": ...
     def __get__(self, instance: object, owner: type | None = None, /) -> Any:
         """A tool in a class body binds to an instance, as do those of its hooks that name `self`."""
@@ -165,25 +159,27 @@ class _ToolStep(Step[Any, R]):
         return super()._load_input(data, exact)
 
 
-class _NamesContext(Protocol[Out]):
-    def __call__(self, *args: Any, ctx: Context, **kwargs: Any) -> Out: ...
-
-
 class ToolDecorator(Protocol):
     """What `tool(...)` returns when it is given options alone.
 
-    A type checker can leave out a first parameter of type `Context`. With one elsewhere, named `ctx`, it
+    A type checker can leave out a first parameter of type `Context`. With one elsewhere, it
     checks the result of a call and not the arguments.
     """
 
+    @overload
+    def __call__(self, fn: Callable[Concatenate[Context, P], Stream[R]], /) -> Tool[P, list[R]]: ...
     @overload
     def __call__(self, fn: Callable[Concatenate[Context, P], Awaitable[R]], /) -> Tool[P, R]: ...
     @overload
     def __call__(self, fn: Callable[Concatenate[Context, P], R], /) -> Tool[P, R]: ...
     @overload
-    def __call__(self, fn: _NamesContext[Awaitable[R]], /) -> Tool[..., R]: ...
+    def __call__(self, fn: TakesContextLater[Stream[R]], /) -> Tool[..., list[R]]: ...
     @overload
-    def __call__(self, fn: _NamesContext[R], /) -> Tool[..., R]: ...
+    def __call__(self, fn: TakesContextLater[Awaitable[R]], /) -> Tool[..., R]: ...
+    @overload
+    def __call__(self, fn: TakesContextLater[R], /) -> Tool[..., R]: ...
+    @overload
+    def __call__(self, fn: Callable[P, Stream[R]], /) -> Tool[P, list[R]]: ...
     @overload
     def __call__(self, fn: Callable[P, Awaitable[R]], /) -> Tool[P, R]: ...
     @overload

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, Unpack, overload
 
 from remit import Budget, Step, StepLike, Stopped, StopReason, ToolError, UsageError, keep, note, run_check
-from remit.patterns._shared import Named, at_least, expects
+from remit.patterns._shared import PatternOptions, at_least, expects
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -59,20 +59,22 @@ def gate(
 
 # Up to six steps keep their types. The last may be async or not, which takes two overloads.
 @overload
-def chain(a: Callable[[A], Awaitable[B]], /, **options: Unpack[Named]) -> Step[A, B]: ...
+def chain(a: Callable[[A], Awaitable[B]], /, **options: Unpack[PatternOptions]) -> Step[A, B]: ...
 @overload
-def chain(a: Callable[[A], B], /, **options: Unpack[Named]) -> Step[A, B]: ...
-@overload
-def chain(a: StepLike[A, B], b: Callable[[B], Awaitable[C]], /, **options: Unpack[Named]) -> Step[A, C]: ...
-@overload
-def chain(a: StepLike[A, B], b: Callable[[B], C], /, **options: Unpack[Named]) -> Step[A, C]: ...
+def chain(a: Callable[[A], B], /, **options: Unpack[PatternOptions]) -> Step[A, B]: ...
 @overload
 def chain(
-    a: StepLike[A, B], b: StepLike[B, C], c: Callable[[C], Awaitable[D]], /, **options: Unpack[Named]
+    a: StepLike[A, B], b: Callable[[B], Awaitable[C]], /, **options: Unpack[PatternOptions]
+) -> Step[A, C]: ...
+@overload
+def chain(a: StepLike[A, B], b: Callable[[B], C], /, **options: Unpack[PatternOptions]) -> Step[A, C]: ...
+@overload
+def chain(
+    a: StepLike[A, B], b: StepLike[B, C], c: Callable[[C], Awaitable[D]], /, **options: Unpack[PatternOptions]
 ) -> Step[A, D]: ...
 @overload
 def chain(
-    a: StepLike[A, B], b: StepLike[B, C], c: Callable[[C], D], /, **options: Unpack[Named]
+    a: StepLike[A, B], b: StepLike[B, C], c: Callable[[C], D], /, **options: Unpack[PatternOptions]
 ) -> Step[A, D]: ...
 @overload
 def chain(
@@ -81,11 +83,16 @@ def chain(
     c: StepLike[C, D],
     d: Callable[[D], Awaitable[E]],
     /,
-    **options: Unpack[Named],
+    **options: Unpack[PatternOptions],
 ) -> Step[A, E]: ...
 @overload
 def chain(
-    a: StepLike[A, B], b: StepLike[B, C], c: StepLike[C, D], d: Callable[[D], E], /, **options: Unpack[Named]
+    a: StepLike[A, B],
+    b: StepLike[B, C],
+    c: StepLike[C, D],
+    d: Callable[[D], E],
+    /,
+    **options: Unpack[PatternOptions],
 ) -> Step[A, E]: ...
 @overload
 def chain(
@@ -95,7 +102,7 @@ def chain(
     d: StepLike[D, E],
     e: Callable[[E], Awaitable[F]],
     /,
-    **options: Unpack[Named],
+    **options: Unpack[PatternOptions],
 ) -> Step[A, F]: ...
 @overload
 def chain(
@@ -105,7 +112,7 @@ def chain(
     d: StepLike[D, E],
     e: Callable[[E], F],
     /,
-    **options: Unpack[Named],
+    **options: Unpack[PatternOptions],
 ) -> Step[A, F]: ...
 @overload
 def chain(
@@ -116,7 +123,7 @@ def chain(
     e: StepLike[E, F],
     f: Callable[[F], Awaitable[G]],
     /,
-    **options: Unpack[Named],
+    **options: Unpack[PatternOptions],
 ) -> Step[A, G]: ...
 @overload
 def chain(
@@ -127,7 +134,7 @@ def chain(
     e: StepLike[E, F],
     f: Callable[[F], G],
     /,
-    **options: Unpack[Named],
+    **options: Unpack[PatternOptions],
 ) -> Step[A, G]: ...
 @overload
 def chain(
@@ -140,7 +147,7 @@ def chain(
     g: _AnyStep,
     /,
     *more: _AnyStep,
-    **options: Unpack[Named],
+    **options: Unpack[PatternOptions],
 ) -> Step[Any, Any]: ...
 def chain(*steps: _AnyStep, name: str = "chain", budget: Budget | None = None) -> Step[Any, Any]:
     """Give each step the output of the one before, and nothing else.

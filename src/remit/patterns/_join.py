@@ -56,6 +56,8 @@ class Joined(Generic[K, B]):
 
 @dataclass(frozen=True)
 class Branch:
+    """What `branch` returns."""
+
     step: Step[Any, Any]
     task: str | None = None
     optional: bool = False

@@ -8,7 +8,7 @@ from typing_extensions import Unpack
 
 from remit import Budget, Step, StepLike, UsageError
 from remit.patterns._join import Action, Branch, Join, Joined, Policy, Task
-from remit.patterns._shared import Named, any_of, at_least, expects, input_of
+from remit.patterns._shared import PatternOptions, any_of, at_least, expects, input_of
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -23,7 +23,7 @@ def branch(
     return Branch(Step.of(step), task, optional, timeout)
 
 
-class Options(Named, total=False):
+class ParallelOptions(PatternOptions, total=False):
     timeout: float
     on_failure: Policy
     on_timeout: Policy
@@ -37,16 +37,20 @@ class Options(Named, total=False):
 
 @overload
 def parallel(
-    branches: Mapping[str, StepLike[Any, Any] | Branch], **options: Unpack[Options]
+    branches: Mapping[str, StepLike[Any, Any] | Branch], **options: Unpack[ParallelOptions]
 ) -> Step[object, Joined[str, Any]]: ...
 @overload
 def parallel(
-    branches: Callable[[A], Awaitable[B]], **options: Unpack[Options]
+    branches: Callable[[A], Awaitable[B]], **options: Unpack[ParallelOptions]
 ) -> Step[Sequence[A], Joined[int, B]]: ...
 @overload
-def parallel(branches: Callable[[A], B], **options: Unpack[Options]) -> Step[Sequence[A], Joined[int, B]]: ...
+def parallel(
+    branches: Callable[[A], B], **options: Unpack[ParallelOptions]
+) -> Step[Sequence[A], Joined[int, B]]: ...
 @overload
-def parallel(branches: Branch, **options: Unpack[Options]) -> Step[Sequence[Any], Joined[int, Any]]: ...
+def parallel(
+    branches: Branch, **options: Unpack[ParallelOptions]
+) -> Step[Sequence[Any], Joined[int, Any]]: ...
 def parallel(
     branches: Any,
     *,

@@ -24,7 +24,7 @@ from remit.patterns._plan_shape import Assignment, Plan, Planning, PlanStep, Res
 from remit.patterns._shared import (
     MAX_CORRECTIONS,
     Check,
-    Named,
+    PatternOptions,
     Team,
     Tries,
     Writers,
@@ -42,7 +42,7 @@ from remit.patterns._shared import (
 B = TypeVar("B")
 
 
-class Options(Named, total=False):
+class PlanOptions(PatternOptions, total=False):
     gates: Mapping[str, Check] | None
     approve: bool
     max_steps: int
@@ -53,21 +53,21 @@ class Options(Named, total=False):
 
 @overload
 def plan(
-    planner: StepLike[Planning, Any] | Plan, workers: Team, **options: Unpack[Options]
+    planner: StepLike[Planning, Any] | Plan, workers: Team, **options: Unpack[PlanOptions]
 ) -> Step[object, dict[str, Any]]: ...
 @overload
 def plan(
     planner: StepLike[Planning, Any] | Plan,
     workers: Team,
     synthesise: Callable[[Results], Awaitable[B]],
-    **options: Unpack[Options],
+    **options: Unpack[PlanOptions],
 ) -> Step[object, B]: ...
 @overload
 def plan(
     planner: StepLike[Planning, Any] | Plan,
     workers: Team,
     synthesise: Callable[[Results], B],
-    **options: Unpack[Options],
+    **options: Unpack[PlanOptions],
 ) -> Step[object, B]: ...
 def plan(
     planner: StepLike[Planning, Any] | Plan,

@@ -22,7 +22,7 @@ from remit import (
 from remit.patterns._shared import (
     WORDING,
     Check,
-    Named,
+    PatternOptions,
     Tries,
     Writers,
     any_of,
@@ -83,7 +83,7 @@ def _earlier(attempts: tuple[Attempt, ...]) -> list[Any]:
     ]
 
 
-class Options(Named, total=False):
+class RefineOptions(PatternOptions, total=False):
     checks: Sequence[Check]
     rules: str
     max_rounds: int
@@ -94,11 +94,13 @@ class Options(Named, total=False):
 
 @overload
 def refine(
-    draft: Callable[[Any], Awaitable[B]], critic: StepLike[Any, Any] | None = None, **options: Unpack[Options]
+    draft: Callable[[Any], Awaitable[B]],
+    critic: StepLike[Any, Any] | None = None,
+    **options: Unpack[RefineOptions],
 ) -> Step[object, B]: ...
 @overload
 def refine(
-    draft: Callable[[Any], B], critic: StepLike[Any, Any] | None = None, **options: Unpack[Options]
+    draft: Callable[[Any], B], critic: StepLike[Any, Any] | None = None, **options: Unpack[RefineOptions]
 ) -> Step[object, B]: ...
 def refine(
     draft: StepLike[Revision[Any], Any],

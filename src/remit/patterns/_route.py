@@ -8,7 +8,17 @@ from typing import Any, Generic, TypeVar, Unpack, overload
 
 from remit import Agent, Budget, Step, StepLike, Stopped, StopReason, UsageError, escalate, keep, note
 from remit.patterns._classifier import Choice, Classifier
-from remit.patterns._shared import Named, any_of, at_least, declares, input_of, one_of, role, says, source
+from remit.patterns._shared import (
+    PatternOptions,
+    any_of,
+    at_least,
+    declares,
+    input_of,
+    one_of,
+    role,
+    says,
+    source,
+)
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -59,22 +69,24 @@ def rules(tests: Mapping[str, Iterable[str] | Callable[[Any], object]]) -> Step[
     )
 
 
-class Options(Named, total=False):
+class RouteOptions(PatternOptions, total=False):
     min_confidence: float
     max_reroutes: int
 
 
 @overload
 def route(
-    classifier: Classifiers, routes: Mapping[str, Callable[[Any], Awaitable[B]]], **options: Unpack[Options]
+    classifier: Classifiers,
+    routes: Mapping[str, Callable[[Any], Awaitable[B]]],
+    **options: Unpack[RouteOptions],
 ) -> Step[object, B]: ...
 @overload
 def route(
-    classifier: Classifiers, routes: Mapping[str, Callable[[Any], B]], **options: Unpack[Options]
+    classifier: Classifiers, routes: Mapping[str, Callable[[Any], B]], **options: Unpack[RouteOptions]
 ) -> Step[object, B]: ...
 @overload
 def route(
-    classifier: Classifiers, routes: Mapping[str, Any], **options: Unpack[Options]
+    classifier: Classifiers, routes: Mapping[str, Any], **options: Unpack[RouteOptions]
 ) -> Step[Any, Any]: ...
 def route(
     classifier: Classifiers,

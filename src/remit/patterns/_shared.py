@@ -14,7 +14,7 @@ Team = Mapping[str, StepLike[Any, Any]] | Iterable[StepLike[Any, Any]]
 Writers = Sequence[str | Step[Any, Any]] | None
 
 
-class Named(TypedDict, total=False):
+class PatternOptions(TypedDict, total=False):
     """The options that every pattern takes."""
 
     name: str

@@ -10,7 +10,7 @@ from remit.patterns._briefing import Briefing, Finding, Orders, Progress, Report
 from remit.patterns._join import Unknown
 from remit.patterns._shared import (
     MAX_CORRECTIONS,
-    Named,
+    PatternOptions,
     Team,
     Tries,
     Writers,
@@ -28,7 +28,7 @@ from remit.patterns._shared import (
 B = TypeVar("B")
 
 
-class Options(Named, total=False):
+class SuperviseOptions(PatternOptions, total=False):
     template: Sequence[Subtask]
     slices: Budget | Mapping[str, Budget] | None
     hold_back: Budget | None
@@ -41,11 +41,13 @@ class Options(Named, total=False):
 
 @overload
 def supervise(
-    supervisor: Callable[[Situation], Awaitable[B | Orders]], workers: Team, **options: Unpack[Options]
+    supervisor: Callable[[Situation], Awaitable[B | Orders]],
+    workers: Team,
+    **options: Unpack[SuperviseOptions],
 ) -> Step[object, B]: ...
 @overload
 def supervise(
-    supervisor: Callable[[Situation], B | Orders], workers: Team, **options: Unpack[Options]
+    supervisor: Callable[[Situation], B | Orders], workers: Team, **options: Unpack[SuperviseOptions]
 ) -> Step[object, B]: ...
 def supervise(
     supervisor: StepLike[Situation, Any],

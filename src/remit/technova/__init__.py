@@ -2,6 +2,7 @@
 
 from remit.technova.agents import DEFAULT_MODEL
 from remit.technova.desk import support
+from remit.technova.records import Order, Payout, Policy, Shipment, Ticket
 from remit.technova.sheets import export_data
 from remit.technova.shop import Shop
 
@@ -14,4 +15,16 @@ SAMPLES = (
     "My laptop from order A-1042 arrived damaged. I want a refund.",
 )
 
-__all__ = ["CUSTOMER", "DEFAULT_MODEL", "SAMPLES", "Shop", "export_data", "support"]
+__all__ = [
+    "CUSTOMER",
+    "DEFAULT_MODEL",
+    "SAMPLES",
+    "Order",
+    "Payout",
+    "Policy",
+    "Shipment",
+    "Shop",
+    "Ticket",
+    "export_data",
+    "support",
+]

@@ -1,0 +1,70 @@
+"""Types that appear in Remit's signatures, for your own annotations. Remit makes their instances."""
+
+from remit.agent.agent import AgentOptions
+from remit.controls.context import Write
+from remit.controls.definition import Effect, Proposal
+from remit.controls.scope import Scope
+from remit.controls.step import Steppable, WorkflowDecorator
+from remit.controls.tools import ToolDecorator
+from remit.journal.ledger import LedgerEntry
+from remit.journal.summary import Limit
+from remit.journal.write_log import WriteState
+from remit.models.base import ModelOptions
+from remit.models.hosted.base import HostedOptions
+from remit.patterns._briefing import Reported
+from remit.patterns._handoff import Turn
+from remit.patterns._join import Branch
+from remit.patterns._parallel import ParallelOptions
+from remit.patterns._plan import PlanOptions
+from remit.patterns._refine import RefineOptions
+from remit.patterns._route import RouteOptions
+from remit.patterns._shared import PatternOptions
+from remit.patterns._supervise import SuperviseOptions
+from remit.patterns._swarm import Card
+from remit.runtime.blocking import SyncOptions
+from remit.runtime.costs import Costs
+from remit.runtime.methods import RunOptions
+from remit.runtime.run import Status
+from remit.runtime.sync import SyncRuntime
+from remit.testing.effects import RunSetting, Setting
+from remit.testing.evaluation.scores import Evaluation, Score, Trial
+from remit.testing.explanation import Explanation
+from remit.testing.rehearsal.rehearse import Rehearsal
+
+__all__ = [
+    "AgentOptions",
+    "Branch",
+    "Card",
+    "Costs",
+    "Effect",
+    "Evaluation",
+    "Explanation",
+    "HostedOptions",
+    "LedgerEntry",
+    "Limit",
+    "ModelOptions",
+    "ParallelOptions",
+    "PatternOptions",
+    "PlanOptions",
+    "Proposal",
+    "RefineOptions",
+    "Rehearsal",
+    "Reported",
+    "RouteOptions",
+    "RunOptions",
+    "RunSetting",
+    "Scope",
+    "Score",
+    "Setting",
+    "Status",
+    "Steppable",
+    "SuperviseOptions",
+    "SyncOptions",
+    "SyncRuntime",
+    "ToolDecorator",
+    "Trial",
+    "Turn",
+    "WorkflowDecorator",
+    "Write",
+    "WriteState",
+]
