@@ -8,6 +8,7 @@ import typing
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from enum import Enum
 from functools import lru_cache
 from types import UnionType
 from typing import Any, TypeVar
@@ -203,11 +204,11 @@ def _is_data(value: Any) -> bool:
 
 
 def _is_same(made: Any, copy: Any) -> bool:
-    if isinstance(made, Iterator):
+    if made is copy or isinstance(made, Iterator):
         return True
-    if type(made) is type(copy) and not _is_data(made):
-        return not any(changes(getattr(made, "__dict__", {}), getattr(copy, "__dict__", {}), ()))
-    with suppress(Exception):
+    with suppress(Exception):  # it may hold itself, or have no plain equality
+        if type(made) is type(copy) and not (_is_data(made) or isinstance(made, Enum)):
+            return not any(changes(getattr(made, "__dict__", {}), getattr(copy, "__dict__", {}), ()))
         return bool(made == copy or (made != made and copy != copy))
     return False
 

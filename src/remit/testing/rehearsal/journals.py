@@ -57,8 +57,10 @@ def replay(step: StepLike[Any, Any], journal: Journal, *, deps: Any = None) -> A
     return None if stored is None else step._output_codec.load(stored.json, stored.exact)
 
 
-def replayed(step: Step[Any, Any], id: str, events: list[Event], deps: Any) -> Execution:
-    execution, end = Execution(id, History(events)), events[-1]
+def replayed(
+    step: Step[Any, Any], id: str, events: list[Event], deps: Any, *, strict: bool = False
+) -> Execution:
+    execution, end = Execution(id, History(events), strict=strict), events[-1]
     try:
         state = Runner(Store(":memory:"), [], deps, _Absent()).state(execution)
         state.allows_other_calls = False
@@ -137,7 +139,7 @@ def _reword(runner: Runner, step: Step[Any, Any], id: str, events: list[Event]) 
     history = History(events)
     for scope in entered:
         history.values.pop(scope, None)
-    execution = Execution(id, history)
+    execution = Execution(id, history, strict=True)
     try:
         execution.replay(lifecycle.main(runner.state(execution), step))
     finally:

@@ -72,7 +72,9 @@ async def rehearse(
         if not fault.site.startswith(("crash.", "order.")):  # those take no path of their own
             with promises.unrecorded() as found:
                 try:
-                    replayed(step, outcome.run.id, stage.events, outcome.deps)
+                    again = replayed(step, outcome.run.id, stage.events, outcome.deps, strict=True)
+                    if again.broke_the_rule and fault.site:  # with no fault, any failure is a problem
+                        problems.append(str(again.error))
                 except Drift as drift:
                     problems += [] if outcome.problems else [f"It cannot be replayed. {drift}"]
             problems[:0] = found
