@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOOPS = .venv/$(shell $(PYTHON) -c 'import sys; print(sys.implementation.cache_tag)')
 
-.PHONY: bench demo test test-slow test-cluster test-model test-live test-recordings lint
+.PHONY: bench demo test test-slow test-loops test-cluster test-model test-live test-recordings lint
 
 demo: .venv/.installed
 	$(BIN)/remit demo
@@ -9,9 +10,16 @@ demo: .venv/.installed
 test: .venv/.installed
 	$(BIN)/pytest -q -n 2
 
-# Needs Chromium.
+# Needs Chromium and Redis.
 test-slow: .venv/.installed
 	$(BIN)/pytest -q -n 2 -m slow
+
+# The core on uvloop and with eager tasks, in an environment of its own: make test-loops PYTHON=python3.14
+# Eager tasks need Python 3.12 or later.
+test-loops: $(LOOPS)/.installed
+	$(LOOPS)/bin/pytest -q -n 2 --loop uvloop tests/engine tests/controls tests/faults
+	if $(LOOPS)/bin/python -c 'import sys; sys.exit(sys.version_info < (3, 12))'; then \
+		$(LOOPS)/bin/pytest -q -n 2 --loop eager tests/engine tests/controls tests/faults; fi
 
 # Needs Postgres and the Temporal CLI, and starts both. The first line is the SQLite store's own tests.
 test-cluster: .venv/.installed
@@ -39,6 +47,11 @@ lint: .venv/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+$(LOOPS)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(LOOPS)
+	$(LOOPS)/bin/pip install --quiet --editable ".[test]"
+	touch $@
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -6,6 +6,7 @@ from remit import Runtime
 from remit.agent import model_call
 from remit.controls import pause
 from remit.controls.gate import resolve
+from tests import loops
 from tests.cluster.servers import Postgres
 
 # A shell's background job ignores Ctrl-C, and the programs that the tests interrupt would inherit that.
@@ -14,6 +15,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_addoption(parser):
     parser.addoption("--postgres", action="store_true", help="keep the tests' runs in a real Postgres")
+    parser.addoption("--loop", choices=["uvloop", "eager"], help="run every event loop in this way")
+
+
+def pytest_configure(config):
+    if how := config.getoption("--loop"):
+        loops.use(how)
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""A real Postgres and a real Temporal dev server, on loopback and in folders of their own."""
+"""A real Postgres, Redis and Temporal dev server, on loopback and in folders of their own."""
 
 import os
 import shutil
@@ -18,6 +18,15 @@ PASSWORD = "hunter2-quokka"
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+def wait_for_port(port, process):
+    while True:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        assert process.poll() is None, f"{process.args[0]} did not start"
+        time.sleep(0.05)
 
 
 class Server:
@@ -68,6 +77,20 @@ class Postgres(Server):
         with psycopg.connect(self.url("postgres"), autocommit=True) as db:
             db.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+
+class Redis(Server):
+    def prepare(self):
+        self._program = program("redis-server")
+
+    def start(self):
+        command = [self._program, "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        self._process = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.DEVNULL)
+        wait_for_port(self.port, self._process)
+
+    def stop(self):
+        self._process.kill()
+        self._process.wait()
 
 
 class Temporal(Server):

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import copy
+import gc
+import pickle
 import threading
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
@@ -264,3 +267,22 @@ async def test_a_write_for_which_no_thread_can_start_is_known_not_to_have_happen
     )
     assert "It was not run" in run.error
     assert [write.state for write in await runtime.writes()] == ["not_done"]
+
+
+async def test_a_copy_of_an_instance_has_tools_of_its_own():
+    first = Till(1000)
+    held = first.pay
+    second = copy.copy(first)
+    second.paid = []
+    await second.pay(5)
+    assert (first.paid, second.paid) == ([], [5])
+    assert first.pay is held
+    assert pickle.loads(pickle.dumps(first)) == first
+
+
+async def test_a_mock_on_one_instance_lasts():
+    till = Till(1000)
+    till.pay.fn = MagicMock(return_value="Mocked.")
+    gc.collect()
+    assert await till.pay(5) == "Mocked."
+    assert till.paid == []

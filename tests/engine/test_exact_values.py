@@ -9,6 +9,7 @@ from enum import Enum
 from itertools import count
 from typing import Annotated, Any, NamedTuple
 from uuid import UUID, uuid4
+from zoneinfo import ZoneInfo
 
 import numpy
 import pandas
@@ -20,6 +21,7 @@ from typing_extensions import TypedDict
 
 from remit import Runtime, UsageError, ask, block, tool, workflow
 from remit.engine.codec import Codec
+from remit.models import Reply, ToolCall
 from remit.testing import Call
 from tests.helpers import answer, scripted, seen
 from tests.properties import QUICK
@@ -99,9 +101,7 @@ def a_dataclass(inner, scales):
 def containers(inner):
     of, values = inner.annotation, inner.values
 
-    class Row(NamedTuple):
-        item: of
-
+    Row = NamedTuple(f"Row{next(NUMBERS)}", [("item", of)])  # noqa: UP014  # each needs its own name
     made = [
         (list[of], st.lists(values, max_size=2)),
         (tuple[of, int], st.tuples(values, st.integers())),
@@ -244,3 +244,55 @@ async def test_arrays_frames_and_rows_reach_a_model_as_json(runtime, make, shown
     analyst = scripted("analyst", [Call("query"), "Done."], tools=[tool(make, effect="read", name="query")])
     assert (await runtime.run(analyst, "Look.")).output == "Done."
     assert json.loads(seen(analyst).splitlines()[-1]) == shown
+
+
+class Patch(BaseModel):
+    city: str | None = None
+    phone: str | None = None
+
+
+@pytest.mark.parametrize("input", ["one", "several"])
+async def test_a_field_that_was_left_unset_stays_unset(runtime, input):
+    sent = []
+
+    def one(patches: dict[str, list[Patch]]) -> None:
+        sent.append(patches["C-1"][0].model_dump(exclude_unset=True))
+
+    def several(patches: dict[str, list[Patch]], reason: str = "") -> None:
+        one(patches)
+
+    patches = {"C-1": [Patch(city="Leeds")]}
+    given = (one, patches) if input == "one" else (several, {"patches": patches})
+    await answer(runtime, await runtime.run(tool(given[0], effect="write"), given[1]), "approve")
+    assert sent == [{"city": "Leeds"}]
+
+
+async def test_a_time_keeps_its_zone_across_a_change_of_the_clocks(runtime):
+    @workflow
+    async def next_day(at: datetime) -> datetime:
+        return at + timedelta(days=1)
+
+    london = ZoneInfo("Europe/London")
+    run = await runtime.run(next_day, datetime(2026, 3, 28, 9, tzinfo=london))
+    assert run.output == datetime(2026, 3, 29, 9, tzinfo=london)
+
+
+async def test_amounts_in_an_untyped_set_are_a_warning_too(runtime):
+    run = await runtime.run(tool(lambda sku: {Decimal(5)}, effect="read", name="prices"), "A")
+    assert "becomes text" in run.warnings[0]
+
+
+def nested(depth):
+    return {"in": nested(depth - 1)} if depth else {}
+
+
+@pytest.mark.parametrize("note", ["half \ud83d", nested(300)], ids=["surrogate", "deep"])
+async def test_arguments_that_cannot_be_stored_go_back_to_the_model_and_not_to_the_tool(runtime, note):
+    kept = []
+    keep = tool(lambda note: kept.append(note), effect="write", name="keep", needs_approval=False)
+    clerk = scripted(
+        "clerk", [Reply("", (ToolCall("c", "keep", {"note": note}),)), "Done \ud83d"], tools=[keep]
+    )
+    assert (await runtime.run(clerk, "Go.")).output == "Done \ufffd"
+    assert "Invalid arguments" in seen(clerk)
+    assert kept == []

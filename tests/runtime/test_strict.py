@@ -6,9 +6,11 @@ import logging
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import threading
 import urllib.request
 from contextlib import closing, suppress
+from dataclasses import dataclass, field
 from datetime import datetime
 from uuid import uuid4
 
@@ -151,6 +153,11 @@ async def test_tools_logging_printing_imports_and_reading_are_allowed(strict, wo
     assert (run.output, run.warnings, world.effects) == (2, [], 1)
 
 
+@dataclass
+class Stamped:
+    at: datetime = field(default_factory=datetime.now)
+
+
 def unsteady(source):
     pay, _ = payer(needs_approval=True)
     send = tool(lambda reference: None, effect="write", name="send")
@@ -168,7 +175,11 @@ def unsteady(source):
         for amount in {"1", "2", "3"}:
             await pay(amount)
 
-    flow = {"id": with_an_id, "time": with_the_time, "set": over_a_set}[source]
+    @workflow
+    async def with_a_default(text: str) -> None:
+        await send(Stamped())
+
+    flow = {"id": with_an_id, "time": with_the_time, "set": over_a_set, "default": with_a_default}[source]
     return flow, f"{__file__}:{max(line for *_, line in flow._signature.fn.__code__.co_lines() if line)}"
 
 
@@ -183,7 +194,7 @@ async def test_code_that_would_not_replay_fails_before_anyone_is_asked(store, so
     assert asked == []
 
 
-@pytest.mark.parametrize("source", ["id", "time", "set"])
+@pytest.mark.parametrize("source", ["id", "time", "set", "default"])
 async def test_without_strict_it_is_a_warning(runtime, source):
     flow, line = unsteady(source)
     run = await runtime.run(flow, "x")
@@ -215,3 +226,14 @@ async def test_each_line_is_logged_once(store, caplog, is_strict):
         while run.requests:
             run = await answer(runtime, run, "answer", value=True)
     assert caplog.messages == ["asking 0", "asking 1", "over"]
+
+
+async def test_garbage_that_is_collected_during_workflow_code_is_not_its_io(strict, tmp_path):
+    litter = [tempfile.NamedTemporaryFile(dir=tmp_path), tempfile.TemporaryDirectory(dir=tmp_path)]  # noqa: SIM115
+
+    @workflow
+    async def flow(text: str) -> None:
+        litter.clear()
+
+    run = await strict.run(flow, "x")
+    assert (run.status, run.warnings) == ("done", [])

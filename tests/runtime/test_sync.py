@@ -179,3 +179,23 @@ async def test_a_tool_sees_the_tracing_context_of_whoever_resumed_and_no_other_v
         await (runtime.resume("r") if how == "resume" else runtime.run(flow, "x", id="r"))
     tracing.detach(token)
     assert saw == [("the starter's", None), (None, "the approval")]
+
+
+@pytest.mark.parametrize("first_use", ["before", "after"])
+def test_a_thread_can_use_a_runtime_after_the_main_thread_has_ended(tmp_path, first_use):
+    code = f"""
+import threading, time
+from remit import Runtime, tool
+look = tool(lambda order: time.sleep(0.5) or "Found.", effect="read", name="look")
+runtime = Runtime("runs.db")
+
+def serve():
+    if {first_use == "after"}:
+        threading.main_thread().join()
+    print(runtime.sync.run(look, "A").output)
+
+threading.Thread(target=serve).start()
+time.sleep(0.2)
+"""
+    exited = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert (exited.stdout, exited.stderr) == ("Found.\n", "")

@@ -15,7 +15,7 @@ from remit.controls.gate.flow import call_tool
 from remit.controls.scope import Scope
 from remit.controls.signature import Untitled
 from remit.controls.tools import Tool
-from remit.controls.validation import Invalid, NoLongerValid, validate_once
+from remit.controls.validation import Invalid, NoLongerValid, refusal_on_record, validate_once
 from remit.engine.codec import Codec
 from remit.engine.parts import Types
 from remit.engine.values import explain, plain
@@ -107,7 +107,8 @@ class Dispatcher:
 
     def _proposal(self, call: ToolCall, tool: Tool[..., Any] | None, arguments: str) -> Proposal:
         if tool is None:
-            if call.name in self._offered and (gone := self._gone(call)):
+            was_refused = refusal_on_record(self._scope.run.execution, f"{self._scope.id}/{call.id}")
+            if call.name in self._offered and not was_refused and (gone := self._gone(call)):
                 return gone
             self._scope.note(f"Refused {call.name}: it is not one of this agent's tools.")
             raise ToolError(f"You have no tool named {call.name}. Yours: {', '.join(self._tools) or 'none'}.")

@@ -132,7 +132,9 @@ class ToolDefinition:
     @cached_property
     def _fields(self) -> dict[str, Any]:
         """Pydantic's field for each parameter."""
-        return dict(zip(self.signature.parameters, self.signature.model.model_fields.values(), strict=True))
+        return dict(
+            zip(self.signature.parameters, self.arguments.annotation.model_fields.values(), strict=True)
+        )
 
     def _callable(self) -> Signature:
         """A test may have put a mock in `fn`."""
@@ -199,7 +201,7 @@ class Proposal:
         self.json: dict[str, Any] = json.loads(text)
 
     def _dump(self, *, exclude_defaults: bool) -> str:
-        model = self.tool.signature.model
+        model: type[BaseModel] = self.tool.arguments.annotation
         valid = model.__new__(model)
         fields = dict(zip(model.__pydantic_fields__, self.values.values(), strict=True))
         valid.__setstate__({"__dict__": fields, "__pydantic_fields_set__": set(fields)})
@@ -210,16 +212,14 @@ class Proposal:
     def json_without_defaults(self) -> dict[str, Any]:
         return dict(json.loads(self._dump(exclude_defaults=True)))
 
-    def key_under(self, name: str, format: int) -> str:
-        """From format 2 on, what is left at its default is no part of the key, so more can be added."""
+    def key_under(self, name: str, *, defaults: bool) -> str:
+        """Without `defaults`, what is left at its default is no part of the key, so more can be added."""
         values, fields = self.values, self.tool._fields
-        if format > 1:
+        if not defaults:
             values = {
                 n: value for n, value in values.items() if not (n in fields and is_default(value, fields[n]))
             }
-        return digest(
-            name, self.tool.effect, values, *classes_in(list(values.values())), defaults=format == 1
-        )
+        return digest(name, self.tool.effect, values, *classes_in(list(values.values())), defaults=defaults)
 
     def edited(self, changes: Mapping[str, Any]) -> "Proposal":
         """The call as an approver changed it. Raises `ToolError` if that is not valid."""

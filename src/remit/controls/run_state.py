@@ -61,6 +61,8 @@ class RunState:
     intercept: Intercept | None = None
     allows_other_calls: bool = True
     """Whether a replay accepts reworded text and removed tools. A regression test does not."""
+    doubt: str | None = None
+    """Why an answer in the journal may be to another question than today's code asks."""
     patches: dict[str, bool] = field(default_factory=dict)
     """What `patched` has answered."""
     writer: Writer | None = None

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self, TypeVar, cast
 
 from remit.controls.budget import TIME, Account, Budget, show
 from remit.controls.contract import Contract
-from remit.controls.deploys.wording import is_reworded
+from remit.controls.deploys.wording import Likeness, compare
 from remit.controls.hooks import IN_TOOL
 from remit.controls.run_state import RunState
 from remit.controls.setup import AgentSetup, ModeSettings, ScopeSetup
@@ -153,9 +153,16 @@ class Scope:
 
     def is_reworded(self, now: str, stored: str, speaker: object) -> bool:
         """Whether a text that code gives here to `speaker` is a stored one, perhaps in other words."""
-        return now == stored or (
-            self.run.allows_other_calls and is_reworded(now, stored, self.source, speaker)
-        )
+        if now == stored or not self.run.allows_other_calls:
+            return now == stored
+        likeness = compare(now, stored, self.source, speaker)
+        if likeness is Likeness.UNSURE:
+            self.run.doubt = (
+                f"The code now says {now!r:.200} where this run said {stored!r:.200}, and they may not mean "
+                "the same. So each further write of this run needs approval."
+            )
+            self.run.execution.warn(self.run.doubt)
+        return likeness is not Likeness.DIFFERENT
 
     @cached_property
     def source(self) -> Source:

@@ -141,7 +141,7 @@ class Signature:
 def _data_as(codec: Codec, context: Context) -> Any:
     if context._exact_data:
         with suppress(ValueError):  # it was given as another class than this
-            return codec.validate(codec.load(None, context._exact_data))
+            return codec.validate(codec.load(context.data, context._exact_data))
     return codec.load(context.data)
 
 

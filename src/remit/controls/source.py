@@ -24,6 +24,8 @@ class Source:
 
     def __init__(self, functions: Iterable[Callable[..., Any]]) -> None:
         self.texts: set[str] = set()
+        self.named_texts: set[str] = set()
+        """Those that its variables hold today."""
         self.references: list[Any] = []
         """What its names stand for today, once for each place that uses one."""
         self._left = MAX_FUNCTIONS
@@ -47,7 +49,7 @@ class Source:
             for value in _references(code, names):
                 self.references.append(value)
                 if type(value) is str:
-                    self.texts.add(value)
+                    self.named_texts.add(value)
                 elif value is not function:
                     self._read(value, depth + 1)
 

@@ -2,11 +2,12 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
+from functools import cached_property
 from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, overload
+from weakref import WeakValueDictionary
 
 from pydantic import BaseModel
 
@@ -28,10 +29,12 @@ from remit.controls.shapes import Stream, TakesContextLater
 from remit.controls.signature import Signature
 from remit.controls.step import Step, Steppable
 from remit.controls.validation import Invalid, validate_once
-from remit.engine.codec import Stored
+from remit.engine.codec import Codec, Stored
 from remit.engine.parts import Change
+from remit.engine.unset import unset_fields
 from remit.engine.values import digest
 from remit.errors import UsageError
+from remit.models import ToolSpec
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -39,9 +42,6 @@ R = TypeVar("R")
 
 class Tool(ToolDefinition, Steppable, Generic[P, R]):
     """A function behind the gate. Make one with `tool`. `fn` is the bare function, for unit tests."""
-
-    _attribute = ""
-    """Its name in the class whose method it is."""
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, R]:
         """Call the tool through the gate. Raises `ToolError` if the call is refused or rejected."""
@@ -96,9 +96,6 @@ class Tool(ToolDefinition, Steppable, Generic[P, R]):
             shape=[(self, 1)],
         )
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._attribute = name
-
     @overload
     def __get__(self, instance: None, owner: type, /) -> Self: ...
     @overload
@@ -107,12 +104,25 @@ class Tool(ToolDefinition, Steppable, Generic[P, R]):
         """A tool in a class body binds to an instance, as do those of its hooks that name `self`."""
         if instance is None or not self.signature.is_unbound_method:
             return self
-        bound = _Method(self, instance)
-        # The same instance gives the same tool, unless an override has asked for this one through `super`.
-        if getattr(type(instance), self._attribute, None) is self:
-            with suppress(AttributeError):
-                bound = instance.__dict__.setdefault(self._attribute, bound)
-        return bound
+        return self._methods.get(id(instance)) or self._methods.setdefault(
+            id(instance), _Method(self, instance)
+        )
+
+    @cached_property
+    def _methods(self) -> "WeakValueDictionary[int, _Method]":
+        """By the `id` of each instance. Kept on an instance, a tool would go with it into its copies."""
+        return WeakValueDictionary()
+
+    @cached_property
+    def _without_self(self) -> ToolDefinition:
+        """It has the types that every instance's tool shares."""
+        shared = ToolDefinition(MethodType(self._original_fn, object()), ToolOptions(self.effect, self.name))
+        shared.signature._locals = self.signature._locals
+        return shared
+
+
+_MOCKED: set["_Method"] = set()
+"""Nothing else may be holding these, and their mocks must not be lost."""
 
 
 class _Method(Tool[..., Any]):
@@ -127,6 +137,25 @@ class _Method(Tool[..., Any]):
         super().__init__(MethodType(unbound._original_fn, instance), options)
         self.signature._locals = unbound.signature._locals
         self._unbound, self._instance, self._pacer = unbound, instance, unbound._pacer
+
+    @cached_property
+    def arguments(self) -> Codec:
+        return self._unbound._without_self.arguments
+
+    @cached_property
+    def result(self) -> Codec:
+        return self._unbound._without_self.result
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        return self._unbound._without_self.spec
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "fn" and value is not getattr(self, "_original_fn", value):
+            _MOCKED.add(self)
+        elif name == "fn":
+            _MOCKED.discard(self)
+        super().__setattr__(name, value)
 
     def _callable(self) -> Signature:
         mock = self._unbound.fn
@@ -144,8 +173,8 @@ class _ToolStep(Step[Any, R]):
         stored, [tool] = super()._store_input(input), self.parts
         if isinstance(tool, Tool) and len(tool.signature.parameters) > 1:  # these have no one type
             stored.warning = None
-            if tool.arguments.traits.runs_code or tool.arguments.traits.reshapes:
-                given = dict(input) if isinstance(input, BaseModel) else input
+            given, traits = dict(input) if isinstance(input, BaseModel) else input, tool.arguments.traits
+            if traits.runs_code or traits.reshapes or traits.has_times or unset_fields(given):
                 form = tool.arguments.exact_form(given, ())
                 if isinstance(form, Change) and form.path:
                     raise UsageError(f"The input of {self.name} cannot be stored: {form} would change.")
@@ -154,7 +183,7 @@ class _ToolStep(Step[Any, R]):
 
     def _load_input(self, data: Any, exact: Any) -> Any:
         [tool] = self.parts
-        if exact and isinstance(tool, Tool):
+        if exact and "value" in exact and isinstance(tool, Tool):
             return tool.arguments.load(data, exact)
         return super()._load_input(data, exact)
 

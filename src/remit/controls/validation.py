@@ -65,6 +65,11 @@ def validate_once(
     return value
 
 
+def refusal_on_record(execution: Execution, name: str) -> bool:
+    """Whether `validate_once` refused the first value of this name."""
+    return "refused" in execution.history.values.get(f"valid/{name}#1", ())
+
+
 def _record(
     execution: Execution, id: str, codec: Codec, value: Any, validate: Callable[[], Any], types: Types
 ) -> None:

@@ -15,6 +15,7 @@ from remit.engine import exact
 from remit.engine.foreign import as_plain_data, without_foreign
 from remit.engine.parts import Change, Types, changes, is_record, spread
 from remit.engine.traits import Traits, traits_of
+from remit.engine.unset import mark_unset, unset_fields
 from remit.engine.values import ATOMS, WHOLE, digest, explain
 from remit.errors import UsageError
 
@@ -125,12 +126,12 @@ class Codec:
         if not self.traits.runs_code:
             found = self._changes(valid, lambda: self.load(data))
             if all(change.untyped for change in found):
-                return Stored(data, warning=_warning(what, found))
+                return Stored(data, self._unset_form(valid), _warning(what, found))
         form = self.exact_form(valid)
         if not isinstance(form, Change):
             return Stored(data, form, _warning(what, self._changes(valid, lambda: self.load(data, form))))
         if not (lost := self.change_through_json(valid, data)):
-            return Stored(data)
+            return Stored(data, self._unset_form(valid))
         raise WouldChange(
             f"{what} cannot be stored, as {form if form.path else lost} would be read back as another "
             "value. Excluded fields and private attributes are not stored, and nor is a class that the "
@@ -154,6 +155,11 @@ class Codec:
         except (ValueError, RecursionError) as error:
             return Change(tuple(re.findall("^`(.*?)`", str(error))), untyped=False)
         return next((change for change in changes(valid, copy, types) if not change.untyped), form)
+
+    def _unset_form(self, valid: Any) -> Any:
+        """What `load` takes as `exact`, if the JSON is right but for this."""
+        unset = unset_fields(valid) if self.traits.has_defaults else None
+        return {"unset": unset} if unset else None
 
     def _is_short_text(self, value: Any) -> bool:
         return (
@@ -203,7 +209,7 @@ class Codec:
             return [
                 Change(error.errors()[0]["loc"] if isinstance(error, ValidationError) else (), untyped=False)
             ]
-        if not (self.traits.runs_code or self.traits.reshapes):
+        if not (self.traits.runs_code or self.traits.reshapes or self.traits.has_times):
             with suppress(Exception):  # an array has no plain equality
                 if copy == valid:
                     return []
@@ -219,6 +225,9 @@ class Codec:
             return self.adapter.validate_json(json.dumps(data))
         if "refused" in exact_form:
             raise ValueError(exact_form["refused"])
+        if "unset" in exact_form:
+            mark_unset(value := self.load(data), exact_form["unset"])
+            return value
         return self._decoder.decode(exact_form["value"])
 
 

@@ -16,11 +16,21 @@ from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import pydantic
 from pydantic import BaseModel, PydanticUserError, TypeAdapter
 
-from remit.engine.parts import Types, entry_types, field_types, fields_of, is_record, is_untyped, item_types
+from remit.engine.parts import (
+    Types,
+    entry_types,
+    field_types,
+    fields_of,
+    is_record,
+    is_untyped,
+    item_types,
+    zone_of,
+)
 from remit.engine.traits import traits_of
 from remit.engine.values import ATOMS, WHOLE, plain
 
@@ -50,6 +60,8 @@ def encode(value: Any, types: Types) -> Any:
             of_key, of_item = entry_types(types, key)
             entries.append([encode(key, of_key), encode(item, of_item)])
         return [kind.__name__, entries]
+    if kind is datetime and (zone := zone_of(value)):
+        return ["zoned", value.replace(tzinfo=None).isoformat(), zone, value.fold]
     if isinstance(value, Enum) and value.name in kind.__members__:
         return ["member", _name_of(kind), value.name]
     return ["leaf", _name_of(kind), json.loads(_adapter(kind).dump_json(value))]
@@ -90,6 +102,8 @@ class Decoder:
                 if member not in members:
                     raise ValueError(f"{name} no longer has the member {member}")
                 return members[member]
+            case ["zoned", local_time, zone, fold]:
+                return datetime.fromisoformat(local_time).replace(tzinfo=ZoneInfo(zone), fold=fold)
             case ["leaf", name, value]:
                 return _adapter(self._class(name)).validate_json(json.dumps(value))
             case [name, items] if name in _COLLECTIONS:
@@ -126,7 +140,8 @@ class Decoder:
         # A class may have moved, as when the script that started a run is a module in the worker.
         for same in (
             lambda kind: _name_of(kind) == name,
-            lambda kind: kind.__name__ == name.rpartition(":")[2],
+            lambda kind: kind.__qualname__ == name.rpartition(":")[2],
+            lambda kind: kind.__name__ == name.replace(":", ".").rpartition(".")[2],
         ):
             if found := next(filter(same, known), None):
                 return found
@@ -186,7 +201,7 @@ def _dataclass(kind: Any, fields: dict[str, Any]) -> Any:
 
 
 def _name_of(kind: type) -> str:
-    return f"{kind.__module__}:{kind.__name__}"
+    return f"{kind.__module__}:{kind.__qualname__}"
 
 
 def _subclasses(kind: type) -> Iterator[type]:

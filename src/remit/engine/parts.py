@@ -6,12 +6,14 @@ A part that is annotated `Any`, or not at all, is *untyped*. It is read back as 
 import dataclasses
 import typing
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from datetime import datetime
 from enum import Enum
 from functools import lru_cache
 from types import UnionType
 from typing import Any, TypeVar
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
 from typing_extensions import get_type_hints, is_typeddict
@@ -74,6 +76,25 @@ def fields_of(record: Any) -> dict[str, Any]:
     if names is None:
         names = [field.name for field in dataclasses.fields(record)]
     return {name: getattr(record, name) for name in names if hasattr(record, name)}
+
+
+def children(value: Any) -> Iterable[tuple[str | int, Any]]:
+    """A record's fields by name, or a collection's items by position."""
+    if type(value) in ATOMS:
+        return ()
+    if is_record(value):
+        return fields_of(value).items()
+    if isinstance(value, Mapping):
+        return enumerate(value.values())
+    return enumerate(value) if isinstance(value, SEQUENCES) else ()
+
+
+def walk(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], Any]]:
+    """A value and each part of it, with its path. It does not look inside a set."""
+    yield path, value
+    for key, part in children(value):
+        if type(part) not in ATOMS:
+            yield from walk(part, (*path, key))
 
 
 def field_types(record: Any, name: str, types: Types) -> Types:
@@ -169,7 +190,7 @@ def changes(made: Any, copy: Any, types: Types, path: tuple[Any, ...] = ()) -> I
         for index, (item, copied_item) in enumerate(zip(made, copy, strict=True)):
             yield from changes(item, copied_item, item_types(types, index), (*path, index))
     elif isinstance(made, set | frozenset) and is_untyped(item_types(types, 0)):
-        return
+        yield from _turned_to_text(made, copy, path)
     elif not _is_same(made, copy):
         yield Change(path, untyped=False)
 
@@ -203,9 +224,17 @@ def _is_data(value: Any) -> bool:
     return compare is not object.__eq__
 
 
+def zone_of(value: Any) -> str | None:
+    """The name of a datetime's time zone, if that is more than an offset."""
+    is_zoned = isinstance(value, datetime) and isinstance(value.tzinfo, ZoneInfo)
+    return value.tzinfo.key if is_zoned and value.tzinfo.key != "UTC" else None
+
+
 def _is_same(made: Any, copy: Any) -> bool:
     if made is copy or isinstance(made, Iterator):
         return True
+    if zone_of(made) != zone_of(copy):  # they are equal, but adding a day to each may not be
+        return False
     with suppress(Exception):  # it may hold itself, or have no plain equality
         if type(made) is type(copy) and not (_is_data(made) or isinstance(made, Enum)):
             return not any(changes(getattr(made, "__dict__", {}), getattr(copy, "__dict__", {}), ()))
@@ -225,6 +254,9 @@ def _turned_to_text(made: Any, copy: Any, path: tuple[Any, ...]) -> Iterator[Cha
                 yield from _turned_to_text(item, copy[key], (*path, key))
             else:
                 yield Change((*path, key), untyped=True)
+    elif isinstance(made, set | frozenset) and isinstance(copy, set | frozenset | list):
+        if sum(isinstance(each, str) for each in copy) > sum(isinstance(each, str) for each in made):
+            yield Change(path, untyped=True)
     elif isinstance(made, SEQUENCES) and isinstance(copy, list):
         for index, (item, copied_item) in enumerate(zip(made, copy, strict=False)):
             yield from _turned_to_text(item, copied_item, (*path, index))

@@ -16,6 +16,9 @@ class Traits:
     limit that depends on the time."""
     reshapes: bool = False
     """Its JSON does not simply hold its fields: it has an alias, an excluded field or a serializer."""
+    has_defaults: bool = False
+    has_times: bool = False
+    """Equality does not show whether a datetime has kept its time zone."""
     classes: dict[type, None] = field(default_factory=dict)
     """The models, dataclasses and enums that it is made of."""
 
@@ -30,6 +33,10 @@ def traits_of(schema: Any) -> Traits:
             traits.classes |= dict.fromkeys(map(type, node["expected"]))
         if node["type"] == "call" and isinstance(node["function"], type):  # a named tuple
             traits.classes[node["function"]] = None
+        if node["type"] == "default":
+            traits.has_defaults = True
+        if node["type"] == "datetime":
+            traits.has_times = True
         if _runs_code(node):
             traits.runs_code = True
         if node.keys() & {"serialization", "serialization_exclude_if"} or node.get("serialization_exclude"):

@@ -28,7 +28,16 @@ _EVENTS = {
 }
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
-_ALLOWED = ("importlib", "_frozen_importlib", "logging", "loguru", "bdb", "coverage", "_pydevd_bundle")
+_ALLOWED = (
+    "importlib",
+    "_frozen_importlib",
+    "logging",
+    "loguru",
+    "bdb",
+    "coverage",
+    "_pydevd_bundle",
+    "weakref",
+)
 """The packages whose I/O is no part of a workflow's work."""
 
 _OUTSIDE_WORK = ("run_in_executor", "getaddrinfo", "create_connection", "create_unix_connection")
@@ -52,6 +61,8 @@ class WatchedLoop(HandlerLoop):
         for frame in outwards(sys._getframe(2)):
             module = frame.f_globals.get("__name__", "")
             if module.partition(".")[0] in _ALLOWED or module.startswith("remit.models."):
+                return
+            if frame.f_code.co_name == "__del__":  # the collector can clean up anyone's object here
                 return
             if frame.f_code is Loop.run.__code__:
                 break

@@ -113,12 +113,23 @@ _RUNNING: "weakref.WeakSet[BackgroundLoop]" = weakref.WeakSet()
 def _finish_at_exit() -> None:
     """Not through `atexit`, which runs once the threads for a write or a commit can no longer start."""
 
-    def finish() -> None:
-        for each in list(_RUNNING):
-            if each._at_exit and each._loop:
-                each.wait_for(each._at_exit())
+    def start() -> None:
+        threading.Thread(target=_finish_last, name="remit-exit", daemon=False).start()
 
-    threading._register_atexit(finish)  # type: ignore[attr-defined]
+    try:
+        threading._register_atexit(start)  # type: ignore[attr-defined]
+    except RuntimeError:  # the main thread has already ended
+        start()
+
+
+def _finish_last() -> None:
+    """The program's other threads may go on using a runtime long after its main thread has ended."""
+    me = threading.current_thread()
+    while others := [t for t in threading.enumerate() if t is not me and t.is_alive() and not t.daemon]:
+        others[0].join()
+    for each in list(_RUNNING):
+        if each._at_exit and each._loop:
+            each.wait_for(each._at_exit())
 
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:

@@ -7,6 +7,7 @@ import secrets
 import time
 import uuid
 from collections.abc import Callable
+from types import BuiltinMethodType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -32,10 +33,26 @@ def reads_a_clock_or_chance(step: Step[Any, Any]) -> bool:
     if step not in _suspects:
         _suspects[step] = False  # it may call itself
         named = Source([step._signature.fn]).references
+        factories = [factory for each in named for factory in _default_factories(each)]
+        named += [*factories, *Source(factories).references]
         steps = [each for each in (*named, *step.parts) if isinstance(each, Step)]
-        is_suspect = any(each is unsteady for each in named for unsteady in _UNSTEADY)
+        is_suspect = any(_is_unsteady(each) for each in named)
         _suspects[step] = is_suspect or any(map(reads_a_clock_or_chance, steps))
     return _suspects[step]
+
+
+def _is_unsteady(function: Any) -> bool:
+    """A method of a class, such as `datetime.now`, is another object each time that it is looked up."""
+    if isinstance(function, BuiltinMethodType) and function.__self__ in (datetime.datetime, datetime.date):
+        return function.__name__ in ("now", "utcnow", "today")
+    return any(function is each for each in _UNSTEADY)
+
+
+def _default_factories(kind: Any) -> list[Callable[..., Any]]:
+    if not isinstance(kind, type):
+        return []
+    fields = getattr(kind, "__pydantic_fields__", None) or getattr(kind, "__dataclass_fields__", {})
+    return [field.default_factory for field in fields.values() if callable(field.default_factory)]
 
 
 def try_replay(

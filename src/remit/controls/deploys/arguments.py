@@ -1,9 +1,10 @@
 """Comparing a call's arguments with those that were stored or shown before a deploy."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Set
 from typing import Any
 
 from remit.controls.definition import Proposal
+from remit.engine.parts import walk
 
 
 def is_same_call(call: Proposal, stored: dict[str, Any]) -> bool:
@@ -11,7 +12,7 @@ def is_same_call(call: Proposal, stored: dict[str, Any]) -> bool:
     schema = call.tool.spec.parameters
     nodes = list(_nodes(schema))
     declared = {name for node in nodes if isinstance(names := node.get("properties"), dict) for name in names}
-    has_free_keys = any(node.get("additionalProperties") for node in nodes)
+    has_free_keys = any(node.get("additionalProperties") for node in nodes) or _holds(call, Mapping)
 
     def is_gone(name: str, depth: int) -> bool:
         return name not in schema["properties"] if depth == 0 else not (has_free_keys or name in declared)
@@ -27,17 +28,27 @@ def json_tells_calls_apart(call: Proposal) -> bool:
     return all(sum("$ref" in each for each in union) < 2 for union in unions if isinstance(union, list))
 
 
-def differs_from_shown(now: Any, shown: Any) -> bool:
-    """Whether an approver would see a difference. An empty value, such as None, is as good as none."""
+def differs_from_shown(call: Proposal, shown: dict[str, Any]) -> bool:
+    """Whether an approver would see a difference between the call and these arguments."""
+    return _differs(call.json, shown, has_sets=_holds(call, Set))
+
+
+def _holds(call: Proposal, kind: Any) -> bool:
+    return any(isinstance(part, kind) for value in call.values.values() for _, part in walk(value))
+
+
+def _differs(now: Any, shown: Any, *, has_sets: bool) -> bool:
     if isinstance(now, dict) and isinstance(shown, dict):
-        only_in_one = [(now | shown)[name] for name in now.keys() ^ shown.keys()]
-        return any(only_in_one) or any(
-            differs_from_shown(now[n], shown[n]) for n in now.keys() & shown.keys()
+        # A new parameter may be False or 0, which is how one is switched off. One that is gone may not.
+        return (
+            any(now[name] for name in now.keys() - shown.keys())
+            or any(shown[name] not in (None, "", [], {}) for name in shown.keys() - now.keys())
+            or any(_differs(now[n], shown[n], has_sets=has_sets) for n in now.keys() & shown.keys())
         )
     if isinstance(now, list) and isinstance(shown, list) and len(now) == len(shown):
-        if any(isinstance(each, dict | list) for each in now):
-            return any(map(differs_from_shown, now, shown))
-        return sorted(map(ascii, now)) != sorted(map(ascii, shown))  # a set has no fixed order
+        if has_sets and sorted(map(ascii, now)) == sorted(map(ascii, shown)):  # a set has no fixed order
+            return False
+        return any(_differs(*pair, has_sets=has_sets) for pair in zip(now, shown, strict=True))
     return bool(now != shown and ascii(now) != ascii(shown))  # NaN is not equal to itself
 
 

@@ -26,7 +26,8 @@ class StoredCalls:
     def __init__(self, execution: Execution) -> None:
         self._execution = execution
         self._taken: dict[str, str] = {}
-        """For a key as today's code works it out, the key that this run has for that call."""
+        """For a hash of all a call's arguments, the key that this run has for that call."""
+        self._keys: set[str] = set()
 
     def note_rename(self, name: str, formerly: Sequence[str]) -> None:
         """A run that knew a step by an earlier name keeps that one in its ids."""
@@ -39,19 +40,40 @@ class StoredCalls:
         self.note_rename(tool.name, tool.formerly)
         name = execution.former_names.get(tool.name, tool.name)
         call = copy(call)
-        key = call.key_under(name, execution.history.created.format)
-        if execution.replaying and key not in self._taken:
-            unclaimed = self._unclaimed[name]
-            found = key if key in unclaimed else self._look_for(call, unclaimed)
-            if found:
-                del unclaimed[found]
-                self._taken[key] = found
-        call.key = self._taken.get(key, key)
+        is_format_1 = execution.history.created.format == 1
+        short = full = call.key_under(name, defaults=is_format_1)
+        if tool.arguments.traits.has_defaults and not is_format_1:
+            full = call.key_under(name, defaults=True)
+        if full not in self._taken:
+            found = self._claim(call, self._unclaimed[name], short, full) if execution.replaying else None
+            # Once a default has changed, two different calls can have one short key.
+            self._taken[full] = found or (full if short in self._keys else short)
+            self._keys.add(self._taken[full])
+        call.key = self._taken[full]
         return call
 
+    def _claim(self, call: Proposal, unclaimed: dict[str, StoredCall], short: str, full: str) -> str | None:
+        found: str | None
+        if full in unclaimed:
+            found = full
+        elif short in unclaimed and is_same_call(call, unclaimed[short].arguments or {}):
+            found = short
+        elif call.tool.is_gone:
+            found = self._look_for_gone(unclaimed)
+        else:
+            found = self._look_for(call, unclaimed) or (short if short in unclaimed else None)
+        if found:
+            del unclaimed[found]
+        return found
+
+    def _look_for_gone(self, unclaimed: dict[str, StoredCall]) -> str | None:
+        """Its arguments are as the model wrote them, so the journal's order says more than they do."""
+        started = self._execution.history.started[self._execution.input].values()
+        return next((each.identity for each in started if each.identity in unclaimed), None) or next(
+            iter(unclaimed), None
+        )
+
     def _look_for(self, call: Proposal, unclaimed: dict[str, StoredCall]) -> str | None:
-        if call.tool.is_gone:
-            return next(iter(unclaimed), None)
         for key, stored in unclaimed.items():
             if stored.arguments is None or stored.effect not in (None, call.tool.effect):
                 continue

@@ -6,15 +6,25 @@ the rest is data.
 """
 
 import re
+from enum import Enum, auto
 
 from remit.controls.source import Source
 
 MAX_LENGTH = 200_000
 
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}|%(?:\(\w+\))?[sdrf]")
+_ALWAYS_DATA = re.compile(r"\d+|(?<![\w.+-])[\w.+-]+@[\w.-]*\w|https?://\S*\w|[$€£¥₹]|\b[A-Z]{3}\b")
+"""Numbers, addresses and currencies, even where the code has them as constants."""
 
 
-def is_reworded(now: str, stored: str, source: Source, speaker: object) -> bool:
+class Likeness(Enum):
+    DIFFERENT = auto()
+    REWORDED = auto()
+    UNSURE = auto()
+    """It looks reworded, but the code still has the old words, so it may only have taken another branch."""
+
+
+def compare(now: str, stored: str, source: Source, speaker: object) -> Likeness:
     """Whether `now` is `stored` in other words.
 
     Args:
@@ -23,26 +33,40 @@ def is_reworded(now: str, stored: str, source: Source, speaker: object) -> bool:
         source: The code of the steps around this point.
         speaker: The function or agent that the code gives the text to.
     """
-    # A single word is as likely to be a value, such as the name of a department.
-    phrases = {
+    if max(len(now), len(stored)) > MAX_LENGTH:
+        return Likeness.DIFFERENT
+    # A variable that is only a part of the text is a value, such as the name of a payee.
+    templates = {text for text in source.named_texts if _is_template_of(text, now)}
+    phrases = _phrases(source.texts | templates)
+    used = sorted((each for each in phrases if each in now), key=len, reverse=True)
+    if not any(map(_has_letters, used)):
+        return Likeness.DIFFERENT
+    pieces = re.split(f"({'|'.join(map(re.escape, used))})", now)
+    wording, data = pieces[1::2], [piece.strip() for piece in pieces[::2] if piece.strip()]
+    if _ALWAYS_DATA.findall(now) != _ALWAYS_DATA.findall(stored) or not _holds_in_order(stored, data):
+        return Likeness.DIFFERENT
+    if data and _has_wording(stored, wording, opens=not pieces[0], closes=not pieces[-1]):
+        return Likeness.DIFFERENT
+    unused = (each for each in _phrases(source.texts | source.named_texts) if each not in now)
+    if not any(stored.startswith(each) or stored.endswith(each) for each in filter(_has_letters, unused)):
+        return Likeness.REWORDED
+    # With more than one place that speaks, this may be a new question that was put before the old one.
+    return Likeness.UNSURE if source.uses_of(speaker) == 1 else Likeness.DIFFERENT
+
+
+def _phrases(texts: set[str]) -> set[str]:
+    """A single word is as likely to be a value, such as the name of a department."""
+    return {
         piece
-        for text in source.texts
+        for text in texts
         for piece in _PLACEHOLDER.split(text)
         if piece.strip() and not piece.replace("_", "").isalnum()
     }
-    used = sorted((each for each in phrases if each in now), key=len, reverse=True)
-    if max(len(now), len(stored)) > MAX_LENGTH or not any(map(_has_letters, used)):
-        return False
-    pieces = re.split(f"({'|'.join(map(re.escape, used))})", now)
-    wording, data = pieces[1::2], [piece.strip() for piece in pieces[::2] if piece.strip()]
-    if re.findall(r"\d+", now) != re.findall(r"\d+", stored) or not _holds_in_order(stored, data):
-        return False
-    if data and _has_wording(stored, wording, opens=not pieces[0], closes=not pieces[-1]):
-        return False
-    # If the old words are still in the code, this may be a new question that was put before the old one.
-    unused = (each for each in phrases if _has_letters(each) and each not in now)
-    is_still_said = any(stored.startswith(each) or stored.endswith(each) for each in unused)
-    return not (is_still_said and source.uses_of(speaker) != 1)
+
+
+def _is_template_of(template: str, text: str) -> bool:
+    pieces = _PLACEHOLDER.split(template)
+    return template == text if len(pieces) == 1 else _has_wording(text, pieces, opens=True, closes=True)
 
 
 def _has_letters(text: str) -> bool:

@@ -98,15 +98,15 @@ async def _claim_once(inspection: Inspection) -> AlreadyDone | None:
     attempt = inspection.attempt
     if "once" not in attempt.tool.hooks:
         return None
-    inspection.once = await locking.once_key(attempt)
-    used = await locking.claim_once(attempt, inspection.once)
+    keys = await locking.once_keys(attempt)
+    inspection.once = keys[0]
+    used = await locking.claim_once(attempt, keys)
     if used is None:
         return None
     if refusal := locking.refusal_for(attempt, used):
         raise refusal
-    if (
-        used.entry.subject != attempt.run.created.subject
-    ):  # the guard says whether this one may see the result
+    # The guard says whether another subject may see the result.
+    if used.entry.subject != attempt.run.created.subject:
         await _ask_guard(inspection)
     return AlreadyDone(used.entry.id, used.result)
 
@@ -151,7 +151,7 @@ async def _compare_snapshot(inspection: Inspection) -> Void | None:
 async def _compare_arguments(inspection: Inspection) -> Ask | None:
     """A deploy may have added a parameter or changed a default."""
     approval, attempt = inspection.approval, inspection.attempt
-    if approval and differs_from_shown(attempt.call.json, approval.arguments):
+    if approval and differs_from_shown(attempt.call, approval.arguments):
         return Ask(await _take_snapshot(attempt))
     return None
 
@@ -159,6 +159,13 @@ async def _compare_arguments(inspection: Inspection) -> Ask | None:
 async def _ask_about_repeat(inspection: Inspection) -> Ask | None:
     if inspection.may_repeat_a_write:
         return Ask(await _take_snapshot(inspection.attempt))
+    return None
+
+
+async def _ask_when_in_doubt(inspection: Inspection) -> Ask | None:
+    attempt = inspection.attempt
+    if attempt.tool.writes and attempt.run.doubt and not inspection.approval:
+        return Ask(await _take_snapshot(attempt))
     return None
 
 
@@ -182,6 +189,7 @@ CHECKS: tuple[Callable[[Inspection], Awaitable[Verdict | None]], ...] = (
     _compare_snapshot,
     _compare_arguments,
     _ask_about_repeat,
+    _ask_when_in_doubt,
     _ask_for_approval,
 )
 """In order. Each returns None to pass the call on, returns the verdict, or raises `ToolError` to refuse."""

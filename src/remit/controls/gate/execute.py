@@ -131,7 +131,7 @@ def _thread_for(attempt: Attempt) -> "Future[Any] | None":
 async def _perform_write_again(attempt: Attempt) -> Answer:
     """After a deploy, the same key must not carry other arguments than it first did."""
     first = attempt.run.stored_calls.get(attempt.call.key)
-    if first and first.arguments and differs_from_shown(attempt.call.json, first.arguments):
+    if first and first.arguments and differs_from_shown(attempt.call, first.arguments):
         return Answer(NotRun())
     return await _perform_write(attempt)
 

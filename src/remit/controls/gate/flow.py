@@ -175,10 +175,12 @@ class _Passage:
         self._shown_to_approver = self._current
         why: str | None
         match verdict:
-            case Ask() if approval and differs_from_shown(self._current.call.json, approval.arguments):
+            case Ask() if approval and differs_from_shown(self._current.call, approval.arguments):
                 why = "The tool has changed since this was approved, so the call is not as it was shown."
+            case Ask() if approval:
+                why = "Since this was approved, a write like it has come to light."
             case Ask():
-                why = "Since this was approved, a write like it has come to light." if approval else None
+                why = self._scope.run.doubt
             case Void():
                 why = "The record is not the one that was approved, so that approval is void."
             case _:

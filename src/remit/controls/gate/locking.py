@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from itertools import count
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from remit.backoff import backoff
-from remit.controls.deploys.arguments import is_same_call, json_tells_calls_apart
+from remit.controls.definition import Proposal
+from remit.controls.deploys.arguments import differs_from_shown, is_same_call, json_tells_calls_apart
 from remit.controls.gate.attempt import Attempt
 from remit.engine.values import digest
 from remit.errors import ToolError, UsageError
@@ -32,8 +34,8 @@ async def take_lock(attempt: Attempt) -> None:
         )
 
 
-async def once_key(attempt: Attempt) -> str:
-    """The hash that stands for the tool's `once` key in the ledger."""
+async def once_keys(attempt: Attempt) -> list[str]:
+    """The hashes that stand for the `once` key under each of the tool's names. A write stores the first."""
     key, name = await attempt.ask_hook("once"), attempt.tool.name
     if key is None or isinstance(key, bool) or (isinstance(key, str) and not key.strip()):
         raise ToolError(
@@ -42,29 +44,32 @@ async def once_key(attempt: Attempt) -> str:
     # The runs of a rehearsal or an evaluation share a store, and must not get each other's results.
     apart = attempt.run.execution.run_id if attempt.run.intercept else ""
     try:
-        return digest((*attempt.tool.formerly, name)[0], str(key) if isinstance(key, int) else key, apart)
+        key = str(key) if isinstance(key, int) else key
+        return [digest(each, key, apart) for each in (*attempt.tool.formerly, name)]
     except UsageError as error:
         raise ToolError(f"The `once` of {name} must return plain data. {error}") from None
 
 
-async def claim_once(attempt: Attempt, once: str) -> locks.Used | None:
-    """Claim a `once` key, or return the write that has used it."""
+async def claim_once(attempt: Attempt, keys: list[str]) -> locks.Used | None:
+    """Claim a `once` key under each of its hashes, or return the write that has used it."""
     run = attempt.run
-    found = await _unless_busy(
-        attempt, lambda: locks.claim_once(run.store, run.execution.run_id, once, attempt.key)
-    )
-    if isinstance(found, locks.Busy):
-        raise ToolError(
-            f"Another write of {attempt.tool.name} with the same `once` key has been under way for "
-            f"{attempt.tool.timeout:g} seconds, so this one was not made."
-        )
-    return found if isinstance(found, locks.Used) else None
+    for once in keys:
+        claim = partial(locks.claim_once, run.store, run.execution.run_id, once, attempt.key)
+        found = await _unless_busy(attempt, claim)
+        if isinstance(found, locks.Busy):
+            raise ToolError(
+                f"Another write of {attempt.tool.name} with the same `once` key has been under way for "
+                f"{attempt.tool.timeout:g} seconds, so this one was not made."
+            )
+        if isinstance(found, locks.Used):
+            return found
+    return None
 
 
 def refusal_for(attempt: Attempt, used: locks.Used) -> ToolError | None:
     """Why this call cannot have the result of the write that used its `once` key, if it cannot."""
     entry, tool = used.entry, attempt.tool.name
-    if entry.state == "done" and (used.call_key == attempt.call.key or _is_same(attempt, entry.arguments)):
+    if entry.state == "done" and _is_same(attempt.call, used):
         return None
     earlier = f"write {entry.id} of {entry.at:%Y-%m-%d %H:%M} UTC"
     # A model may read this, and must learn nothing of another subject.
@@ -82,9 +87,14 @@ def refusal_for(attempt: Attempt, used: locks.Used) -> ToolError | None:
     )
 
 
-def _is_same(attempt: Attempt, stored: dict[str, Any] | None) -> bool:
-    """The keys of identical calls differ across a rename, a deploy or a format."""
-    return stored is not None and json_tells_calls_apart(attempt.call) and is_same_call(attempt.call, stored)
+def _is_same(call: Proposal, used: locks.Used) -> bool:
+    """Keys differ across a rename, a deploy or a format, and stay the same when a default changes."""
+    stored = used.entry.arguments
+    if stored is None:
+        return False
+    if used.call_key == call.key and not differs_from_shown(call, stored):
+        return True
+    return (used.call_key == call.key or json_tells_calls_apart(call)) and is_same_call(call, stored)
 
 
 async def _unless_busy(attempt: Attempt, take: Callable[[], Awaitable[T | locks.Busy]]) -> T | locks.Busy:
