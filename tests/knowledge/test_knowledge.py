@@ -137,11 +137,16 @@ def test_versions_in_no_clear_order_are_refused(folder, version, effective):
         Knowledge(folder).refresh()
 
 
-async def test_any_file_name_can_be_cited_under_any_instructions(runtime, tmp_path):
+async def fetch_instructions():
+    return "Be brief."
+
+
+@pytest.mark.parametrize("instructions", ["Be brief.", lambda: "Be brief.", fetch_instructions])
+async def test_any_file_name_can_be_cited_under_any_instructions(runtime, tmp_path, instructions):
     (tmp_path / "kb_docs").mkdir()
     (tmp_path / "kb_docs/Bob's refunds (EU).md").write_text("We refund within 30 days.")
     (tmp_path / "kb_docs/~$open.html").write_bytes(b"\0\1")
-    agent = scripted("adviser", [SEARCH, "30 [bob-s-refunds-eu#1]"], instructions=lambda: "Be brief.")
+    agent = scripted("adviser", [SEARCH, "30 [bob-s-refunds-eu#1]"], instructions=instructions)
     run = await runtime.run(Knowledge(tmp_path / "kb_docs", tmp_path / "kb").grounded(agent), "How long?")
     assert run.status == "done"
     assert "Be brief.\n\nSearch first" in agent.model.requests[0].instructions
