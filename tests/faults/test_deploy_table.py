@@ -15,7 +15,7 @@ BEFORE_THE_WAIT = ["lookup", "open_case", "manual"]
 
 REFUND_OPTIONS = "guard=lambda amount: amount > 0"
 REFUND_END = '"late"])'
-OPEN_CASE = "    await open_case(Case(title=order.id))\n"
+OPEN_CASE = "    await open_case(5, Case(title=order.id))\n"
 TRIAGE = '    await triage(f"How urgent is the claim on {order.id}?")\n'
 QUESTION = '    await ask(f"Is the claim on {order.id} genuine?", bool)\n'
 TOOLS = "[manual, weather, refund]"
@@ -107,6 +107,10 @@ EDITS = {
     "Reorder finished calls": branch(TRIAGE + OPEN_CASE, OPEN_CASE + TRIAGE),
     "Give a finished call other arguments": branch(OPEN_CASE.replace("order.id", "order.colour"), OPEN_CASE),
     "Ask a question about something else": branch(QUESTION.replace("order.id", "order.colour"), QUESTION),
+    "Rename a field of a result or an agent's output, or give it an alias": {
+        "    colour: str\n": "    color: str = 'white'\n"
+    },
+    "Change the type of a finished call's argument, such as `int` to `Decimal`": {"fee: int": "fee: Decimal"},
     "Add a required field to the run's input": {"    order: str\n": "    order: str\n    via: str\n"},
     "Add a required parameter to the waiting tool": {REFUND_END: '"late"], currency: str)'},
     "Remove the waiting tool": {TOOLS: "[manual, weather]"},

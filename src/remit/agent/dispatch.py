@@ -1,7 +1,9 @@
 """Running the calls of a model's turn. Each gets exactly one result, a refused one too."""
 
 import asyncio
+import json
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any, TypeVar
 
 from pydantic import Field
@@ -18,7 +20,7 @@ from remit.controls.tools import Tool
 from remit.controls.validation import Invalid, NoLongerValid, refusal_on_record, validate_once
 from remit.engine.codec import Codec
 from remit.engine.parts import Types
-from remit.engine.values import explain, plain
+from remit.engine.values import digest, explain, plain
 from remit.errors import Stopped, ToolError
 from remit.journal.encoding import dumps
 from remit.models import ToolCall, ToolResult, ToolSpec
@@ -87,6 +89,7 @@ class Dispatcher:
                 return ToolResult(call.id, call.name, self._keep_plan(arguments))
             if isinstance(target, Delegate):
                 input = self._valid(call, target.input, lambda: target.input_from(arguments))
+                self._scope.run.note_validated(target.input)
                 value, remark = await self._delegate(target, input), None
             else:
                 returned = await call_tool(
@@ -120,6 +123,9 @@ class Dispatcher:
             if was_valid and (gone := self._gone(call)):
                 return gone
             raise
+        if tool.arguments.traits.runs_code:
+            written = digest(json.loads(arguments, parse_float=Decimal, parse_int=Decimal))
+            values = self._scope.run.as_first_validated(tool, written, values)
         return Proposal.of_valid(tool, values)
 
     def _gone(self, call: ToolCall) -> Proposal | None:

@@ -14,7 +14,7 @@ from remit.controls.checks import find_fault
 from remit.controls.scope import Scope
 from remit.controls.validation import Invalid, validate_once
 from remit.engine.values import plain
-from remit.errors import Stopped, StopReason
+from remit.errors import Stopped, StopReason, UsageError
 from remit.models import Message, Reply, ToolResult, UserMessage
 
 MAX_CORRECTIONS = 2
@@ -133,10 +133,18 @@ class ToolLoop:
             text = json.dumps(text)  # models leave the quotes off a one-word answer
         codec, execution = self.agent._output_codec, self.scope.run.execution
         try:
-            return validate_once(execution, self.scope.id, codec, lambda: codec.adapter.validate_json(text))
+            answer = validate_once(execution, self.scope.id, codec, lambda: codec.adapter.validate_json(text))
         except Invalid as error:
             problem = f"Your answer must be JSON that matches the schema: {error}"
             raise BadTurn(StopReason.INVALID_REPLY, problem) from None
+        run = self.scope.run
+        run.note_validated(codec)
+        if run.created.format > 1 and codec.traits.has_defaults:
+            # A model may make up a field and leave out another. If it did not at first, a deploy did.
+            renamed = codec.renamed_in(json.loads(text), answer)
+            if not run.as_recorded(f"{self.scope.id}/made up a field", bool(renamed)) and renamed:
+                raise UsageError(f"The answer of {self.agent.name} cannot be read back: {renamed}.")
+        return answer
 
     async def _check(self, check: Callable[..., Any], answer: Any) -> str | None:
         named = {"observations": self.tools.observations, "context": self.scope.run.context()}

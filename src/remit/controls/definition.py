@@ -12,7 +12,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel
 
 from remit.controls.context import Context
-from remit.controls.hooks import MAX_THREADS, Hook, invoke
+from remit.controls.hooks import MAX_THREADS, Hook, StoppedMidway, invoke
 from remit.controls.signature import VARIADIC, Signature, Untitled
 from remit.engine.codec import MAX_BYTES, Codec, validate_around_records
 from remit.engine.foreign import as_plain_data
@@ -88,7 +88,9 @@ class ToolDefinition:
                 f'The effect of {name} must be "read", "idempotent" or "write", not {self.effect!r}.'
             )
         if any(parameter.kind in VARIADIC for parameter in self.signature.all.values()):
-            raise UsageError(f"{name} takes *args or **kwargs. A tool must name each parameter.")
+            is_a_mock = type(self.fn).__module__ == "unittest.mock"
+            advice = ' To mock a tool, use `patch.object(the_tool, "fn")`.' if is_a_mock else ""
+            raise UsageError(f"{name} takes *args or **kwargs. A tool must name each parameter.{advice}")
         if not (isinstance(self.timeout, int | float) and self.timeout > 0):
             raise UsageError(f"The timeout of {name} must be more than zero seconds.")
         for_writes = [hook for role, hook in options.hooks.items() if role in ("lock", "once", "reconcile")]
@@ -116,6 +118,10 @@ class ToolDefinition:
     def arguments(self) -> Codec:
         if self.signature.is_unbound_method:
             raise UsageError(f"{self.name} is a method. Take it from an instance, as in `shop.{self.name}`.")
+        if self.signature.takes_its_class:
+            raise UsageError(
+                f"{self.name} is a class method. Make the tool as in `tool(Shop.{self.name}, ...)`."
+            )
         return Codec(self.signature.model)
 
     @cached_property
@@ -235,9 +241,14 @@ class Proposal:
     ) -> Any:
         """Run the tool itself or one of its hooks. `thread` gets a sync tool's outcome, however late."""
         tool = self.tool
-        if role == "tool":
+        if role != "tool":
+            return await tool.hooks[role](self.values, context, tool.timeout)
+        try:
             return await invoke(tool._callable(), self.values, context, tool.timeout, thread)
-        return await tool.hooks[role](self.values, context, tool.timeout)
+        except StoppedMidway as error:
+            if tool.writes or not error.__cause__:
+                raise
+            raise error.__cause__ from None
 
     def __str__(self) -> str:
         return f"{self.tool.name}({', '.join(f'{name}={value!r}' for name, value in self.json.items())})"

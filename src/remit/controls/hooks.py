@@ -6,13 +6,14 @@ import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import aclosing
+from contextlib import aclosing, contextmanager, suppress
 from contextvars import ContextVar, copy_context
-from itertools import islice
+from copy import deepcopy
 from typing import Any
 
 from remit.controls.context import Context
 from remit.controls.signature import VARIADIC, Parameter, Signature
+from remit.engine.parts import is_record
 from remit.engine.values import ATOMS, copied
 from remit.errors import ToolError, UsageError
 from remit.models.pacing import Pacer
@@ -24,6 +25,10 @@ MAX_THREADS = 128
 
 MAX_ITEMS = 1_000_000
 """The most that a generator may yield."""
+
+
+class StoppedMidway(Exception):
+    """A generator raised `ToolError` after it had yielded, so part of its work may be done."""
 
 
 class Hook:
@@ -99,22 +104,39 @@ def _run_to_its_end(result: Any) -> Any:
         or type(result).__module__ == "unittest.mock"
     ):
         return result
-    return _within_the_limit(list(islice(result, MAX_ITEMS + 1)))
+    items: list[Any] = []
+    with _midway(items):
+        for item in result:
+            _keep(item, items)
+    return items
 
 
 async def _collect(generator: AsyncGenerator[Any, Any]) -> list[Any]:
-    items = []
+    items: list[Any] = []
     async with aclosing(generator):
-        async for item in generator:
-            items.append(item)
-            _within_the_limit(items)
+        with _midway(items):
+            async for item in generator:
+                _keep(item, items)
     return items
 
 
-def _within_the_limit(items: list[Any]) -> list[Any]:
-    if len(items) > MAX_ITEMS:
+@contextmanager
+def _midway(items: list[Any]) -> Iterator[None]:
+    try:
+        yield
+    except ToolError as error:
+        if not items:
+            raise
+        raise StoppedMidway(f"it had yielded {len(items):,} times when it raised: {error}") from error
+
+
+def _keep(item: Any, items: list[Any]) -> None:
+    if len(items) == MAX_ITEMS:
         raise UsageError(f"A tool yielded more than the limit of {MAX_ITEMS:,} items.")
-    return items
+    if isinstance(item, dict | list | set) or is_record(item):  # it may be filled again for the next
+        with suppress(TypeError):  # it holds a lock or a connection
+            item = deepcopy(item)
+    items.append(item)
 
 
 async def in_thread(

@@ -36,6 +36,8 @@ class Runnable(Protocol):
     subject: str | None
 
     @property
+    def _validates_its_input(self) -> bool: ...
+    @property
     def _input_codec(self) -> Codec: ...
     @property
     def _output_codec(self) -> Codec: ...
@@ -125,6 +127,8 @@ async def main(state: RunState, step: Runnable) -> Stored:
         await stack.enter_async_context(Scope("The run (by default)", kind="run", budget=defaults, run=state))
         for budget in given:
             await stack.enter_async_context(Scope("The run", kind="run", budget=budget))
+        if not step._validates_its_input:
+            state.note_validated(step._input_codec)
         output = await step(step._load_input(state.created.input, state.created.exact_input))
         await account_for_abandoned_writes(current())
     scheduled = {task.get_coro() for task in state.execution.loop.tasks}

@@ -164,6 +164,7 @@ async def ask(
             if fallback is _NO_FALLBACK:
                 raise Stopped(StopReason.DEADLINE, f"Nobody answered in time: {question}")
             return fallback
+        scope.run.note_validated(codec)
         try:
             return validate_once(scope.run.execution, "answer", codec, partial(codec.load, decision.value))
         except Invalid as error:

@@ -13,12 +13,13 @@ from remit.controls.budget import Account
 from remit.controls.carried import CarriedCost
 from remit.controls.context import Context, Write
 from remit.controls.contract import Contract
-from remit.controls.definition import Proposal, Role
+from remit.controls.definition import Proposal, Role, ToolDefinition
 from remit.controls.deploys.calls import StoredCalls
 from remit.controls.pools import Pool
 from remit.controls.verdicts import Approval
 from remit.controls.writes import RunWrites
 from remit.controls.writes_format_1 import Format1Writes
+from remit.engine.codec import Codec
 from remit.engine.execution import Execution, Refund
 from remit.engine.history import Rewind
 from remit.engine.values import plain
@@ -78,6 +79,10 @@ class RunState:
     accounts: dict[Account, None] = field(default_factory=dict)
     grants: dict[str, list[Approval]] = field(default_factory=lambda: defaultdict(list))
     """Approvals given by choosing an escalation's option, by call, until they are used."""
+    validators: dict[int, None] = field(default_factory=dict)
+    """The `id` of each validator that a value passed through on its way to workflow code."""
+    first_values: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
+    """By tool and by the arguments as they were written, what validation first made of them."""
     locks: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
 
     def __post_init__(self) -> None:
@@ -104,6 +109,26 @@ class RunState:
         self.accounts[account] = None
         for carried in self._carried:
             carried.charge(account)
+
+    def note_validated(self, codec: Codec) -> None:
+        """Workflow code has been given a value of this type."""
+        self.validators |= dict.fromkeys(map(id, codec.traits.validators))
+
+    def as_first_validated(
+        self, tool: ToolDefinition, written: str, values: dict[str, Any]
+    ) -> dict[str, Any]:
+        """For a write that an agent repeats. A default such as `uuid4` must not make it another call.
+
+        Args:
+            tool: The tool.
+            written: A hash of the arguments before validation.
+            values: What validation made of them this time.
+        """
+        if self.created.format == 1 or not (tool.writes and tool.arguments.traits.runs_code):
+            return values
+        if self.as_recorded(f"new each time/{written}", tool.repeatable):
+            return values
+        return self.first_values.setdefault((tool.name, written), values)
 
     def as_recorded(self, name: str, today: bool) -> bool:
         """A setting that decides the order of calls: today's, or on replay what it was at the time."""

@@ -55,6 +55,7 @@ class Signature:
         owner = getattr(fn, "__qualname__", "").rpartition(".")[0]
         is_in_a_class = inspect.isfunction(fn) and owner and not owner.endswith("<locals>")
         self.is_unbound_method = bool(is_in_a_class) and next(iter(self.all), None) == "self"
+        self.takes_its_class = bool(is_in_a_class) and next(iter(self.all), None) == "cls"
 
     def calling(self, fn: Callable[..., Any]) -> "Signature":
         """A copy that calls another function with the same parameters."""

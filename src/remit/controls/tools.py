@@ -1,7 +1,7 @@
 """Tools: the only way for a run to touch the outside world."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Container, Coroutine, Iterable, Mapping
 from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
@@ -56,6 +56,7 @@ class Tool(ToolDefinition, Steppable, Generic[P, R]):
             self.result.adapter  # noqa: B018  # a type that code cannot get back is refused before the call
             returned = await call_tool(current(), self.propose(*args, **kwargs))
             value: R = value_of(self, returned.result)
+            current().run.note_validated(self.result)
             return value
 
         calling = call()
@@ -70,11 +71,30 @@ class Tool(ToolDefinition, Steppable, Generic[P, R]):
         if not (scope and codec.traits.runs_code):
             return Proposal(self, given)
         try:
-            name = f"{self.name}/{digest(given, defaults=False)}"
+            written = digest(given, defaults=False)
+            name = f"{self.name}/{written}"
             values = validate_once(scope.run.execution, name, codec, lambda: self.validate(given), ())
         except Invalid as error:
             raise invalid_arguments(self, error) from None
+        if scope.run.validators and scope.run.created.format > 1:
+            self._refuse_a_second_conversion(given, values, scope.run.validators)
+        if scope.agents:
+            values = scope.run.as_first_validated(self, written, values)
         return Proposal.of_valid(self, values)
+
+    def _refuse_a_second_conversion(
+        self, given: Mapping[str, Any], values: Mapping[str, Any], applied: Container[int]
+    ) -> None:
+        """A bare number does not show whether it has been turned from dollars to cents already."""
+        for name in given:
+            if digest(given[name]) == digest(values[name]):
+                continue
+            codec = Codec(self.signature.types[name])
+            if any(id(each) in applied for each in codec.traits.validators) and codec.converts(values[name]):
+                raise UsageError(
+                    f"The validator of `{name}` in {self.name} changes a value each time that it runs, and "
+                    "this run has values that have been through it. Keep it in one place, or pass a model."
+                )
 
     def as_step(self) -> Step[Any, R]:
         names = list(self.signature.parameters)

@@ -11,7 +11,7 @@ try's result, and a different call to the same tool needs approval.
 
 from asyncio import CancelledError
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,19 +74,30 @@ class RunWrites:
 
     # Before a write
 
-    def reuse(self, block: Block, call: Proposal, *, in_agent: bool) -> FinishedWrite | None:
-        """The identical write that this call must not repeat, if there is one. It is now this try's too."""
+    def reuse(
+        self, block: Block, call: Proposal, *, in_agent: bool, fits: Callable[[FinishedWrite], bool]
+    ) -> FinishedWrite | None:
+        """The identical write that this call must not repeat, if there is one. It is now this try's too.
+
+        Args:
+            block: Where the call is made.
+            call: The call.
+            in_agent: Whether it is made inside an agent.
+            fits: Whether a write with the same name and arguments acted on the same thing. One that did not
+                is left as a look-alike.
+        """
         if call.key not in self._by_call:
             return None
         unmatched = self._reusable_in(block)
         for each in self._by_call[call.key]:
-            if each in unmatched or self._is_owed_to(block, each):
+            if (each in unmatched or self._is_owed_to(block, each)) and fits(each):
                 self._deliver(block, each, to_another_try=each in unmatched)
                 return each
-        repeats = [each for each in self._by_call[call.key] if each.started.call.key == call.key]
-        if repeats and in_agent and not call.repeatable:
-            self._deliver(block, repeats[-1], to_another_try=False)
-            return repeats[-1]
+        if in_agent and not call.repeatable:
+            for each in reversed(self._by_call[call.key]):
+                if each.started.call.key == call.key and fits(each):
+                    self._deliver(block, each, to_another_try=False)
+                    return each
         return None
 
     def _is_owed_to(self, block: Block, finished: FinishedWrite) -> bool:
@@ -102,7 +113,7 @@ class RunWrites:
         for each in self._undelivered:
             if each.started.block.step is block.step and each.started.id not in self._approved_past:
                 finished[each] = None
-        if in_agent:  # it has asked for this before, and an approver edited that call
+        if in_agent:  # it has asked for this before, and that call was edited or had another target
             finished |= {
                 each: None for each in self._by_call.get(call.key, ()) if each.started.first_key == call.key
             }

@@ -13,6 +13,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from remit.engine import exact
 from remit.engine.foreign import as_plain_data, without_foreign
+from remit.engine.losses import describe_rename, lost_in_validation, renamed_field
 from remit.engine.parts import Change, Types, changes, is_record, spread
 from remit.engine.traits import Traits, traits_of
 from remit.engine.unset import mark_unset, unset_fields
@@ -120,6 +121,12 @@ class Codec:
         valid = self.valid(value, what)
         if maybe_valid and self.traits.runs_code and not self._is_stable(valid):
             valid = value
+        stored = self._store_valid(valid, what)
+        if not self.traits.runs_code and (lost := next(lost_in_validation(value, valid), None)):
+            stored.warning = f"{what} does not fit its annotation, so {lost} was rounded or left out."
+        return stored
+
+    def _store_valid(self, valid: Any, what: str) -> Stored:
         data = self._json(valid, what)
         if type(valid) in ATOMS and self.annotation is type(valid):
             return Stored(data)
@@ -157,9 +164,10 @@ class Codec:
         return next((change for change in changes(valid, copy, types) if not change.untyped), form)
 
     def _unset_form(self, valid: Any) -> Any:
-        """What `load` takes as `exact`, if the JSON is right but for this."""
-        unset = unset_fields(valid) if self.traits.has_defaults else None
-        return {"unset": unset} if unset else None
+        """What `load` takes as `exact`, if the JSON is right but for this. It also says that it is whole."""
+        unset = unset_fields(valid) if self.traits.has_defaults else []
+        is_the_users = any(not kind.__module__.startswith("remit.") for kind in self.traits.classes)
+        return {"unset": unset} if unset or is_the_users else None
 
     def _is_short_text(self, value: Any) -> bool:
         return (
@@ -176,6 +184,12 @@ class Codec:
             with suppress(ValueError, RecursionError):
                 return self.validate(without_foreign(value))
             raise UsageError(f"{what} is not valid: {explain(error)}") from None
+
+    def converts(self, valid: Any) -> bool:
+        """Whether validating a valid value gives another, as when a validator turns dollars into cents."""
+        with suppress(ValueError):
+            return digest(self.validate(valid)) != digest(valid)
+        return True
 
     def _is_stable(self, valid: Any) -> bool:
         return not self._changes(valid, lambda: self.validate(valid))
@@ -227,8 +241,18 @@ class Codec:
             raise ValueError(exact_form["refused"])
         if "unset" in exact_form:
             mark_unset(value := self.load(data), exact_form["unset"])
+            if renamed := self.renamed_in(data, value):
+                raise ValueError(renamed)
             return value
         return self._decoder.decode(exact_form["value"])
+
+    def renamed_in(self, data: Any, value: Any) -> str | None:
+        """Why a value that was read from this JSON may have a default in place of a renamed field."""
+        if not self.traits.has_defaults:
+            return None
+        now = self.adapter.dump_json(value, by_alias=True, round_trip=True, fallback=as_plain_data)
+        renamed = renamed_field(data, json.loads(now))
+        return describe_rename(*renamed) if renamed else None
 
 
 _shared = cache(TypeAdapter[Any])
@@ -239,7 +263,7 @@ def _warning(what: str, found: list[Change]) -> str | None:
     if not found:
         return None
     part = Change(tuple("*" if type(each) is int else each for each in found[0].path), untyped=True)
-    return f"{what} is read back as plain JSON, so {part} becomes text. Annotate its type to keep it."
+    return f"{what} is read back as plain JSON, so {part} becomes text or None. Annotate its type to keep it."
 
 
 def validate_around_records(validate: Callable[[Any], Any], value: Any) -> Any:

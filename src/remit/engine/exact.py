@@ -21,6 +21,7 @@ from zoneinfo import ZoneInfo
 import pydantic
 from pydantic import BaseModel, PydanticUserError, TypeAdapter
 
+from remit.engine.losses import describe_rename
 from remit.engine.parts import (
     Types,
     entry_types,
@@ -116,6 +117,10 @@ class Decoder:
         def read() -> dict[str, Any]:
             return {name: self.decode(item) for name, item in stored.items()}
 
+        declared = getattr(kind, "__pydantic_fields__", {})
+        names = {name for name in _members_of(kind) if not (name in declared and declared[name].exclude)}
+        if (gone := stored.keys() - names) and (new := names - stored.keys()) and not _allows_extra(kind):
+            raise ValueError(describe_rename(min(gone), min(new)))
         if issubclass(kind, BaseModel):
             return _model(kind, read(), set(given))
         if dataclasses.is_dataclass(kind):
@@ -160,6 +165,10 @@ def _members_of(kind: type) -> Iterable[str]:
     return next((getattr(kind, name) for name in names if hasattr(kind, name)), ())
 
 
+def _allows_extra(kind: type) -> bool:
+    return bool(getattr(kind, "model_config", {}).get("extra") == "allow")
+
+
 def _model(kind: type[BaseModel], fields: dict[str, Any], given: set[str]) -> BaseModel:
     declared = kind.model_fields
     values: dict[str, Any] = {}
@@ -175,7 +184,7 @@ def _model(kind: type[BaseModel], fields: dict[str, Any], given: set[str]) -> Ba
     state = {
         "__dict__": values,
         "__pydantic_fields_set__": given,
-        "__pydantic_extra__": extra if kind.model_config.get("extra") == "allow" else None,
+        "__pydantic_extra__": extra if _allows_extra(kind) else None,
         "__pydantic_private__": None,
     }
     model.__setstate__(state | {"__dict__": dict(values)})

@@ -411,7 +411,7 @@ class Execution:
     def _drift(self, expected: Collection[str]) -> Drift:
         was, now = _only_in(expected, self._started), _only_in(self._started, expected)
         if was == now:
-            change = f"{was} has other arguments or another schema"
+            change = f"{was.removeprefix('check ')} has other arguments or types than were recorded"
         else:
             change = f"it recorded {was}, but the code now starts {now}"
         if self.error:

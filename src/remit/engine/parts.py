@@ -169,7 +169,7 @@ class Change:
 
     path: tuple[Any, ...]
     untyped: bool
-    """It is untyped, and has become text."""
+    """It is untyped, and has become text or None."""
 
     def __str__(self) -> str:
         return f"`{'.'.join(map(str, self.path))}`" if self.path else "it"
@@ -244,9 +244,8 @@ def _is_same(made: Any, copy: Any) -> bool:
 
 def _turned_to_text(made: Any, copy: Any, path: tuple[Any, ...]) -> Iterator[Change]:
     """An amount that has become text still adds and compares, and gives a wrong result in silence."""
-    if type(made) in ATOMS:
-        return
-    if isinstance(copy, str) and not isinstance(made, str):
+    is_lost = copy is None and isinstance(made, float)  # it was not finite
+    if is_lost or (isinstance(copy, str) and not isinstance(made, str)):
         yield Change(path, untyped=True)
     elif isinstance(made, Mapping) and isinstance(copy, Mapping):
         for key, item in made.items():

@@ -21,6 +21,8 @@ class Traits:
     """Equality does not show whether a datetime has kept its time zone."""
     classes: dict[type, None] = field(default_factory=dict)
     """The models, dataclasses and enums that it is made of."""
+    validators: list[Any] = field(default_factory=list)
+    """The user's functions that validate a part of it."""
 
 
 def traits_of(schema: Any) -> Traits:
@@ -39,6 +41,8 @@ def traits_of(schema: Any) -> Traits:
             traits.has_times = True
         if _runs_code(node):
             traits.runs_code = True
+            if isinstance(node.get("function"), dict):
+                traits.validators.append(node["function"]["function"])
         if node.keys() & {"serialization", "serialization_exclude_if"} or node.get("serialization_exclude"):
             traits.reshapes = True
         if node.get("validation_alias") != node.get("serialization_alias"):

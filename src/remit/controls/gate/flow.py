@@ -17,6 +17,7 @@ from remit.controls.gate.resolve import DidNotHappen
 from remit.controls.quotes import TOOL_CALL
 from remit.controls.scope import Scope
 from remit.controls.spending import Hold, reserve
+from remit.controls.targets import is_same_target
 from remit.controls.tries import FinishedWrite, StartedWrite
 from remit.controls.verdicts import AlreadyDone, Ask, Go, Void
 from remit.controls.writers import admit_writer
@@ -115,8 +116,10 @@ class _Passage:
     async def _pass_write(self) -> Outcome:
         scope, attempt, writes = self._scope, self._current, self._scope.run.writes
         in_agent = bool(scope.agents)
-        if attempt is self._first and (earlier := writes.reuse(scope.block, attempt.call, in_agent=in_agent)):
-            return self._reused(earlier.returned)
+        if attempt is self._first:
+            earlier = writes.reuse(scope.block, attempt.call, in_agent=in_agent, fits=self._has_the_target_of)
+            if earlier:
+                return self._reused(earlier.returned)
         execution = scope.run.execution
         if scope.run.created.format > 1:
             attempt.align_key()
@@ -130,6 +133,14 @@ class _Passage:
             return await self._pass(look_alikes, started)
         finally:
             writes.stop(started)
+
+    def _has_the_target_of(self, earlier: FinishedWrite) -> bool:
+        """The answer is recorded, since instances that tools change are not changed on replay."""
+        run, other = self._scope.run, earlier.started.call.tool
+        if run.created.format == 1:
+            return True
+        is_same = is_same_target(self._tool._original_fn, other._original_fn)
+        return not run.as_recorded(f"other target/{self._first.call.key}", not is_same)
 
     async def _pass(self, look_alikes: list[LookAlike], write: StartedWrite | None) -> Outcome:
         """Reserve a tool call, run the checks, and run the tool if they allow it."""
