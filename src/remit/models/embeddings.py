@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, Protocol
 
 from remit.errors import ModelError
+from remit.models.hub import download
 
 DEFAULT_SOURCE = "Xenova/all-MiniLM-L6-v2"
 _FILE = "onnx/model_quantized.onnx"
@@ -64,10 +65,10 @@ def _load(source: str) -> Any:
 
 
 def _download(source: str) -> str:
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub import try_to_load_from_cache
 
     needed = [_FILE, "config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"]
     found = [try_to_load_from_cache(source, name) for name in needed]
     if all(isinstance(path, str) for path in found):
         return os.path.dirname(str(found[-1]))
-    return str(snapshot_download(source, allow_patterns=needed))
+    return str(download(source, needed))

@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from remit.errors import ModelError
+from remit.models.hub import download
 
 INSTEAD = (
     "Use another model, or local:PATH with a folder that holds a chat model's config.json, "
@@ -42,7 +43,8 @@ def locate(source: str) -> Path:
 def _missing(folder: Path) -> list[str]:
     index = folder / "model.safetensors.index.json"
     weights = json.loads(index.read_bytes())["weight_map"].values() if index.exists() else ["*.safetensors"]
-    return [name for name in ["config.json", "tokenizer.json", *set(weights)] if not any(folder.glob(name))]
+    needed = ["config.json", "tokenizer.json", *set(weights)]
+    return [name for name in needed if not any(folder.glob(name))]
 
 
 def _download(repo: str) -> Path:
@@ -55,10 +57,11 @@ def _download(repo: str) -> Path:
     except (OSError, ValueError):
         pass
     try:
-        wanted = (f for f in list_repo_tree(repo) if any(fnmatch(f.path, pattern) for pattern in _WANTED))
+        wanted = [f for f in list_repo_tree(repo) if any(fnmatch(f.path, pattern) for pattern in _WANTED)]
+        wanted.sort(key=lambda file: getattr(file, "size", 0))  # so that whole weights mean a whole model
         size = sum(getattr(file, "size", 0) for file in wanted)
         print(f"Downloading {repo} ({size / 1e9:.2f} GB). This happens once.", file=sys.stderr)
-        return Path(snapshot_download(repo, allow_patterns=_WANTED))
+        return download(repo, [file.path for file in wanted])
     except Exception as error:
         reason = (
             "the disk is full" if _disk_full(error) else str(error).strip().partition("\n")[0].rstrip(".")
