@@ -116,9 +116,9 @@ def a_persons_no_is_believed_at_once(patch):
 
 def a_once_key_is_never_looked_up(patch):
     async def unique(attempt):
-        return attempt.key
+        return [attempt.key]
 
-    patch(locking, "once_key", unique)
+    patch(locking, "once_keys", unique)
 
 
 def a_confirmed_write_stays_unknown(patch):
