@@ -33,10 +33,17 @@ def seconds(source, trial, *arguments):
         )
 
 
+def one_round(old, trial, number):
+    """Seconds for the earlier commit and for this checkout. They take turns to go first."""
+    order = (old, ROOT) if number % 2 else (ROOT, old)
+    times = {each: seconds(each / "src", *trial) for each in order}
+    return times[old], times[ROOT]
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("commit")
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=31)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as old:
         archive = subprocess.run(
@@ -44,8 +51,7 @@ if __name__ == "__main__":
         )
         subprocess.run(["tar", "-x", "-C", old], input=archive.stdout, check=True)
         for name, trial in TRIALS.items():
-            rounds = [
-                [seconds(Path(each, "src"), *trial) for each in (old, ROOT)] for _ in range(options.rounds)
-            ]
+            rounds = [one_round(Path(old), trial, number) for number in range(options.rounds)]
+            ratio = median(now / before for before, now in rounds)
             before, now = map(median, zip(*rounds, strict=True))
-            print(f"{name}: {now / before:.2f} times as long ({now * 1000:.0f} ms, from {before * 1000:.0f})")
+            print(f"{name}: {ratio:.2f} times as long ({now * 1000:.0f} ms, from {before * 1000:.0f})")

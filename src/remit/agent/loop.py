@@ -24,6 +24,8 @@ SUMMARISE = (
     "Call no tool now. Summarise what you have found and done so far, with every fact that you still need."
 )
 
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
+
 
 class BadTurn(Exception):
     """The message is what the model is told."""
@@ -87,7 +89,7 @@ class ToolLoop:
         results = await self.tools.call_all(reply.calls)
         known = len(self.seen)
         for call, result in zip(reply.calls, results, strict=True):
-            self.seen.add((call.name, json.dumps(call.arguments, sort_keys=True), result.text))
+            self.seen.add((call.name, _sorted_json(call.arguments), result.text))
         self.idle_turns = 0 if len(self.seen) > known else self.idle_turns + 1
         if (most := self.setup.max_repeats) is not None and self.idle_turns:
             if self.idle_turns > most:

@@ -31,6 +31,8 @@ BACKOFF_SECONDS = 0.5
 MAX_NESTING = 100
 """Arguments that are nested deeper are kept as text, which no tool takes."""
 
+_CONTAINERS = (dict, list)
+
 
 async def call_model(scope: Scope, first: Model, request: ModelRequest, turn: str) -> Reply:
     """`turn` identifies the call. The prompt does not, so that editing one is not drift."""
@@ -242,7 +244,7 @@ def _storable(arguments: dict[str, Any] | str) -> dict[str, Any] | str:
 
 def _depth(value: Any) -> int:
     depth, level = 0, [value]
-    while level := [each for each in level if isinstance(each, dict | list)]:
+    while level := [each for each in level if isinstance(each, _CONTAINERS)]:
         level = [item for each in level for item in (each.values() if isinstance(each, dict) else each)]
         depth += 1
         if depth > MAX_NESTING:

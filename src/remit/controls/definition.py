@@ -192,6 +192,12 @@ class Proposal:
             raise invalid_arguments(tool, error) from None
         return call
 
+    def copy(self) -> Self:
+        """Shares its arguments with this one. `copy.copy` takes five times as long."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
     def _take(self, tool: ToolDefinition, values: Mapping[str, Any]) -> None:
         self.tool = tool
         # A copy, so that what runs is what was approved whatever the caller does in between.
@@ -221,7 +227,7 @@ class Proposal:
     def key_under(self, name: str, *, defaults: bool) -> str:
         """Without `defaults`, what is left at its default is no part of the key, so more can be added."""
         values, fields = self.values, self.tool._fields
-        if not defaults:
+        if not defaults and self.tool.arguments.traits.has_defaults:
             values = {
                 n: value for n, value in values.items() if not (n in fields and is_default(value, fields[n]))
             }

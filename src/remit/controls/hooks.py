@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from contextlib import aclosing, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from copy import deepcopy
+from types import AsyncGeneratorType
 from typing import Any
 
 from remit.controls.context import Context
@@ -80,7 +81,7 @@ async def invoke(
                 result = await in_thread(lambda: _run_to_its_end(call()), thread, patience=timeout / 2)
             if inspect.isawaitable(result):
                 result = _run_to_its_end(await result)
-            if inspect.isasyncgen(result):
+            if type(result) is AsyncGeneratorType:
                 result = await _collect(result)
     except Exception as error:
         if limit.expired():  # whatever it turned its cancellation into, it was cut short

@@ -145,8 +145,10 @@ class Driver:
             if self._store_error:
                 raise self._store_error
             # A run may open thousands of requests, so it is replayed each time that it has doubled.
-            if any(isinstance(each.how, Wait) for each in execution.fresh) and self._seq > 2 * self._tried_to:
-                self._check_that_it_replays()
+            for pending in execution.fresh:
+                if type(pending.how) is Wait and self._seq > 2 * self._tried_to:
+                    self._check_that_it_replays()
+                    break
             if execution.finished:
                 return await self._end(ending())
             if execution.log or self._unstored:

@@ -101,7 +101,7 @@ def is_default(value: Any, field: Any) -> bool:
 
 def classes_in(value: Any) -> list[str]:
     """The names of the models and dataclasses in a value. `digest` goes by their fields alone."""
-    if type(value) in ATOMS:
+    if type(value) in ATOMS or (type(value) is list and ATOMS.issuperset(map(type, value))):
         return []
     if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
         names = [name for name, _ in value] if isinstance(value, BaseModel) else value.__dataclass_fields__

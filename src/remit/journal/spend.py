@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from remit.journal.batches import Connection
@@ -21,6 +23,9 @@ _COUNTS = (
     "unpriced_calls",
     "overrun_tokens",
 )
+
+
+_ENDS_OF_CALLS = (Result, Dropped)
 
 
 class Line(NamedTuple):
@@ -67,14 +72,16 @@ class SpendLog:
 
     def feed(self, event: Event) -> list[Charge]:
         """Take in the run's next event, and return the charges that it made or moved to another route."""
-        if isinstance(event, Result | Wake):
-            self._now = event.at
         if isinstance(event, Call):
             if isinstance(event.action, ModelUse):
                 self._calls[event.id] = event, event.action
-        elif isinstance(event, Result | Dropped):
+        elif isinstance(event, _ENDS_OF_CALLS):
+            if isinstance(event, Result):
+                self._now = event.at
             if event.call in self._calls and (cost := cost_of(event)) and cost.model_calls:
                 return [self._charge(event.seq, *self._calls[event.call], cost)]
+        elif isinstance(event, Wake):
+            self._now = event.at
         elif isinstance(event, Entered) and event.id not in self._scopes:
             parent = self._scopes[event.parent]
             self._scopes[event.id] = _Scope(parent)
@@ -127,11 +134,15 @@ _SAVE = (
 )
 
 
+_counts = attrgetter(*_COUNTS)
+_text_of = lru_cache(maxsize=1024)(dumps)
+
+
 def save(db: Connection, run: int, charge: Charge) -> None:
     usage = charge.usage
-    money = [f"{amount:f}" if amount else None for amount in (usage.usd, usage.overrun_usd)]
-    counts = [getattr(usage, name) for name in _COUNTS]
-    db.execute(_SAVE, (run, charge.seq, charge.at, dumps(charge.line), *money, *counts))
+    usd = f"{usage.usd:f}" if usage.usd else None
+    overrun_usd = f"{usage.overrun_usd:f}" if usage.overrun_usd else None
+    db.execute(_SAVE, (run, charge.seq, charge.at, _text_of(charge.line), usd, overrun_usd, *_counts(usage)))
 
 
 def totals(db: Connection, since: float, most_runs: int) -> tuple[int, dict[Line, Usage]]:

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from remit.errors import StopReason
 from remit.journal.encoding import encode_stop
-from remit.journal.events import End, Event, LimitHit, Stop, Warned, cost_of
+from remit.journal.events import Call, End, Event, LimitHit, Stop, Warned, cost_of
 from remit.models.usage import Usage
 
 
@@ -31,6 +31,8 @@ class Summary:
 
     def add(self, event: Event) -> None:
         """Take in the run's next event."""
+        if isinstance(event, Call):  # half of all events
+            return
         if cost := cost_of(event):
             self.usage += cost
         elif isinstance(event, LimitHit):

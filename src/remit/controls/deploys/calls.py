@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -39,7 +38,7 @@ class StoredCalls:
         execution, tool = self._execution, call.tool
         self.note_rename(tool.name, tool.formerly)
         name = execution.former_names.get(tool.name, tool.name)
-        call = copy(call)
+        call = call.copy()
         is_format_1 = execution.history.created.format == 1
         short = full = call.key_under(name, defaults=is_format_1)
         if tool.arguments.traits.has_defaults and not is_format_1:
