@@ -12,7 +12,7 @@ from typing import Annotated
 import pytest
 from pydantic import BaseModel, SecretStr
 
-from remit import Context, Stopped, ToolError, UsageError, tool
+from remit import Context, Stopped, Tool, ToolError, UsageError, tool
 from remit.engine.faults import dump_error, load_error
 from remit.journal.encoding import decode_error, encode_error
 from remit.testing import Call
@@ -233,3 +233,13 @@ async def test_a_write_that_is_never_awaited_fails_the_run(runtime):
 
 async def test_a_bug_in_a_hook_is_in_the_runs_error(runtime):
     assert "KeyError: 'limit'" in (await runtime.run(payer(guard=lambda: {}["limit"])[0], 1)).error
+
+
+async def test_a_tool_can_be_made_with_its_class():
+    def refund(order: str) -> str:
+        return f"refunded {order}"
+
+    made = Tool(refund, "write", None, False, {"guard": lambda order: order == "A-1"}, 60, False, None, None)
+    assert await made("A-1") == "refunded A-1"
+    with pytest.raises(ToolError):
+        await made("A-2")

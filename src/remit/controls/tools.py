@@ -43,6 +43,33 @@ R = TypeVar("R")
 class Tool(ToolDefinition, Steppable, Generic[P, R]):
     """A function behind the gate. Make one with `tool`. `fn` is the bare function, for unit tests."""
 
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        effect: Effect,
+        name: str | None = None,
+        needs_approval: bool | HookFn | None = None,
+        hooks: Mapping[HookRole, HookFn | None] | None = None,
+        timeout: float = 60,
+        repeatable: bool = False,
+        approval_deadline: timedelta | float | None = None,
+        audience: str | None = None,
+        **more: Any,
+    ) -> None:
+        """The arguments are those of `tool`, but for `hooks`, which holds each hook under its name."""
+        options = ToolOptions(
+            effect,
+            name,
+            needs_approval,
+            hooks or {},
+            timeout,
+            repeatable,
+            approval_deadline,
+            audience,
+            **more,
+        )
+        super().__init__(fn, options)
+
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, R]:
         """Call the tool through the gate. Raises `ToolError` if the call is refused or rejected."""
 
@@ -154,7 +181,7 @@ class _Method(Tool[..., Any]):
         given = unbound._options
         hooks = {role: bind(hook) for role, hook in given.hooks.items()}
         options = replace(given, name=unbound.name, hooks=hooks, needs_approval=bind(given.needs_approval))
-        super().__init__(MethodType(unbound._original_fn, instance), options)
+        super().__init__(MethodType(unbound._original_fn, instance), **vars(options))
         self.signature._locals = unbound.signature._locals
         self._unbound, self._instance, self._pacer = unbound, instance, unbound._pacer
 
@@ -338,6 +365,6 @@ def tool(  # type: ignore[misc]
     )
 
     def decorate(fn: Callable[..., Any]) -> Tool[..., Any]:
-        return Tool(fn, options)
+        return Tool(fn, **vars(options))
 
     return decorate if fn is None else decorate(fn)
