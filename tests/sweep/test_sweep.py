@@ -17,6 +17,15 @@ def test_a_retry_that_goes_back_into_a_check_keeps_every_promise(seed):
     sweep(simulate, [seed])
 
 
+@pytest.mark.parametrize("seed", [6167, 18967])
+def test_a_retry_after_a_deploy_does_not_ask_again_about_a_settled_attempt(seed):
+    sweep(simulate, [seed])
+
+
+def test_a_reused_model_call_that_was_dearer_than_its_new_reservation_keeps_the_budget():
+    sweep(simulate, [16772])
+
+
 @pytest.mark.parametrize("seed", SEEDS[::30])
 def test_random_programs_keep_every_promise_through_sigkill(seed):
     sweep(kill, [seed])

@@ -15,7 +15,7 @@ from remit.controls.pause import pause, seconds_after
 from remit.controls.pools import Draw, unpriced
 from remit.controls.quotes import ModelQuote
 from remit.controls.scope import Scope
-from remit.controls.spending import refuse, reserve
+from remit.controls.spending import Hold, refuse, reserve
 from remit.engine.faults import dump_error
 from remit.engine.pending import Answer, Delivery
 from remit.engine.values import digest, mended, plain
@@ -87,6 +87,8 @@ class _Try:
         hold = await reserve(scope, self._quote())
         used = reserved = hold.usage
         reserved.estimated_calls, reserved.unpriced_calls = 1, int(self.model.price is None)
+        if scope.run.writes.retries and scope.run.created.format > 1:
+            self._settle_if_reused(hold)
         try:
             action, perform = ModelUse(self.model.name, reserved), partial(self._perform, reserved)
             result = await scope.run.execution.call(
@@ -101,6 +103,12 @@ class _Try:
             raise
         finally:
             hold.settle(used)
+
+    def _settle_if_reused(self, hold: Hold) -> None:
+        """A call from before a retry is refunded as it starts, and may have cost more than is held now."""
+        cost = self.scope.run.execution.cost_of_next_reusable("model", self.scope.name, self.identity)
+        if cost is not None:
+            hold.settle(cost)
 
     def _quote(self) -> ModelQuote:
         if not self.scope.metered:

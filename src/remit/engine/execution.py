@@ -287,6 +287,11 @@ class Execution:
         waiting = self._reusable.get(self._key(kind, name, identity))
         return waiting[0].call if waiting else None
 
+    def cost_of_next_reusable(self, kind: str, name: str, identity: str) -> Usage | None:
+        """What that call cost, if it has a result."""
+        waiting = self._reusable.get(self._key(kind, name, identity))
+        return waiting[0].result.usage if waiting else None
+
     def error_of(self, result: Result) -> Exception:
         """The error of a call that failed. A retry of the run makes that call again."""
         assert isinstance(result.outcome, Failed)

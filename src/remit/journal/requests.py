@@ -78,5 +78,8 @@ class Request:
 
 def show_the_same_facts(one: Request, other: Request) -> bool:
     """Whether a decision on one can stand for the other. The list of earlier writes grows with each try."""
+    if one.kind == other.kind == "unknown_outcome":
+        # Asked again, a person could find a later attempt's payment and take it for this one's.
+        return bool(one.details["idempotency_key"] == other.details["idempotency_key"])
     left_out = {EARLIER_WRITES: None}
     return one.details | left_out == other.details | left_out and one.arguments == other.arguments
