@@ -1,4 +1,5 @@
-# Untested. It expects a Dockerfile that installs Remit with the console and temporal extras, beside your desk.py.
+# Untested. It expects a Dockerfile that installs Remit with the anthropic, console and temporal
+# extras, beside your desk.py.
 x-remit: &remit
   build: .
   restart: unless-stopped
@@ -10,6 +11,7 @@ x-remit: &remit
     REMIT_STORE: postgresql://remit@postgres/remit
     PGPASSWORD: ${POSTGRES_PASSWORD:?}
     REMIT_TOKEN: ${REMIT_TOKEN:?}
+    ANTHROPIC_API_KEY: ${ANTHROPIC_API_KEY:?} # or the key of whichever provider your agents use
 
 services:
   postgres:

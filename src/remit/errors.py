@@ -1,5 +1,6 @@
 """Every exception that Remit raises on purpose."""
 
+import re
 from collections.abc import Callable, Iterable
 from enum import StrEnum
 from typing import Any
@@ -43,13 +44,25 @@ class ToolTimeout(ToolError, TimeoutError):
     """A read passed its `timeout`."""
 
 
+_TOO_LONG = (
+    r"(prompt|input) (is |was )?too long|too many (input )?tokens|input token count.{0,40}exceeds"
+    r"|maximum (context|prompt|model) length|reduce the length of the messages|context_length_exceeded"
+    r"|(exceed\w*|(greater|longer) than).{0,30}context (window|size|length|limit)"
+    r"|context (window|size|length|limit).{0,20}exceeded"
+)
+
+
 class ModelError(RemitError):
     """A model call failed.
 
     `status` is the provider's HTTP status. `retryable` defaults to true for 408, 409, 429 and 5xx.
     `billed` says that the provider may have done the work, so the reservation is kept as the cost.
     `usage` is what it did bill, if it said. `retry_after` is in seconds.
+    `too_long` says that the prompt is over the model's window, so that an agent shortens it and tries again.
+    By default that is read from the message, as most providers have no code for it.
     """
+
+    too_long = False
 
     def __init__(
         self,
@@ -60,8 +73,12 @@ class ModelError(RemitError):
         retry_after: float | None = None,
         billed: bool = False,
         usage: Any = None,
+        too_long: bool | None = None,
     ) -> None:
         super().__init__(message)
+        if too_long is None:
+            too_long = status != 429 and bool(re.search(_TOO_LONG, str(message), re.IGNORECASE))
+        self.too_long = too_long
         self.status = status
         self.retryable = status in (408, 409, 429) or (status or 0) >= 500 if retryable is None else retryable
         self.retry_after = retry_after

@@ -36,7 +36,8 @@ class Provider(ThreadingHTTPServer):
 
     def model(self, protocol, name="mock", **options):
         url = self.url if protocol == "anthropic" else f"{self.url}/v1"
-        return PROTOCOLS[protocol](name, **{"base_url": url, "api_key": KEY} | options)
+        own = {"base_url": url, "api_key": KEY, "provider": PROTOCOLS[protocol].sdk}
+        return PROTOCOLS[protocol](name, **own | options)
 
     def answer(self, protocol, body, headers):
         with self._mutex:

@@ -5,6 +5,7 @@ import sys
 
 from remit import Agent, Runtime
 from remit.integrations.mcp import MCP
+from remit.models import AnthropicModel
 
 
 async def main(folder, order):
@@ -12,7 +13,9 @@ async def main(folder, order):
         tools = [
             server.tool(each.name, effect="read") if each.name == "add" else each for each in server.tools()
         ]
-        agent = Agent("a", "anthropic:mock", instructions="Be exact.", tools=tools)
+        agent = Agent(
+            "a", AnthropicModel("mock", provider="anthropic"), instructions="Be exact.", tools=tools
+        )
         async with Runtime(f"{folder}/runs.db", [agent]) as runtime:
             for request in await runtime.requests():
                 await runtime.decide(request.id, "approve", by="dana")

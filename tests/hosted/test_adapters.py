@@ -171,7 +171,7 @@ async def test_effort_and_settings_pass_through_and_nothing_else_is_added(provid
 
 @pytest.mark.parametrize(("name", "field"), [("gpt-5", "max_completion_tokens"), ("llama", "max_tokens")])
 async def test_the_output_cap_goes_in_the_field_that_the_server_knows(provider, name, field):
-    await Agent("a", provider.model("chat", name), max_output_tokens=77)("go")
+    await Agent("a", provider.model("chat", name, provider=None), max_output_tokens=77)("go")
     assert provider.requests[0][field] == 77
 
 

@@ -69,7 +69,7 @@ class Agent(Step[object, Out]):
     - `check`, or each of a list, is given the answer, and the model is told what it finds wrong. `run_check`
       says how to write one. It may also take `observations`.
     - `planning` offers the model a tool in which to keep its own plan.
-    - Past `compact_after` tokens, the conversation goes on from a summary.
+    - Past `compact_after` tokens, or near its model's window, the conversation goes on from a summary.
     - `max_repeats` is how many turns in a row may find nothing new. None allows polling.
     - `effort` is how hard a reasoning model thinks, such as "low" or "high".
     - With `stream`, its text reaches readers of `Runtime.stream` as it is written, before any check.
@@ -205,7 +205,7 @@ class Agent(Step[object, Out]):
                     )
                 loop = ToolLoop(self, scope, messages)
                 await loop.run()
-                messages = tuple(loop.transcript.messages)
+                messages = tuple(loop.window.messages)
                 return Conversation(messages=messages, setup=digest(setup, plain(messages)))
 
         return Step(

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 from pydantic import Field
 
+from remit.agent.archive import READ_TOOL, Archive
+from remit.agent.arguments import as_declared, is_plain
 from remit.agent.content import as_text, declares_files, split_files
 from remit.agent.delegate import Delegate
 from remit.agent.settings import setup_of
@@ -50,10 +52,20 @@ class Dispatcher:
         self._tools = {name: found for name in offered if (found := tools.get(name) or renamed.get(name))}
         self._plans = PLAN_TOOL in offered and PLAN_TOOL not in tools
         self._files: list[Any] = []
+        self.archive = Archive([])
         self.plan: OwnPlan | None = None
         self.succeeded: set[str] = set()
         self.observations: list[dict[str, Any]] = []
         """What the calls found. It is the partial work of an agent that stops."""
+
+    def was_a_write(self, result: ToolResult) -> bool:
+        """For a result from an earlier run. A tool that has since been removed may have been one."""
+        target = self._tools.get(result.name)
+        if isinstance(target, Delegate):
+            return target.step.writes  # even one that did not finish may have made some
+        return not result.is_error and (
+            target.writes if target else result.name not in (PLAN_TOOL, READ_TOOL)
+        )
 
     def take_files(self) -> list[Any]:
         files, self._files = self._files, []
@@ -87,6 +99,10 @@ class Dispatcher:
         try:
             if call.name == PLAN_TOOL and self._plans:
                 return ToolResult(call.id, call.name, self._keep_plan(arguments))
+            if call.name == READ_TOOL and target is None and not self.archive.is_empty:
+                return ToolResult(call.id, call.name, self.archive.read(arguments))
+            if target and not is_plain(call.arguments) and self._scope.run.created.format > 1:
+                arguments = self._as_declared(call, arguments, target.spec)
             if isinstance(target, Delegate):
                 input = self._valid(call, target.input, lambda: target.input_from(arguments))
                 self._scope.run.note_validated(target.input)
@@ -107,6 +123,18 @@ class Dispatcher:
         self.observations.append({"tool": call.name, "arguments": call.arguments, "result": value})
         text = value if isinstance(value, str) else dumps(value)
         return ToolResult(call.id, call.name, f"{text}\n\n{remark}" if remark else text)
+
+    def _as_declared(self, call: ToolCall, arguments: str, spec: ToolSpec) -> str:
+        try:
+            if arguments.startswith(
+                "("
+            ):  # an adapter's note, in place of arguments that it could not pass on
+                raise ValueError(arguments[:1000])
+            return as_declared(arguments, spec.parameters)
+        except ValueError as error:
+            refusal = ToolError(f"Invalid arguments for {call.name}: {error}")
+            self._scope.note(f"Refused: {refusal}")
+            raise refusal from None
 
     def _proposal(self, call: ToolCall, tool: Tool[..., Any] | None, arguments: str) -> Proposal:
         if tool is None:
@@ -159,9 +187,16 @@ class Dispatcher:
                 raise
             raise ToolError(f"{delegate.name} did not finish: {as_text(report)}") from None
 
+    def _plan_as_declared(self, arguments: str) -> str:
+        return (
+            as_declared(arguments, plan_spec().parameters)
+            if self._scope.run.created.format > 1
+            else arguments
+        )
+
     def _keep_plan(self, arguments: str) -> str:
         try:
-            plan = self.plan = OwnPlan.model_validate_json(arguments)
+            plan = self.plan = OwnPlan.model_validate_json(self._plan_as_declared(arguments))
         except ValueError as error:
             raise ToolError(f"Invalid arguments for {PLAN_TOOL}: {explain(error)}") from None
         steps = [*(f"{step} (done)" for step in plan.done), *plan.to_do]

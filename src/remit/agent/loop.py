@@ -5,23 +5,25 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
-from remit.agent.content import as_text, user_message
+from remit.agent.arguments import as_declared
+from remit.agent.content import user_message
 from remit.agent.dispatch import Dispatcher
-from remit.agent.model_call import call_model
 from remit.agent.settings import AgentSettings, setup_of
-from remit.agent.transcript import Transcript
+from remit.agent.window import Window
 from remit.controls.checks import find_fault
 from remit.controls.scope import Scope
 from remit.controls.validation import Invalid, validate_once
-from remit.engine.values import plain
 from remit.errors import Stopped, StopReason, UsageError
 from remit.models import Message, Reply, ToolResult, UserMessage
+from remit.models.replies import json_in
 
 MAX_CORRECTIONS = 2
 """How many bad turns in a row a model is told about. The next one stops the agent."""
 
-SUMMARISE = (
-    "Call no tool now. Summarise what you have found and done so far, with every fact that you still need."
+_CUT_OFF = "Your reply was cut off at the output limit. Be briefer."
+_ALL_REASONING = (
+    "Your reply was cut off while you were still reasoning, which counts towards `max_output_tokens`. "
+    "Think less."
 )
 
 _sorted_json = json.JSONEncoder(sort_keys=True).encode
@@ -38,25 +40,28 @@ class BadTurn(Exception):
 class ToolLoop:
     def __init__(self, agent: AgentSettings, scope: Scope, messages: Iterable[Message]) -> None:
         self.agent, self.scope, self.setup = agent, scope, setup_of(scope)
-        self.model = scope.run.pick_model(agent.name, (scope.mode and scope.mode.model) or agent.model)
-        self.transcript = Transcript(agent, scope, messages)
-        self.opening = self.transcript.messages[-1]
+        model = scope.run.pick_model(agent.name, (scope.mode and scope.mode.model) or agent.model)
         self.tools = Dispatcher(scope, agent._callable)
+        self.window = Window(agent, scope, model, self.tools, messages)
         self.seen: set[tuple[str, str, str]] = set()
         self.bad_turns = self.idle_turns = 0
         scope.partial = self.tools.observations
 
     async def run(self) -> Any:
         for turn in range(self.setup.max_turns):
-            await self._compact_if_long(turn)
-            request = self.transcript.request(self._missing())
-            reply = self.transcript.add(await call_model(self.scope, self.model, request, str(turn)))
+            if self.window.tries.are_spent:
+                what = f"has made all {self.window.tries.made} of the calls that its `max_turns` allows."
+                raise self._stop(StopReason.TURN_LIMIT, what)
+            compactions = self.window.compactions
+            reply = await self.window.next_reply(turn, self._missing())
+            if self.window.compactions > compactions:
+                self.seen.clear()  # what the summary dropped may be looked up again
             try:
                 if reply.stop == "refused":
                     raise self._stop(StopReason.REFUSED, f"was refused by its model. {reply.text}".strip())
                 if reply.stop == "cut_off":
                     raise BadTurn(
-                        StopReason.CUT_OFF, "Your reply was cut off at the output limit. Be briefer."
+                        StopReason.CUT_OFF, _CUT_OFF if reply.text or reply.calls else _ALL_REASONING
                     )
                 if reply.calls:
                     await self._act(reply)
@@ -83,7 +88,7 @@ class ToolLoop:
             raise self._stop(bad.reason, f"gave {self.bad_turns} bad replies in a row: {bad}") from None
         self.scope.note(f"Sent back: {bad}")
         unrun = [ToolResult(call.id, call.name, f"Not run. {bad}", is_error=True) for call in reply.calls]
-        self.transcript.messages += unrun or [UserMessage(str(bad))]
+        self.window.transcript.messages += unrun or [UserMessage(str(bad))]
 
     async def _act(self, reply: Reply) -> None:
         results = await self.tools.call_all(reply.calls)
@@ -101,9 +106,9 @@ class ToolLoop:
                     "You have made this call before, with the same result. Do something else, or answer."
                 )
                 results[-1] = replace(results[-1], text=f"{results[-1].text}\n\n{warning}")
-        self.transcript.messages += results
+        self.window.transcript.messages += results
         if files := self.tools.take_files():  # few providers take a file inside a tool's result
-            self.transcript.messages.append(user_message(["The files from those results:", *files]))
+            self.window.transcript.messages.append(user_message(["The files from those results:", *files]))
 
     async def _answer(self, text: str, turn: int) -> Any:
         if not text.strip():
@@ -128,18 +133,23 @@ class ToolLoop:
         return str(execution.recorded(id, lambda: found))
 
     def _parse(self, text: str) -> Any:
-        text = text.strip()
+        run, schema = self.scope.run, self.setup.schema or {}
+        is_lenient = run.created.format > 1
+        text = json_in(text) if is_lenient else text.strip()
         if text.startswith("```") and text.endswith("```"):
             text = text[3:-3].removeprefix("json").strip()
         if text.isidentifier() and text not in ("true", "false", "null"):
             text = json.dumps(text)  # models leave the quotes off a one-word answer
-        codec, execution = self.agent._output_codec, self.scope.run.execution
+        codec = self.agent._output_codec
+
+        def validate() -> Any:
+            return codec.adapter.validate_json(as_declared(text, schema) if is_lenient else text)
+
         try:
-            answer = validate_once(execution, self.scope.id, codec, lambda: codec.adapter.validate_json(text))
+            answer = validate_once(run.execution, self.scope.id, codec, validate)
         except Invalid as error:
             problem = f"Your answer must be JSON that matches the schema: {error}"
             raise BadTurn(StopReason.INVALID_REPLY, problem) from None
-        run = self.scope.run
         run.note_validated(codec)
         if run.created.format > 1 and codec.traits.has_defaults:
             # A model may make up a field and leave out another. If it did not at first, a deploy did.
@@ -151,24 +161,3 @@ class ToolLoop:
     async def _check(self, check: Callable[..., Any], answer: Any) -> str | None:
         named = {"observations": self.tools.observations, "context": self.scope.run.context()}
         return await find_fault(check, answer, self.scope.input, named, "it failed a check")
-
-    async def _compact_if_long(self, turn: int) -> None:
-        """Go on in a new conversation, from a summary. The plan and the writes are carried over by code."""
-        old, limit = self.transcript, self.setup.compact_after
-        if limit is None or old.tokens <= limit or old.turns < 2:
-            return
-        old.messages.append(UserMessage(SUMMARISE))
-        request = replace(old.request(), output_schema=None, on_text=None)
-        reply = await call_model(self.scope, self.model, request, f"summary before {turn}")
-        usable = reply.stop in ("end", "cut_off") and reply.text.strip() and not reply.calls
-        parts = {
-            "Your summary of the work so far": reply.text if usable else None,
-            "Your latest results": None if usable else self.tools.observations[-3:],
-            "Your plan": self.tools.plan,
-            "These have already been done": [each.write for each in self.scope.block.writes],
-        }
-        opening = plain(self.opening.content) if isinstance(self.opening, UserMessage) else []
-        carried = [f"{title}: {as_text(part)}" for title, part in parts.items() if part]
-        self.transcript = Transcript(self.agent, self.scope, [user_message([*opening, *carried])])
-        self.seen.clear()  # what the summary dropped may be looked up again
-        self.scope.note(f"Compacted a conversation of {old.tokens:,} tokens.")

@@ -10,10 +10,11 @@ from typing import Any, assert_never
 
 from pydantic_core import to_json
 
+from remit.controls.budget import OUTPUT_FLOOR
 from remit.controls.hooks import IN_TOOL
 from remit.controls.pause import pause, seconds_after
 from remit.controls.pools import Draw, unpriced
-from remit.controls.quotes import ModelQuote
+from remit.controls.quotes import ModelQuote, output_floor
 from remit.controls.scope import Scope
 from remit.controls.spending import Hold, refuse, reserve
 from remit.engine.faults import dump_error
@@ -23,8 +24,8 @@ from remit.errors import ModelError, Stopped, UsageError
 from remit.journal.calls import Failed, FallBack, ModelUse, NotRun, Pause, PoolSpent, Succeeded
 from remit.journal.events import Result
 from remit.models import Model, ModelRequest, Reply, ToolCall
-from remit.models.names import model_named
-from remit.models.usage import FREE, ZERO, Usage
+from remit.models.names import fallback_of
+from remit.models.usage import FREE, ZERO, Price, Usage
 
 BACKOFF_SECONDS = 0.5
 
@@ -34,16 +35,31 @@ MAX_NESTING = 100
 _CONTAINERS = (dict, list)
 
 
-async def call_model(scope: Scope, first: Model, request: ModelRequest, turn: str) -> Reply:
+@dataclass(slots=True)
+class Tries:
+    """The requests that one conversation has sent."""
+
+    made: int = 0
+    most: int | None = None
+    """None while the limits on its turns and on each turn's attempts are limit enough."""
+
+    @property
+    def are_spent(self) -> bool:
+        return self.most is not None and self.made >= self.most
+
+
+async def call_model(scope: Scope, first: Model, request: ModelRequest, turn: str, tries: Tries) -> Reply:
     """`turn` identifies the call. The prompt does not, so that editing one is not drift."""
     execution, identity = scope.run.execution, digest(scope.id, turn)
     model, failures, given_up = first, 0, list[Model]()
     while True:
-        result, used = await _Try(scope, model, request, identity, failures, given_up).make()
+        tries.made += 1
+        result, used = await _Try(scope, model, request, identity, failures, given_up, tries.are_spent).make()
         outcome = result.outcome
         if isinstance(outcome, Succeeded):
             return _reply(outcome.value, used)
         if isinstance(outcome, NotRun):
+            tries.made -= 1
             model, failures, given_up = first, 0, []
         if not isinstance(outcome, Failed):
             continue
@@ -53,7 +69,7 @@ async def call_model(scope: Scope, first: Model, request: ModelRequest, turn: st
                 await pause(scope, scope.name, identity, then.seconds)
             case FallBack():
                 given_up.append(model)
-                model, failures = _fallback(model) or model, 0
+                model, failures = fallback_of(model) or model, 0
                 scope.note(f"Falling back to {model.name}.")
             case PoolSpent():
                 stop = Stopped(then.reason, then.message)
@@ -77,6 +93,8 @@ class _Try:
     failures: int
     """How many tries of this model have already failed."""
     given_up: list[Model]
+    is_last: bool
+    """Whether the conversation may send no more requests."""
     _delivery: Delivery = field(default_factory=Delivery)
     _replayed_quote: ModelQuote | None = None
     """The quote, if it was read from the journal and so may be from before a deploy."""
@@ -86,7 +104,7 @@ class _Try:
         scope = self.scope
         hold = await reserve(scope, self._quote())
         used = reserved = hold.usage
-        reserved.estimated_calls, reserved.unpriced_calls = 1, int(self.model.price is None)
+        reserved.estimated_calls, reserved.unpriced_calls = 1, int(self._price is None)
         if scope.run.writes.retries and scope.run.created.format > 1:
             self._settle_if_reused(hold)
         try:
@@ -116,18 +134,22 @@ class _Try:
         # Here the amounts decide who waits and who stops, so a replay must use the same ones.
         execution = self.scope.run.execution
         id = execution.number(self.identity)
-        bound, cap, *rates = execution.recorded(id, lambda: _encode_quote(self._todays_quote()))
-        quote = ModelQuote(bound, cap, Decimal(rates[0]), Decimal(rates[1]))
+        quote = _decode_quote(execution.recorded(id, lambda: _encode_quote(self._todays_quote())))
         if id in execution.history.values:
             self._replayed_quote = quote
         return quote
 
     def _todays_quote(self) -> ModelQuote:
-        model = self.model
-        if model.price is None and "usd" in self.scope.metered:
+        model, request, price = self.model, self.request, self._price
+        if price is None and "usd" in self.scope.metered:
             raise unpriced(model)
-        bound = model.input_bound(self.request)
-        return ModelQuote(bound, self.request.max_output_tokens, *(model.price or FREE).worst_rates(bound))
+        bound = model.input_bound(request)
+        rates = (price or FREE).worst_rates(bound)
+        return ModelQuote(bound, request.max_output_tokens, *rates, output_floor=output_floor(model, request))
+
+    @property
+    def _price(self) -> Price | None:
+        return self.model._price_for(self.request)
 
     # The rest runs on the user's loop.
 
@@ -138,7 +160,7 @@ class _Try:
         run = self.scope.run
         if not run.pools:
             return await self._respond(reserved)
-        draw = Draw(run.store, run.pools, run.created.subject, self.model)
+        draw = Draw(run.store, run.pools, run.created.subject, self.model, self.request)
         try:
             answer = await self._respond(await draw.reserve(reserved))
             draw.used = answer.usage or Usage()
@@ -164,9 +186,11 @@ class _Try:
         try:
             reply = await self._send(reserved.output_tokens)
             value = _encode_reply(reply, model)
-            used = _real_usage(model, reply.usage, reserved) if reply.usage else reserved
+            used = _real_usage(self._price, reply.usage, reserved)
         except Exception as error:
-            return Answer(Failed(dump_error(error), self._after(error)), _cost_of(error, model, reserved))
+            return Answer(
+                Failed(dump_error(error), self._after(error)), _cost_of(error, self._price, reserved)
+            )
         return Answer(Succeeded(value), used, internal=bool(reply.calls))
 
     async def _send(self, output_cap: int) -> Reply:
@@ -182,30 +206,40 @@ class _Try:
 
     def _after(self, error: Exception) -> Pause | FallBack | None:
         """What to do after this try has failed."""
-        if not (isinstance(error, ModelError) and error.retryable):
+        if self.is_last or not (isinstance(error, ModelError) and error.retryable) or error.too_long:
             return None
         failures = self.failures + 1
         seconds = max(seconds_after(failures, BACKOFF_SECONDS), error.retry_after or 0)
         if failures < self.model.max_attempts and seconds < self.scope.seconds_left():
             return Pause(seconds)
-        return None if _fallback(self.model) in (None, self.model, *self.given_up) else FallBack()
+        return None if fallback_of(self.model) in (None, self.model, *self.given_up) else FallBack()
 
 
-def _fallback(model: Model) -> Model | None:
-    return model_named(model.fallback) if isinstance(model.fallback, str) else model.fallback
-
-
-def _cost_of(error: Exception, model: Model, reserved: Usage) -> Usage:
+def _cost_of(error: Exception, price: Price | None, reserved: Usage) -> Usage:
     """What a failed call cost. Unless the provider refused it or said, that is the reservation."""
     if isinstance(error, ModelError) and error.usage:
-        return _real_usage(model, error.usage, reserved)
+        return _real_usage(price, error.usage, reserved)
     if isinstance(error, ModelError) and not error.billed:
         return Usage(model_calls=1)
     return reserved
 
 
-def _real_usage(model: Model, reported: Usage, reserved: Usage) -> Usage:
-    usd = model.price.cost(reported) if model.price else ZERO
+def _real_usage(price: Price | None, reported: Usage | None, reserved: Usage) -> Usage:
+    """The reservation stands for a report that is missing or below zero."""
+    if not reported:
+        return reserved
+    if (
+        min(
+            reported.input_tokens,
+            reported.output_tokens,
+            reported.cache_read_tokens,
+            reported.cache_write_tokens,
+        )
+        < 0
+    ):
+        return reserved
+    says_its_cost = reported.usd > 0
+    usd = Decimal(str(reported.usd)) if says_its_cost else price.cost(reported) if price else ZERO
     return Usage(
         reported.input_tokens,
         reported.output_tokens,
@@ -214,14 +248,20 @@ def _real_usage(model: Model, reported: Usage, reserved: Usage) -> Usage:
         usd=usd,
         estimated_calls=reported.estimated_calls,
         model_calls=1,
-        unpriced_calls=reserved.unpriced_calls,
+        unpriced_calls=0 if says_its_cost else reserved.unpriced_calls,
         overrun_tokens=max(reported.tokens - reserved.tokens, 0),
-        overrun_usd=max(usd - reserved.usd, ZERO),
+        overrun_usd=max(usd - reserved.usd, ZERO) if price else ZERO,
     )
 
 
 def _encode_quote(quote: ModelQuote) -> list[int | str]:
-    return [quote.input_tokens, quote.output_cap, str(quote.input_rate), str(quote.output_rate)]
+    floor = [] if quote.output_floor == OUTPUT_FLOOR else [quote.output_floor]
+    return [quote.input_tokens, quote.output_cap, str(quote.input_rate), str(quote.output_rate), *floor]
+
+
+def _decode_quote(stored: list[Any]) -> ModelQuote:
+    bound, cap, input_rate, output_rate, *floor = stored
+    return ModelQuote(bound, cap, Decimal(input_rate), Decimal(output_rate), *floor)
 
 
 def _encode_reply(reply: Reply, model: Model) -> Any:

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from remit.agent.settings import AgentSettings, setup_of
+from remit.agent.sizes import size_of, tokens_in
 from remit.controls.scope import Scope
 from remit.models import Message, ModelRequest, Reply, ToolCall, ToolSpec
+from remit.models.base import preamble
 
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 
@@ -21,12 +23,39 @@ class Transcript:
         self._on_text = partial(scope.run.on_text, scope.path) if agent.stream else None
         self.tokens = replies[-1].usage.tokens if replies and replies[-1].usage else 0
         """Its size at the last reply, as the provider reported it."""
-        self._agent, self._setup = agent, setup
+        self._counted = 0
+        """How many of the messages `tokens` covers."""
+        if self.tokens:
+            self._counted = max(n for n, each in enumerate(self.messages, 1) if isinstance(each, Reply))
+        self._agent, self._scope, self._setup = agent, scope, setup
         self._instructions = "\n\n".join(filter(None, [*scope.contracts, setup.instructions]))
         self._effort = (scope.mode and scope.mode.effort) or agent.effort
         self._tools = tuple(ToolSpec(*spec) for spec in setup.tools)
         self._examples = tuple((input, output) for input, output in setup.examples)
         self._call_ids = {call.id for reply in replies for call in reply.calls}
+
+    def restarted(self, messages: list[Message]) -> "Transcript":
+        """Another for the same conversation, in which no call takes an id that this one has used."""
+        other = Transcript(self._agent, self._scope, messages)
+        other._call_ids = self._call_ids
+        return other
+
+    @property
+    def size(self) -> int:
+        """In tokens: what the provider has counted, and an estimate of the rest."""
+        return (self.tokens if self._counted else self.preamble_size) + size_of(
+            self.messages[self._counted :]
+        )
+
+    @cached_property
+    def preamble_size(self) -> int:
+        return sum(map(tokens_in, preamble(self.request())))
+
+    def offer(self, tool: ToolSpec) -> None:
+        """Add a tool, unless one has its name. The replies' counts of tokens then bound no later prompt."""
+        if all(each.name != tool.name for each in self._tools):
+            self._tools += (tool,)
+            self.messages[:] = [replace(m, usage=None) if isinstance(m, Reply) else m for m in self.messages]
 
     def request(self, must_call: tuple[str, ...] = ()) -> ModelRequest:
         return ModelRequest(
@@ -49,10 +78,14 @@ class Transcript:
         calls = list(reply.calls)
         for index, call in enumerate(calls):
             if not _PORTABLE_ID.fullmatch(call.id) or call.id in self._call_ids:
-                calls[index] = ToolCall(f"call_{self.turns}_{index}", call.name, call.arguments)
+                id = f"call_{self.turns}_{index}"
+                if id in self._call_ids and self._scope.run.created.format > 1:
+                    id += f"_{len(self._call_ids)}"
+                calls[index] = ToolCall(id, call.name, call.arguments)
             self._call_ids.add(calls[index].id)
         reply = reply if tuple(calls) == reply.calls else replace(reply, calls=tuple(calls))
         self.messages.append(reply)
         self.turns += 1
         self.tokens = reply.usage.tokens if reply.usage else sum(len(m.text) for m in self.messages) // 4
+        self._counted = len(self.messages) if reply.usage else 0
         return reply

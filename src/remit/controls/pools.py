@@ -11,11 +11,11 @@ from typing import Any, Literal
 
 from remit.backoff import backoff
 from remit.controls.budget import REASONS, Budget, show
-from remit.controls.quotes import ModelQuote
+from remit.controls.quotes import ModelQuote, output_floor
 from remit.errors import Stopped, StoreError, UsageError
 from remit.journal import pools as stored
 from remit.journal.store import Store
-from remit.models import Model
+from remit.models import Model, ModelRequest
 from remit.models.usage import FREE, Money, Usage
 
 Per = Literal["day", "month", "subject"]
@@ -105,7 +105,10 @@ class _Allowance:
 class Draw:
     """One model call's draw on every pool. It counts as spent from the start, so a crash cannot lose it."""
 
-    def __init__(self, store: Store, pools: Sequence[Pool], subject: str | None, model: Model) -> None:
+    def __init__(
+        self, store: Store, pools: Sequence[Pool], subject: str | None, model: Model, request: ModelRequest
+    ) -> None:
+        self._price, self._output_floor = model._price_for(request), output_floor(model, request)
         self._store, self._pools, self._subject, self._model = store, pools, subject, model
         self._id = secrets.token_hex(8)
         self._keys: list[stored.Key] = []
@@ -113,7 +116,7 @@ class Draw:
 
     async def reserve(self, most: Usage) -> Usage:
         """Wait until the call fits, perhaps with a lower output cap. Raises `Stopped` if it never can."""
-        if self._model.price is None and any(pool.budget.usd is not None for pool in self._pools):
+        if self._price is None and any(pool.budget.usd is not None for pool in self._pools):
             raise unpriced(self._model)
         tries = count(1)
         while True:
@@ -143,8 +146,8 @@ class Draw:
             await asyncio.sleep(backoff(tries, 0.05, 1))
 
     def _take(self, balances: list[stored.Balance], most: Usage) -> Usage | None:
-        rates = (self._model.price or FREE).worst_rates(most.input_tokens)
-        quote = ModelQuote(most.input_tokens, most.output_tokens, *rates)
+        rates = (self._price or FREE).worst_rates(most.input_tokens)
+        quote = ModelQuote(most.input_tokens, most.output_tokens, *rates, output_floor=self._output_floor)
         allowances = [_Allowance(*pair) for pair in zip(self._pools, balances, strict=True)]
         for allowance in allowances:
             allowance.require(quote)

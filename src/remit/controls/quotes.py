@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any, Protocol
 
 from remit.controls.budget import OUTPUT_FLOOR, Amounts
+from remit.models import Model, ModelRequest
 from remit.models.usage import Usage
 
 
@@ -40,19 +41,24 @@ class ToolQuote:
 TOOL_CALL = ToolQuote()
 
 
+def output_floor(model: Model, request: ModelRequest) -> int:
+    return max(OUTPUT_FLOOR, model._least_output(request))
+
+
 @dataclass
 class ModelQuote:
-    """A model call's output cap is lowered to what is left, as far as `OUTPUT_FLOOR`."""
+    """A model call's output cap is lowered to what is left, as far as its floor."""
 
     input_tokens: int
     output_cap: int
     input_rate: Decimal
     """Dollars for one token."""
     output_rate: Decimal
+    output_floor: int = OUTPUT_FLOOR
     kind: str = "model"
 
     def __post_init__(self) -> None:
-        cap = min(self.output_cap, OUTPUT_FLOOR)
+        cap = min(self.output_cap, self.output_floor)
         self.least: Amounts = {"usd": self._usd(cap), "tokens": self.input_tokens + cap, "model_calls": 1}
 
     def most(self, allowances: Iterable[Allowance]) -> Usage:

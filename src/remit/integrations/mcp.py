@@ -2,23 +2,23 @@
 
 import asyncio
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, Self
-
-from pydantic import create_model, model_validator
 
 from remit.controls.context import Context
 from remit.controls.definition import Effect
-from remit.controls.signature import Parameter, Signature, arguments_model
 from remit.controls.tools import Tool, tool
 from remit.engine.faults import describe
 from remit.errors import RemitError, ToolError, UsageError
 from remit.models import ToolSpec
 
 try:
+    import httpx2
     import mcp
-    from jsonschema import exceptions, validators
-    from referencing import Registry
+    from mcp.client.streamable_http import streamable_http_client
+
+    from remit.integrations._mcp_schemas import SchemaSignature, without
 except ImportError:
     raise ImportError("MCP tools need the MCP SDK. Run `pip install mcp`.") from None
 
@@ -31,17 +31,34 @@ class MCP:
     """A connection to one server: `async with MCP(...) as server`, or `open` and `close` from any tasks.
 
     `server` is a URL, a command as a list, or anything else that `mcp.Client` takes. `env` is added to the
-    few variables that a command inherits. `timeout` is for connecting, and `options` go to `mcp.Client`.
+    few variables that a command inherits. `headers` go with every request to a URL, as for an API key.
+    `timeout` is for connecting, and `options` go to `mcp.Client`.
     """
 
     def __init__(
-        self, server: Any, *, env: Mapping[str, str] | None = None, timeout: float = 30, **options: Any
+        self,
+        server: Any,
+        *,
+        env: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout: float = 30,
+        **options: Any,
     ) -> None:
         if isinstance(server, list | tuple) and server:
             command, *args = map(str, server)
             server = mcp.StdioServerParameters(command=command, args=args, env=dict(env) if env else None)
         elif isinstance(server, str) and not re.match("https?://", server):
             raise UsageError('An MCP server is a URL, or a command as a list: MCP(["python", "server.py"]).')
+        if headers and not isinstance(server, str):
+            raise UsageError("`headers` are for an MCP server that is given as a URL.")
+        if not all(
+            isinstance(each, str) and each.isascii() and each.isprintable()
+            for each in (headers or {}).values()
+        ):
+            raise UsageError("Each of an MCP server's `headers` must be ASCII text on one line.")
+        self._headers = {name: value.strip() for name, value in (headers or {}).items()}
+        self._refusal = ""
+        """The server's latest refusal of our credentials, which the SDK's own error does not give."""
         self._server, self._timeout, self._options = server, timeout, options
         self._listed: dict[str, Any] | None = None
         self._holder: asyncio.Task[None] | None = None
@@ -95,14 +112,15 @@ class MCP:
                 f'effect="idempotent" goes with `key_argument`, the argument in which {remote_name} '
                 'takes its idempotency key. If it has none, it is a "write".'
             )
-        schema = _without(definition.input_schema, key_argument)
+        schema = without(definition.input_schema, key_argument)
 
-        async def call(ctx: Context, **arguments: Any) -> Any:
-            given = _given(arguments, schema) | ({key_argument: ctx.idempotency_key} if key_argument else {})
+        async def call(ctx: Context, /, **values: Any) -> Any:
+            given = signature.as_sent(values) | ({key_argument: ctx.idempotency_key} if key_argument else {})
             return await self._call(remote_name, given, harmless=effect == "read", trust_errors=trust_errors)
 
+        signature = SchemaSignature(call, definition.name, definition.description or "", schema)
         options.setdefault("name", re.sub(r"[^A-Za-z0-9_-]", "_", remote_name)[:64])
-        made = tool(_SchemaSignature(call, definition, schema), effect=effect, **options)
+        made = tool(signature, effect=effect, **options)
         made.spec = ToolSpec(made.name, made.description, schema)
         return made
 
@@ -113,16 +131,14 @@ class MCP:
 
     async def _call(self, name: str, arguments: dict[str, Any], *, harmless: bool, trust_errors: bool) -> Any:
         try:
-            self._definitions()
-            client = await self._connect()
-        except RemitError as error:
-            raise ToolError(str(error)) from None  # nothing was sent
-        try:
-            # The client itself sends a call again in some cases, and its session never does.
-            result = await (client if harmless else client.session).call_tool(name, arguments)
-        except Exception as error:
-            self._stale |= isinstance(error, mcp.ConnectionClosedError | mcp.SessionNotFoundError)
-            raise (ToolError if harmless else ConnectionError)(f"{name} failed: {describe(error)}") from None
+            result = await self._send(name, arguments, harmless=harmless)
+        except mcp.SessionNotFoundError:  # it had forgotten the connection, so the call never ran
+            try:
+                result = await self._send(name, arguments, harmless=harmless)
+            except mcp.SessionNotFoundError:
+                raise ToolError(
+                    f"{name} was not run: the MCP server keeps dropping the connection."
+                ) from None
         text = "\n".join(map(_text, result.content))
         if result.is_error:
             raise (ToolError if harmless or trust_errors else RuntimeError)(text)
@@ -130,6 +146,25 @@ class MCP:
         if isinstance(structured, dict) and structured.keys() == {"result"}:  # how servers wrap a bare value
             return structured["result"]
         return text if structured is None else structured
+
+    async def _send(self, name: str, arguments: dict[str, Any], *, harmless: bool) -> Any:
+        try:
+            self._definitions()
+            client = await self._connect()
+        except RemitError as error:
+            raise ToolError(str(error)) from None  # nothing was sent
+        try:
+            # The client itself sends a call again in some cases, and its session never does.
+            return await (client if harmless else client.session).call_tool(name, arguments)
+        except Exception as error:
+            is_current = self._ready.done() and self._ready.result() is client
+            self._stale |= is_current and isinstance(
+                error, mcp.ConnectionClosedError | mcp.SessionNotFoundError
+            )
+            if isinstance(error, mcp.SessionNotFoundError):
+                raise
+            why = f"{name} failed: {describe(error)}{self._refusal}"
+            raise (ToolError if harmless else ConnectionError)(why) from None
 
     async def _connect(self) -> Any:
         """The client, connected again if the server has gone."""
@@ -151,12 +186,12 @@ class MCP:
             error = self._holder.exception() if self._holder.done() else None
             await self._disconnect()
             why = describe(error) if error else f"no answer within {self._timeout:g} seconds"
-            raise RemitError(f"Cannot connect to the MCP server: {why}")
+            raise RemitError(f"Cannot connect to the MCP server: {why}{self._refusal}")
 
     async def _hold(self) -> None:
         """The SDK's client must be entered and left by one task, so it gets one of its own."""
         self._closing = closing = asyncio.Event()
-        async with mcp.Client(self._server, **self._options) as client:
+        async with self._client() as client:
             listed: dict[str, Any] = {}
             cursor = None
             for _ in range(MAX_TOOLS):
@@ -170,6 +205,32 @@ class MCP:
             self._ready.set_result(client)
             await closing.wait()
 
+    @asynccontextmanager
+    async def _client(self) -> AsyncIterator[Any]:
+        """A transport can be entered only once, so each connection gets its own."""
+        async with AsyncExitStack() as stack:
+            server, options = self._server, dict(self._options)
+            if isinstance(server, str) and (
+                self._headers or "cache" not in options
+            ):  # a cache goes by the URL
+                http = httpx2.AsyncClient(
+                    headers=self._headers,
+                    auth=options.pop("auth", None),
+                    timeout=httpx2.Timeout(30, read=300),
+                    event_hooks={"response": [self._note_refusal]},
+                )
+                server = streamable_http_client(
+                    server,
+                    http_client=await stack.enter_async_context(http),
+                    keep_open_on_network_error=options.pop("keep_open_on_network_error", False),
+                )
+            yield await stack.enter_async_context(mcp.Client(server, **options))
+
+    async def _note_refusal(self, response: Any) -> None:
+        if response.request.method == "POST":
+            refused = response.status_code in (401, 403)
+            self._refusal = f" (HTTP {response.status_code}: check its `headers`)" if refused else ""
+
     async def _disconnect(self) -> None:
         holder, self._holder = self._holder, None
         if holder:
@@ -178,65 +239,6 @@ class MCP:
             else:
                 holder.cancel()
             await asyncio.gather(holder, return_exceptions=True)
-
-
-class _SchemaSignature(Signature):
-    """Parameters that come from a JSON Schema, whose names need not be legal in Python."""
-
-    def __init__(self, fn: Any, definition: Any, schema: Any) -> None:
-        super().__init__(fn)
-        required = schema.get("required", ())
-        properties = {name: {} for name in required} | schema.get("properties", {})
-        self.name, self.doc = definition.name, definition.description or ""
-        self.all = self.parameters = dict.fromkeys(properties, Parameter("argument", Parameter.KEYWORD_ONLY))
-        self.types = dict.fromkeys([*properties, "return"], Any)
-        # An empty registry keeps a $ref from being fetched.
-        validator = validators.validator_for(schema)(schema, registry=Registry())
-
-        def check(given: Any) -> Any:
-            given = _given(given, schema) if isinstance(given, dict) else given
-            if error := exceptions.best_match(validator.iter_errors(given)):
-                raise ValueError(f"{error.json_path}: {error.message:.300}")
-            return given
-
-        # A default is filled in, so that hooks and approvers see the value that the server will use.
-        defaults = {
-            name: (Any, part.get("default") if isinstance(part, dict) else None)
-            for name, part in properties.items()
-        }
-        checks: Any = {"check": model_validator(mode="before")(check)}
-        self.model = create_model(
-            "Arguments", __base__=arguments_model("Arguments", defaults), __validators__=checks
-        )
-
-    def __call__(self, **arguments: Any) -> Any:
-        return self.fn(**arguments)
-
-
-def _given(arguments: dict[str, Any], schema: Any) -> dict[str, Any]:
-    """None means "left out", unless leaving it out would be invalid or would mean a default."""
-    defaulted = [
-        n
-        for n, part in schema.get("properties", {}).items()
-        if isinstance(part, dict) and part.get("default") is not None
-    ]
-    return {
-        n: value
-        for n, value in arguments.items()
-        if value is not None or n in (*schema.get("required", ()), *defaulted)
-    }
-
-
-def _without(schema: Any, name: str | None) -> Any:
-    if name is None:
-        return schema
-    if name not in schema.get("properties", {}):
-        raise UsageError(f"The tool has no argument {name!r}.")
-    properties = {each: part for each, part in schema["properties"].items() if each != name}
-    return schema | {
-        "properties": properties,
-        "required": [n for n in schema.get("required", ()) if n != name],
-    }
 
 
 def _text(block: Any) -> str:

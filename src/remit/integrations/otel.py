@@ -21,7 +21,15 @@ except ImportError:
 __all__ = ["instrument"]
 
 _OPERATIONS = {"run": "invoke_workflow", "agent": "invoke_agent", "model": "chat", "tool": "execute_tool"}
-_PROVIDERS = {"openai-chat": "openai"}
+_PROVIDERS = {
+    "openai-chat": "openai",
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "vertex": "gcp.vertex_ai",
+}
+_FINISH_REASONS = {"end": "stop", "paused": "stop", "cut_off": "length", "refused": "content_filter"}
 _TOKENS = {
     "input_tokens": "input_tokens",
     "output_tokens": "output_tokens",
@@ -140,7 +148,8 @@ def _content(node: Node) -> dict[str, str]:
             {"type": "tool_call", "id": i, "name": n, "arguments": a} for i, n, a in reply.get("calls", ())
         ]
         parts = texts(reply.get("text")) + calls
-        found["gen_ai.output.messages"] = [
-            {"role": "assistant", "parts": parts, "finish_reason": reply["stop"]}
-        ]
+        reason = (
+            "tool_call" if calls and reply["stop"] == "end" else _FINISH_REASONS.get(reply["stop"], "error")
+        )
+        found["gen_ai.output.messages"] = [{"role": "assistant", "parts": parts, "finish_reason": reason}]
     return {key: dumps(value) for key, value in found.items()}

@@ -6,6 +6,7 @@ from remit.models.embeddings import Embedder, LocalEmbedder
 from remit.models.files import File
 from remit.models.hosted.anthropic import AnthropicModel
 from remit.models.hosted.chat import OllamaModel, OpenAIChatModel
+from remit.models.hosted.profiles import Profile
 from remit.models.hosted.responses import OpenAIModel
 from remit.models.local import LocalModel
 from remit.models.messages import Message, ModelRequest, Reply, ToolCall, ToolResult, ToolSpec, UserMessage
@@ -25,6 +26,7 @@ __all__ = [
     "OpenAIChatModel",
     "OpenAIModel",
     "Price",
+    "Profile",
     "Reply",
     "ToolCall",
     "ToolResult",

@@ -2,6 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import TypedDict, Unpack
 
@@ -14,6 +15,8 @@ from remit.models.usage import Price
 FRAMING_TOKENS = 24
 """Allowed for the role markers and ids that a provider puts around each message, call and tool."""
 
+MAX_PREAMBLES = 256
+
 
 class ModelOptions(TypedDict, total=False):
     timeout: float
@@ -24,7 +27,9 @@ class ModelOptions(TypedDict, total=False):
     max_concurrency: int | None
     requests_per_minute: int | None
     context_window: int | None
-    """The most input tokens that it takes. `explain` works its bounds out from this."""
+    """The most tokens that it takes. An agent keeps its conversation inside this."""
+    count_tokens: Callable[[str], int] | None
+    """The model's own tokenizer, which makes reservations far smaller than a token for each byte."""
 
 
 class Model(ABC):
@@ -38,6 +43,7 @@ class Model(ABC):
     max_concurrency: int | None = None
     requests_per_minute: int | None = None
     context_window: int | None = None
+    count_tokens: Callable[[str], int] | None = None
 
     def __init__(self, **options: Unpack[ModelOptions]) -> None:
         for name, value in options.items():
@@ -58,18 +64,46 @@ class Model(ABC):
     def input_bound(self, request: ModelRequest) -> int:
         """A number of input tokens that this request cannot exceed.
 
-        No tokenizer makes more than a token from a byte. That bound is loose, so it is used only for what
-        was added since this model last reported its usage.
+        No tokenizer makes more than a token from a byte. That bound is loose, so it is used only for text
+        that neither `count_tokens` nor the provider has counted.
         """
-        added = 0
+        added, size = 0, self.count_tokens or _bytes_in
         for message in reversed(request.messages):
             if isinstance(message, Reply) and message.usage and message.model == self.name:
-                resent = max(message.usage.output_tokens, _bound(message))
-                return message.usage.input_tokens + resent + added
-            added += _bound(message)
+                resent = max(message.usage.output_tokens, _bound(message, size))
+                return message.usage.input_tokens + resent + self._resent_reasoning(message) + added
+            added += _bound(message, size)
             if isinstance(message, Reply) and message.raw:  # thinking that goes back, with no count of it
                 added += len(json.dumps(message.raw))
-        return added + self.hidden_tokens(request) + sum(_size(t) + FRAMING_TOKENS for t in preamble(request))
+        texts = preamble(request)
+        start = self.hidden_tokens(request) + sum(size(text) + FRAMING_TOKENS for text in texts)
+        if self._counts:
+            start = min(start, self._counts.get(_preamble_key(request), start))
+        return start + added
+
+    def _resent_reasoning(self, reply: Reply) -> int:
+        """The most that a reply's reasoning adds to a later prompt, beyond its count as output."""
+        return 0
+
+    @cached_property
+    def _counts(self) -> dict[int, int]:
+        """For each preamble, the least that the provider has counted in a prompt that began with it."""
+        return {}
+
+    def _note_count(self, request: ModelRequest, input_tokens: int) -> None:
+        if len(request.messages) == 1:
+            if len(self._counts) >= MAX_PREAMBLES:
+                self._counts.clear()
+            key = _preamble_key(request)
+            self._counts[key] = min(input_tokens, self._counts.get(key, input_tokens))
+
+    def _price_for(self, request: ModelRequest) -> Price | None:
+        """A request's settings may ask for a dearer variant."""
+        return self.price
+
+    def _least_output(self, request: ModelRequest) -> int:
+        """The lowest output cap that the provider would take."""
+        return 1
 
     def _window(self) -> int | None:
         return self.context_window
@@ -89,16 +123,20 @@ def preamble(request: ModelRequest) -> list[str]:
     return [*texts, json.dumps(request.output_schema)] if request.output_schema else texts
 
 
-def _bound(message: Message) -> int:
-    bound = _size(message.text) + FRAMING_TOKENS
+def _preamble_key(request: ModelRequest) -> int:
+    return hash((*preamble(request), len(request.examples), request.effort, repr(dict(request.settings))))
+
+
+def _bound(message: Message, size: Callable[[str], int]) -> int:
+    bound = size(message.text) + FRAMING_TOKENS
     if isinstance(message, Reply):
         for call in message.calls:
-            bound += _size(call.id + call.name + json.dumps(call.arguments)) + FRAMING_TOKENS
+            bound += size(call.id + call.name + json.dumps(call.arguments)) + FRAMING_TOKENS
     elif isinstance(message, UserMessage):
         for part in message.parts:
             bound += FRAMING_TOKENS + (part.tokens if isinstance(part, File) else 0)
     return bound
 
 
-def _size(text: str) -> int:
+def _bytes_in(text: str) -> int:
     return len(text if text.isascii() else text.encode(errors="replace"))

@@ -55,7 +55,8 @@ class Reply:
     """One turn of a model.
 
     `stop` is "end" after a whole answer or whole tool calls; tools run after no other kind.
-    `usage` holds the tokens that the provider reported, and is None when it reported none.
+    `usage` holds the tokens that the provider reported, and is None when it reported none. If its `usd`
+    is above zero, that is the call's cost, in place of the one that the model's price gives.
     `raw` is JSON that the adapter needs back in later turns, such as signed thinking.
     Remit fills in `model`, and gives a call a new id if its own is empty or taken.
     """

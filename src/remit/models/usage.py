@@ -115,7 +115,8 @@ class Price:
         for start, price in self.tiers:
             if usage.input_tokens > start:
                 return price.cost(usage)
-        fresh = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
+        # Some hosts count the same tokens as both written and read.
+        fresh = max(usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens, 0)
         return (
             fresh * self.input
             + usage.cache_read_tokens * self.cache_read

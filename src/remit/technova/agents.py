@@ -5,6 +5,8 @@ from typing import Literal
 from remit import Agent
 
 DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+OUTPUT_CAP = 2048
+"""The answers are short, but a reasoning model's thinking counts towards the cap too."""
 
 router = Agent(
     "router",
@@ -24,7 +26,7 @@ router = Agent(
         ("Awful service. I am very disappointed.", "complaint"),
         ("Can I return A-7155 for a refund?", "refund_or_damage"),
     ],
-    max_output_tokens=30,
+    max_output_tokens=OUTPUT_CAP,
 )
 
 reader = Agent(
@@ -40,7 +42,7 @@ reader = Agent(
         ("A-7155 arrived smashed, please refund me.", "refund"),
         ("Could you replace the faulty drive?", "replacement"),
     ],
-    max_output_tokens=30,
+    max_output_tokens=OUTPUT_CAP,
 )
 
 drafter = Agent(
@@ -61,5 +63,5 @@ drafter = Agent(
         ),
     ],
     max_turns=1,
-    max_output_tokens=160,
+    max_output_tokens=OUTPUT_CAP,
 )

@@ -14,8 +14,7 @@ from remit.controls.gate.execute import MAX_TRIES
 from remit.controls.signature import Signature
 from remit.controls.step import Steppable
 from remit.journal.store import Store
-from remit.models import Model
-from remit.models.names import model_named
+from remit.models.names import with_fallbacks
 from remit.runtime.runner import Models, Runner
 
 MAX_DEPTH = 40
@@ -135,11 +134,7 @@ class _Explainer:
         return node
 
     def _own_calls(self, agent: Agent[Any], node: Explanation) -> Amounts:
-        chain: list[Model] = [self._pick(agent.name, agent.model)]
-        while given := chain[-1].fallback:
-            if (fallback := model_named(given) if isinstance(given, str) else given) in chain:
-                break
-            chain.append(fallback)
+        chain = with_fallbacks(self._pick(agent.name, agent.model))
         node.notes.append(chain[0].name)
         most, turns = _NONE, agent.max_turns * (1 if agent.compact_after is None else 2)
         for model in chain:

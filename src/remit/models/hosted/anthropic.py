@@ -1,23 +1,19 @@
 """Anthropic's Messages API."""
 
+import hashlib
 import json
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, Literal, Unpack
 
-from remit.errors import UsageError
+from remit.errors import ModelError, UsageError
 from remit.models.files import PDF, File
-from remit.models.hosted import schemas
-from remit.models.hosted.base import (
-    HostedModel,
-    HostedOptions,
-    Json,
-    arguments_of,
-    conversation,
-    tool_call,
-    usage,
-)
+from remit.models.hosted import failures, schemas
+from remit.models.hosted.base import HostedModel, HostedOptions
+from remit.models.hosted.providers import PROVIDERS
+from remit.models.hosted.wire import Json, arguments_of, conversation, tool_call, usage
 from remit.models.messages import Message, ModelRequest, Reply, ToolResult
+from remit.models.replies import arguments_from
 from remit.models.usage import Usage
 
 _STOPS: dict[str, Any] = {
@@ -29,13 +25,15 @@ _STOPS: dict[str, Any] = {
     "refusal": "refused",
     "pause_turn": "paused",
 }
+_THINKING = ("thinking", "redacted_thinking")
 
 
 class AnthropicModel(HostedModel):
     """`anthropic:NAME`. `cache` is how long the prompt stays cached, or None for no caching."""
 
     prefix = sdk = "anthropic"
-    default_url = "https://api.anthropic.com"
+    default_url = PROVIDERS["anthropic"].url
+    enforces_open_schemas = False
 
     def __init__(
         self, model: str, *, cache: Literal["5m", "1h"] | None = "5m", **options: Unpack[HostedOptions]
@@ -44,60 +42,94 @@ class AnthropicModel(HostedModel):
             raise UsageError(f'cache is "5m", "1h" or None, not {cache!r}.')
         super().__init__(model, **options)
         self.long_cache = cache == "1h"
-        self._cache = {"cache_control": {"type": "ephemeral", "ttl": cache}} if cache else {}
+        self._cache = cache
 
     def hidden_tokens(self, request: ModelRequest) -> int:
-        return 1000 if request.tools or request.output_schema else 50
+        return (1000 if request.tools or request.output_schema else 50) + self._added_to_schemas(request)
+
+    def _least_output(self, request: ModelRequest) -> int:
+        thinking = self._given_settings(request).get("thinking")
+        budget = thinking.get("budget_tokens") if isinstance(thinking, Mapping) else None
+        return budget + 1 if isinstance(budget, int) else 1
 
     def _new_client(self, sdk: Any, key: str | None) -> Any:
-        if not key and not os.environ.get("ANTHROPIC_AUTH_TOKEN"):
-            raise self._missing_key()
-        return sdk.AsyncAnthropic(api_key=key, base_url=self._url)
+        if self._account.name == "anthropic":
+            if not key and not os.environ.get("ANTHROPIC_AUTH_TOKEN"):
+                raise self._missing_key()
+            return sdk.AsyncAnthropic(api_key=key, base_url=self._url)
+        if "claude" not in self.model and not self.model.startswith("arn:"):
+            raise ModelError(
+                f"{self.name} is not a Claude model, and `{self._account.name}:` runs only those. "
+                "For others, use `gemini:`, or `OpenAIChatModel` with the cloud's compatible `base_url`."
+            )
+        try:
+            if self._account.name == "bedrock":
+                return sdk.AsyncAnthropicBedrock(api_key=key, base_url=self._url or None)
+            return sdk.AsyncAnthropicVertex(access_token=key, base_url=self._url or None)
+        except ValueError as error:  # such as a missing region
+            raise ModelError(f"{self.name} is not set up: {error}") from None
 
     def _without_retries(self, client: Any) -> Any:
         # Its own span would count each call's usage a second time.
         return client.with_options(max_retries=0, open_telemetry={"traces": False})
 
-    def _create(self, client: Any) -> Any:
-        return client.messages.create
+    def _resource(self, client: Any) -> Any:
+        return client.messages
 
     def _body(self, request: ModelRequest) -> Json:
-        system, config = request.instructions, dict[str, Any]()
-        if request.effort:
-            config["effort"] = request.effort
-        if request.output_schema is not None:
-            schema = schemas.wrapped(request.output_schema)
-            if not schemas.is_recursive(schema) and (enforced := schemas.strict(schema)):
-                config["format"] = {"type": "json_schema", "schema": enforced}
-            else:
-                system += f"\n\nAnswer with only JSON that matches this schema: {json.dumps(schema)}"
-        messages: list[Json] = []
-        for message in conversation(request):
-            role, blocks = "assistant" if isinstance(message, Reply) else "user", self._blocks(message)
-            if message is request.messages[0] and len(blocks) > 1:
-                blocks[0] |= self._cache  # the part that parallel branches share
-            if messages and messages[-1]["role"] == role:
-                messages[-1]["content"] += blocks
-            elif blocks:
-                messages.append({"role": role, "content": blocks})
+        system, enforced, effort = (
+            self._instructions(request),
+            self._output(request).enforced,
+            self._effort(request),
+        )
+        config = {"effort": effort, "format": enforced and {"type": "json_schema", "schema": enforced}}
         tools = [
-            {"name": t.name, "description": t.description, "input_schema": t.parameters}
+            {"name": t.name, "description": t.description, "input_schema": schemas.for_tool(t.parameters)}
             for t in request.tools
         ]
         optional = {
             "tools": tools,
-            "system": [{"type": "text", "text": system, **self._cache}] if system.strip() else None,
-            "output_config": config,
+            "system": [{"type": "text", "text": system, **self._cache_mark}] if system.strip() else None,
+            "output_config": {key: value for key, value in config.items() if value},
+            **(self._cache_mark if self.profile.automatic_cache else {}),
         }
         body = {
             "model": self.model,
             "max_tokens": request.max_output_tokens,
-            "messages": messages,
-            **self._cache,
+            "messages": self._messages(request),
         }
         return body | {key: value for key, value in optional.items() if value}
 
-    def _blocks(self, message: Message) -> list[Json]:
+    @property
+    def _cache_mark(self) -> Json:
+        if not self._cache:
+            return {}
+        # Five minutes is the default, and the clouds' older models refuse a `ttl`.
+        ttl = {"ttl": self._cache} if self.long_cache or self.profile.automatic_cache else {}
+        return {"cache_control": {"type": "ephemeral", **ttl}}
+
+    def _messages(self, request: ModelRequest) -> list[Json]:
+        messages: list[Json] = []
+        start = self._start_of(request) if self.profile.binds_thinking else None
+        for message in conversation(request):
+            role, blocks = "assistant" if isinstance(message, Reply) else "user", self._blocks(message, start)
+            if message is request.messages[0] and len(blocks) > 1:
+                blocks[0] |= self._cache_mark  # the part that parallel branches share
+            if messages and messages[-1]["role"] == role:
+                messages[-1]["content"] += blocks
+            elif blocks:
+                messages.append({"role": role, "content": blocks})
+        if messages and messages[-1]["role"] == "user" and not self.profile.automatic_cache:
+            messages[-1]["content"][-1] |= self._cache_mark
+        return messages
+
+    def _start_of(self, request: ModelRequest) -> str:
+        """A hash of the parts of a prompt that a compaction or a new tool changes."""
+        start = [self._instructions(request), [tool.name for tool in request.tools], request.messages[0].text]
+        return hashlib.sha256(json.dumps(start).encode()).hexdigest()[:16]
+
+    def _blocks(self, message: Message, start: str | None) -> list[Json]:
+        """Thinking that was signed for another `start` than this is left out."""
         if isinstance(message, ToolResult):
             result = {"tool_use_id": message.call_id, "content": message.text or "(empty)"}
             return [{"type": "tool_result", **result, "is_error": message.is_error}]
@@ -109,7 +141,12 @@ class AnthropicModel(HostedModel):
         ]
         if raw := self._own_raw(message):
             ours = iter(calls)
-            return [block | next(ours) if block["type"] == "tool_use" else block for block in raw]
+            blocks = [block | next(ours) if block["type"] == "tool_use" else block for block in raw]
+            if start and message.raw.get("start", start) != start:
+                blocks = [block for block in blocks if block["type"] not in _THINKING]
+            while blocks and blocks[-1]["type"] in _THINKING:  # the API refuses a turn that ends in it
+                blocks.pop()
+            return blocks
         return ([_part(message.text)] if message.text.strip() else []) + calls
 
     async def _gathered(self, events: AsyncIterator[Json], on_text: Callable[[str], object]) -> Json | None:
@@ -140,14 +177,16 @@ class AnthropicModel(HostedModel):
                     if delta.get("text"):
                         on_text(delta["text"])
         for index, text in arguments.items():
-            blocks[index]["input"] = tool_call("", "", text).arguments
+            blocks[index]["input"] = arguments_from(text)
         return message | {"content": list(blocks.values())} if message.get("stop_reason") else None
 
     def _reply(self, body: Json, request: ModelRequest) -> Reply:
         blocks = [block for block in body["content"] if block["type"] != "text" or block["text"]]
         used, reason = _usage(body.get("usage") or {}), body.get("stop_reason")
         if reason not in _STOPS:
-            raise self._unknown_stop(reason, used, retryable=reason == "schema_enforcement_failed")
+            raise failures.unknown_stop(
+                self.name, reason, used, retryable=reason == "schema_enforcement_failed"
+            )
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         if reason == "refusal":
             text = text or (body.get("stop_details") or {}).get("explanation") or ""
@@ -157,7 +196,10 @@ class AnthropicModel(HostedModel):
         plain = all(block["type"] in ("text", "tool_use") for block in blocks)
         # A thinking block that was cut off before its signature would be rejected.
         whole = [block for block in blocks if block["type"] != "thinking" or block.get("signature")]
-        return Reply(text, calls, _STOPS[reason], used, None if plain else self._raw(whole))
+        raw = None if plain else self._raw(whole)
+        if raw and self.profile.binds_thinking:
+            raw["start"] = self._start_of(request)
+        return Reply(text, calls, _STOPS[reason], used, raw)
 
 
 def _part(part: str | File) -> Json:

@@ -2,24 +2,24 @@
 
 import asyncio
 import json
-import os
 import time
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from typing import Any, ClassVar, Unpack
 from urllib.parse import urlsplit
 
-from remit.errors import ModelError
+from remit.errors import ModelError, UsageError
+from remit.models import replies
 from remit.models.base import Model, ModelOptions
 from remit.models.hosted import failures, schemas
-from remit.models.messages import Message, ModelRequest, Reply, ToolCall, UserMessage
-from remit.models.prices import listing, published_price
-from remit.models.usage import Price, Usage
-
-Json = dict[str, Any]
+from remit.models.hosted.profiles import Profile, profile_of
+from remit.models.hosted.providers import PROVIDERS, Provider, ProviderName, provider_at
+from remit.models.hosted.wire import Json, billed, merged
+from remit.models.messages import ModelRequest, Reply
+from remit.models.prices import Listed, Variant, published_price, published_window, variant_in
+from remit.models.usage import Price
 
 _RESERVED = {
     "model",
@@ -40,6 +40,10 @@ class HostedOptions(ModelOptions, total=False):
     base_url: str | None
     client: Any
     """The SDK's own async client. Its retries are switched off, since a budget must see every request."""
+    provider: ProviderName | None
+    """Whose address, key, prices and rules apply. Without it, the address decides the last two."""
+    profile: Profile | None
+    """Entries that replace Remit's own for what the host and model accept."""
     price: Price | None
     settings: Mapping[str, Any] | None
     """Fields for the request's body, under an agent's own `settings`."""
@@ -52,15 +56,25 @@ class HostedModel(Model):
     sdk: ClassVar[str]
     default_url: ClassVar[str]
     long_cache = False
+    enforces_open_schemas: ClassVar[bool] = True
+    """Whether the protocol's field takes a schema that cannot be made strict."""
 
     def __init__(self, model: str, **options: Unpack[HostedOptions]) -> None:
-        self.model, self.name = model, f"{self.prefix}:{model}"
-        own = {key: value for key, value in options.items() if key not in ModelOptions.__annotations__}
+        own: Json = {key: value for key, value in options.items() if key not in ModelOptions.__annotations__}
         if unknown := own.keys() - HostedOptions.__annotations__.keys():
             raise TypeError(
                 f"{type(self).__name__} has no option {min(unknown)!r}. Provider options go in `settings`."
             )
-        self._options: Json = own
+        provider = own.get("provider") or self.sdk
+        if provider not in (known := [name for name, each in PROVIDERS.items() if each.sdk == self.sdk]):
+            raise UsageError(f"The provider of {type(self).__name__} is one of: {', '.join(known)}.")
+        if own.get("profile") is not None:
+            own["profile"] = Profile.model_validate(own["profile"])
+        account = PROVIDERS[provider]
+        self._account = replace(account, url=self.default_url) if provider == self.sdk else account
+        """Whose environment variables are read."""
+        self.model, self.name = model, f"{self.prefix if provider == self.sdk else provider}:{model}"
+        self._options = own
         self._clients: dict[Any, tuple[Any, AsyncIterator[Any]]] = {}
         shared: Any = {key: value for key, value in options.items() if key not in own}
         super().__init__(**shared)
@@ -69,7 +83,8 @@ class HostedModel(Model):
     def _body(self, request: ModelRequest) -> Json: ...
 
     @abstractmethod
-    def _create(self, client: Any) -> Callable[..., Any]: ...
+    def _resource(self, client: Any) -> Any:
+        """The part of the SDK's client whose `create` sends a request."""
 
     @abstractmethod
     async def _gathered(self, events: AsyncIterator[Json], on_text: Callable[[str], object]) -> Json | None:
@@ -81,88 +96,172 @@ class HostedModel(Model):
     @abstractmethod
     def _new_client(self, sdk: Any, key: str | None) -> Any: ...
 
-    @property
-    def price(self) -> Price | None:  # type: ignore[override]
-        given: Price | None = self._options.get("price")
-        return given or published_price(
-            self.model, self.sdk, self._url, self.long_cache, int(time.time() // 3600)
-        )
+    # Who is at the other end
 
-    def _window(self) -> int | None:
-        listed = listing(self.model, self.sdk, self._url)
-        return self.context_window or (listed and listed.model.context_window)
+    @property
+    def profile(self) -> Profile:
+        """What this host and model are taken to accept."""
+        provider, override = self._provider, self._options.get("profile")
+        given = tuple(override.model_dump(exclude_unset=True).items()) if override else ()
+        return profile_of(provider.name if provider else None, self.model, given)
+
+    @property
+    def _provider(self) -> Provider | None:
+        if self._options.get("provider"):
+            return self._account
+        return provider_at(self._host, self._options.get("client"), self.sdk)
 
     @property
     def _url(self) -> str:
         given = getattr(self._options.get("client"), "base_url", None) or self._options.get("base_url")
-        return str(given or os.environ.get(f"{self.sdk.upper()}_BASE_URL") or self.default_url).rstrip("/")
+        return str(given or self._account.url_from_environment()).rstrip("/")
 
     @property
     def _host(self) -> str:
-        return urlsplit(self._url).hostname or ""
+        return urlsplit(self._url).hostname or self._account.name
+
+    # Prices and sizes
+
+    @property
+    def price(self) -> Price | None:  # type: ignore[override]
+        return self._price_of(())
+
+    def _price_for(self, request: ModelRequest) -> Price | None:
+        variant = variant_in(self._given_settings(request))
+        return self._price_of(variant) if variant else self.price
+
+    def _price_of(self, variant: Variant) -> Price | None:
+        given: Price | None = self._options.get("price")
+        return given or published_price(self._listed, variant, self.long_cache, int(time.time() // 3600))
+
+    @property
+    def _listed(self) -> Listed:
+        if provider := self._provider:
+            return Listed(self.model, provider.price_list, "")
+        return Listed(self.model, self.sdk, self._url)
+
+    def _window(self) -> int | None:
+        return self.context_window or published_window(self._listed)
 
     def input_bound(self, request: ModelRequest) -> int:
         """Settings can hold prompt text, such as more tools."""
         settings = [each for each in (self._options.get("settings"), request.settings) if each]
         return super().input_bound(request) + sum(len(json.dumps(dict(s), default=str)) for s in settings)
 
+    def _added_to_schemas(self, request: ModelRequest) -> int:
+        """How many bytes longer the schemas are as they are sent than as they were given."""
+        output = self._output(request)
+        sent = [output.enforced, output.prompt, *(schemas.for_tool(t.parameters) for t in request.tools)]
+        given = [request.output_schema, *(t.parameters for t in request.tools)]
+        return max(len(json.dumps([*filter(None, sent)])) - len(json.dumps([*filter(None, given)])), 0)
+
+    def _output(self, request: ModelRequest) -> schemas.Output:
+        return schemas.output(request, self.profile, takes_open_schemas=self.enforces_open_schemas)
+
+    def _instructions(self, request: ModelRequest) -> str:
+        return "\n\n".join(filter(None, [request.instructions, self._output(request).prompt]))
+
+    def _effort(self, request: ModelRequest) -> str | None:
+        return request.effort if self.profile.takes_effort else None
+
+    # A call
+
     async def respond(self, request: ModelRequest) -> Reply:
         client = await self._client()
         streams = bool(request.on_text or self._options.get("stream"))
-        body = _merged(self._body(request), self._settings(request, streams))
-        named = {
-            key: body.pop(key)
-            for key in ("model", "messages", "input", "max_tokens", "extra_headers")
-            if key in body
-        }
-        headers = named.get("extra_headers", {})
+        body = merged(self._body(request), self._settings(request, streams))
+        headers = body.pop("extra_headers", {})
         try:
             json.dumps(body, allow_nan=False), "".join(headers.values())
         except (TypeError, ValueError) as error:
             raise ModelError(f"The settings of {self.name} must be JSON, and headers text: {error}") from None
-        secrets = [getattr(client, name, None) for name in ("api_key", "auth_token")]
+        secrets = [getattr(client, name, None) for name in ("api_key", "auth_token", "access_token")]
         secrets += failures.credentials({**getattr(client, "default_headers", {}), **headers})
+        named = {key: body.pop(key) for key in ("model", "messages", "input", "max_tokens") if key in body}
+        arguments = named | {"extra_body": body, "extra_headers": headers, "timeout": self.timeout}
         try:
-            response = await self._create(client)(
-                **named, stream=streams, extra_body=body, timeout=self.timeout
+            resource = self._resource(client)
+            answer = await (
+                self._streamed(resource, arguments, request) if streams else self._whole(resource, arguments)
             )
-            if streams:
-                async with response:
-                    events = (event.to_dict(warnings=False) async for event in response)
-                    answer = await self._gathered(events, request.on_text or len)
-            elif isinstance(response, str):
-                raise ModelError(
-                    f"{self.name} got a reply from {self._host} that is not JSON. Check its URL."
-                )
-            else:
-                answer = response.to_dict(warnings=False)
-            if answer is None:
-                raise ModelError(f"The stream from {self.name} ended early.", retryable=True, billed=True)
-            reply = self._reply(answer, request)
+            return self._tidied(self._priced(self._reply(answer, request), answer, request), request)
         except ModelError as error:
             raise failures.without(secrets, error) from None
         except Exception as error:
+            if call := failures.refused_call(error, secrets):
+                return Reply(calls=(call,))
             failure = failures.translated(self.name, error, secrets)
             given = self._options.get("client") or self._options.get("api_key")
-            if failure.status == 401 and not (given or self._key_from_environment()):
+            if failure.status == 401 and not (given or self._account.key_from_environment()):
                 failure.args = (f"{failure} {self._missing_key()}",)
             raise failure from None
-        if schemas.needs_wrapping(request.output_schema):
-            return replace(reply, text=schemas.unwrapped(reply.text))
+
+    async def _whole(self, resource: Any, arguments: Json) -> Json:
+        """The body is parsed here, since the SDK would round a long number in a call's arguments."""
+        response = await resource.with_raw_response.create(**arguments, stream=False)
+        content = await response.http_response.aread()
+        if not content.lstrip().startswith(b"{") and "json" not in response.headers.get("content-type", ""):
+            raise ModelError(f"{self.name} got a reply from {self._host} that is not JSON. Check its URL.")
+        answer: Json = replies.parse(content)
+        return answer
+
+    async def _streamed(self, resource: Any, arguments: Json, request: ModelRequest) -> Json:
+        tags, on_text = self.profile.think_tags, request.on_text or len
+        thinking = replies.Thinking(on_text, may_lack_opening=tags == "closing")
+        async with await resource.create(**arguments, stream=True) as response:
+            events = (event.to_dict(warnings=False) async for event in response)
+            answer = await self._gathered(events, on_text if tags == "none" else thinking.feed)
+        if answer is None:
+            raise ModelError(f"The stream from {self.name} ended early.", retryable=True, billed=True)
+        thinking.end()
+        return answer
+
+    def _priced(self, reply: Reply, body: Json, request: ModelRequest) -> Reply:
+        """Add the cost, if the reply gives it or names the variant that it was billed as."""
+        if not (used := reply.usage):
+            return reply
+        counts = body.get("usage") or {}
+        named = {name: value for name, value in (body | counts).items() if isinstance(value, str)}
+        variant = variant_in(self._given_settings(request) | named)
+        used.usd = billed(counts)
+        if not used.usd and variant != variant_in(self._given_settings(request)):
+            if price := self._price_of(variant):
+                used.usd = price.cost(used)
+            else:
+                used.estimated_calls = int(self._price_for(request) is not None)
+        if self.profile.counts_whole_prompt:
+            self._note_count(request, used.input_tokens)
         return reply
 
+    def _tidied(self, reply: Reply, request: ModelRequest) -> Reply:
+        text, profile = reply.text, self.profile
+        if profile.think_tags != "none":
+            text = replies.without_thinking(text, may_lack_opening=profile.think_tags == "closing")
+        is_an_answer = reply.stop == "end" and not reply.calls
+        tools = [tool.name for tool in request.tools]
+        if is_an_answer and tools and not profile.parses_calls and replies.holds_a_call(text, tools):
+            raise failures.unparsed_call(self.name, self._host, reply.usage)
+        if schemas.needs_wrapping(request.output_schema):
+            text = schemas.unwrapped(text)
+        return replace(reply, text=text)
+
+    def _given_settings(self, request: ModelRequest) -> Json:
+        return merged(dict(self._options.get("settings") or {}), request.settings)
+
     def _settings(self, request: ModelRequest, streams: bool) -> Json:
-        settings = _merged(dict(self._options.get("settings") or {}), request.settings)
+        settings = self._given_settings(request)
         if reserved := settings.keys() & _RESERVED:
             raise ModelError(
                 f"Remit sets {min(reserved)!r} itself. For the output cap, use max_output_tokens."
             )
         return settings
 
+    # The client
+
     async def _client(self) -> Any:
         if client := self._options.get("client"):
             return self._without_retries(client)
-        key = self._options.get("api_key") or self._key_from_environment()
+        key = self._options.get("api_key") or self._account.key_from_environment()
         which = (asyncio.get_running_loop(), self._url, key)
         if which not in self._clients:
             try:
@@ -182,62 +281,21 @@ class HostedModel(Model):
             self._clients.pop(which, None)
             await client.close()
 
-    def _key_from_environment(self) -> str | None:
-        return os.environ.get(f"{self.sdk.upper()}_API_KEY", "").strip() or None
-
     def _missing_key(self) -> ModelError:
-        return ModelError(f"{self.name} needs a key. Set {self.sdk.upper()}_API_KEY, or pass `api_key`.")
+        variables = "".join(f"Set {name}, or " for name in self._account.key_variables[:1])
+        return ModelError(f"{self.name} needs a key. {variables}{'pass' if variables else 'Pass'} `api_key`.")
 
     def _without_retries(self, client: Any) -> Any:
         return client.with_options(max_retries=0)
 
+    # What only this provider is shown
+
     def _raw(self, content: Any) -> Json:
         url = urlsplit(self._url)
-        return {"from": f"{self.prefix} {url.netloc.rpartition('@')[2]}{url.path}", "content": content}
+        place = url.netloc.rpartition("@")[2] + url.path or self._account.name
+        return {"from": f"{self.prefix} {place}", "content": content}
 
     def _own_raw(self, reply: Reply) -> Any:
         """What this provider sent beyond text and calls. No other provider is ever shown it."""
         mine = isinstance(reply.raw, dict) and reply.raw.get("from") == self._raw(None)["from"]
         return reply.raw["content"] if mine else None
-
-    def _unknown_stop(self, reason: Any, usage: Usage | None, *, retryable: bool = False) -> ModelError:
-        message = f"{self.name} stopped for the reason {reason!r}, so its reply is not used."
-        return ModelError(message, retryable=retryable, billed=True, usage=usage)
-
-
-def conversation(request: ModelRequest) -> list[Message]:
-    """The examples, as earlier turns, and then the messages."""
-    form = '{{"value": {}}}' if schemas.needs_wrapping(request.output_schema) else "{}"
-    examples = [
-        m for said, answer in request.examples for m in (UserMessage(said), Reply(form.format(answer)))
-    ]
-    return [*examples, *request.messages]
-
-
-def tool_call(id: Any, name: Any, arguments: Any) -> ToolCall:
-    """Arguments may come as an object, as JSON text, or as nothing."""
-    if isinstance(arguments, str):
-        with suppress(ValueError):
-            arguments = (
-                parsed if isinstance(parsed := json.loads(arguments.strip() or "{}"), dict) else arguments
-            )
-    return ToolCall(id or "", name or "", {} if arguments is None else arguments)
-
-
-def arguments_of(call: ToolCall) -> Json:
-    """Arguments that were cut off go back as none, since servers reject broken JSON in the history."""
-    return call.arguments if isinstance(call.arguments, dict) else {}
-
-
-def usage(input: Any, output: Any, read: Any = 0, written: Any = 0) -> Usage | None:
-    """No request is empty, so an input of zero means that nothing was counted."""
-    return Usage(input, output, read or 0, written or 0) if input and output is not None else None
-
-
-def _merged(base: Json, changes: Mapping[str, Any]) -> Json:
-    merged = dict(base)
-    for key, value in changes.items():
-        if isinstance(value, Mapping) and isinstance(base.get(key), dict):
-            value = _merged(base[key], value)
-        merged[key] = [*base[key], *value] if key == "tools" and key in base else value
-    return merged

@@ -1,16 +1,20 @@
 """Chat Completions, as OpenAI and the many servers that imitate it speak it."""
 
+import hashlib
 import json
 import os
 import re
 from collections.abc import AsyncIterator, Callable
 from typing import Any, Literal, Unpack
 
+from remit.errors import ModelError
 from remit.models.files import PDF, File
-from remit.models.hosted import failures
-from remit.models.hosted.base import HostedOptions, Json, arguments_of, conversation, tool_call, usage
-from remit.models.hosted.responses import OpenAIModel, output_format
-from remit.models.messages import Message, ModelRequest, Reply, ToolResult
+from remit.models.hosted import failures, schemas
+from remit.models.hosted.base import HostedOptions
+from remit.models.hosted.profiles import Profile
+from remit.models.hosted.responses import REASONING_TOKENS, OpenAIModel, output_format
+from remit.models.hosted.wire import Json, arguments_of, conversation, tool_call, usage
+from remit.models.messages import Message, ModelRequest, Reply, ToolResult, UserMessage
 from remit.models.usage import FREE, Usage
 
 _STOPS: dict[str, Any] = {
@@ -28,8 +32,7 @@ _PRIVATE = ("reasoning", "reasoning_content", "reasoning_details", "extra_conten
 class OpenAIChatModel(OpenAIModel):
     """`openai-chat:NAME`, at `OPENAI_BASE_URL` if that is set.
 
-    `cap_field` is the field for the output cap. A server that does not know "max_completion_tokens" may
-    ignore it, so the default is "max_tokens" except for OpenAI's own models and hosts.
+    `cap_field` is short for that entry of a `Profile`.
     """
 
     prefix = "openai-chat"
@@ -45,51 +48,73 @@ class OpenAIChatModel(OpenAIModel):
         self._cap_field = cap_field
 
     def hidden_tokens(self, request: ModelRequest) -> int:
-        return (
-            1000 if request.tools or request.output_schema else 300
-        )  # any model's template may be behind it
+        """Any model's template may be behind it."""
+        return (1000 if request.tools or request.output_schema else 300) + self._added_to_schemas(request)
 
-    def _create(self, client: Any) -> Any:
-        return client.chat.completions.create
+    def _resent_reasoning(self, reply: Reply) -> int:
+        return REASONING_TOKENS if self._own_raw(reply) else 0
+
+    def _resource(self, client: Any) -> Any:
+        return client.chat.completions
 
     def _settings(self, request: ModelRequest, streams: bool) -> Json:
-        return ({"stream_options": {"include_usage": True}} if streams else {}) | super()._settings(
-            request, streams
-        )
+        settings = super()._settings(request, streams)
+        if streams and self.profile.stream_options:
+            return {"stream_options": {"include_usage": True}} | settings
+        return settings
 
     def _body(self, request: ModelRequest) -> Json:
-        openais = self._host.endswith(("openai.com", "azure.com")) or re.match(r"gpt-\d|o\d", self.model)
-        system = [{"role": "system", "content": request.instructions}] if request.instructions else []
         functions = [
-            {"name": t.name, "description": t.description, "parameters": t.parameters} for t in request.tools
+            {"name": t.name, "description": t.description, "parameters": schemas.for_tool(t.parameters)}
+            for t in request.tools
         ]
-        typed = request.output_schema is not None
+        format = output_format(self._output(request))
         optional = {
             "tools": [{"type": "function", "function": function} for function in functions],
-            "response_format": typed and {"type": "json_schema", "json_schema": output_format(request)},
-            "reasoning_effort": request.effort,
+            "response_format": format and {"type": "json_schema", "json_schema": format},
+            "reasoning_effort": self._effort(request),
         }
         return {
             "model": self.model,
-            "messages": system + [self._message(message) for message in conversation(request)],
-            self._cap_field
-            or ("max_completion_tokens" if openais else "max_tokens"): request.max_output_tokens,
+            "messages": self._messages(request),
+            self._cap_field or self.profile.cap_field: request.max_output_tokens,
             **{key: value for key, value in optional.items() if value},
         }
 
-    def _message(self, message: Message) -> Json:
+    def _effort(self, request: ModelRequest) -> str | None:
+        if not request.tools or self.profile.effort_with_tools:
+            return super()._effort(request)
+        if request.effort not in (None, "none"):
+            raise ModelError(
+                f"{self.name} cannot both reason and use tools over Chat Completions. "
+                "Use `openai:`, `azure:` or `OpenAIModel`, or leave `effort` out."
+            )
+        return "none"
+
+    def _messages(self, request: ModelRequest) -> list[Json]:
+        instructions, profile = self._instructions(request), self.profile
+        messages: list[Json] = [{"role": "system", "content": instructions}] if instructions else []
+        for message in conversation(request):
+            follows_a_result = bool(messages) and messages[-1]["role"] == "tool"
+            if isinstance(message, UserMessage) and follows_a_result and not profile.user_after_tool:
+                messages.append({"role": "assistant", "content": "OK."})
+            messages.append(self._message(message, profile))
+        return messages
+
+    def _message(self, message: Message, profile: Profile) -> Json:
         if isinstance(message, ToolResult):
-            return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
+            return {"role": "tool", "tool_call_id": _id(message.call_id, profile), "content": message.text}
         if not isinstance(message, Reply):
             has_files = any(isinstance(part, File) for part in message.parts)
             return {
                 "role": "user",
                 "content": [_part(p) for p in message.parts] if has_files else message.text,
             }
-        raw = self._own_raw(message) or {"message": {}, "calls": [{}] * len(message.calls)}
+        own = self._own_raw(message) if profile.takes_reasoning_back else None
+        raw = own or {"message": {}, "calls": [{}] * len(message.calls)}
         calls = [
             {
-                "id": c.id,
+                "id": _id(c.id, profile),
                 "type": "function",
                 "function": {"name": c.name, "arguments": json.dumps(arguments_of(c))},
                 **private,
@@ -104,9 +129,11 @@ class OpenAIChatModel(OpenAIModel):
     async def _gathered(self, events: AsyncIterator[Json], on_text: Callable[[str], object]) -> Json | None:
         message: Json = {}
         calls: list[Json] = []
-        reason = counts = None
+        reason = counts = tier = None
+        ended_with_usage = False
         async for chunk in events:
-            counts = chunk.get("usage") or counts
+            counts, tier = chunk.get("usage") or counts, chunk.get("service_tier") or tier
+            ended_with_usage = bool(chunk.get("usage")) and not chunk.get("choices")
             for choice in chunk.get("choices") or ():
                 if choice.get("index"):
                     continue
@@ -115,13 +142,15 @@ class OpenAIChatModel(OpenAIModel):
                     on_text(text)
                 for key in ("content", "refusal", *_PRIVATE):
                     if part := text if key == "content" else delta.get(key):
-                        message[key] = (
-                            message[key] + part if key in message and not isinstance(part, dict) else part
-                        )
+                        message[key] = _joined(key, message.get(key), part)
                 for part in delta.get("tool_calls") or ():
                     _add_to(calls, part)
         whole = {"message": message | {"tool_calls": calls}, "finish_reason": reason}
-        return {"choices": [whole], "usage": counts} if reason else None
+        return (
+            {"choices": [whole], "usage": counts, "service_tier": tier}
+            if reason or ended_with_usage
+            else None
+        )
 
     def _reply(self, body: Json, request: ModelRequest) -> Reply:
         if error := body.get("error"):
@@ -129,7 +158,7 @@ class OpenAIChatModel(OpenAIModel):
         choice, used = body["choices"][0], _usage(body.get("usage") or {})
         message, reason = choice["message"], choice.get("finish_reason") or ""
         if reason not in _STOPS:
-            raise self._unknown_stop(reason, used)
+            raise failures.unknown_stop(self.name, reason, used)
         listed = message.get("tool_calls") or []
         calls = tuple(
             tool_call(c.get("id"), c["function"].get("name"), c["function"].get("arguments")) for c in listed
@@ -154,7 +183,8 @@ class OllamaModel(OpenAIChatModel):
 
     def __init__(self, model: str, **options: Unpack[HostedOptions]) -> None:
         options.setdefault("price", FREE)
-        super().__init__(model, cap_field="max_tokens", **options)
+        options["provider"] = "ollama"
+        super().__init__(model, **options)
 
     @property
     def _url(self) -> str:
@@ -165,8 +195,28 @@ class OllamaModel(OpenAIChatModel):
             host = f"http://{host}" if re.search(r":\d+$", host) else f"http://{host}:11434"
         return f"{host}/v1"
 
-    def _key_from_environment(self) -> None:
-        return None
+
+def _id(id: str, profile: Profile) -> str:
+    if profile.short_call_ids and not re.fullmatch("[A-Za-z0-9]{9}", id):
+        return hashlib.sha256(id.encode()).hexdigest()[:9]
+    return id
+
+
+def _joined(key: str, so_far: Any, part: Any) -> Any:
+    """A field of a streamed message, with its next part."""
+    if key != "reasoning_details":
+        return part if so_far is None or isinstance(part, dict) else so_far + part
+    details = so_far or []
+    for piece in part:
+        last = details[-1] if details else {}
+        field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(piece.get("type"))
+        is_same = all(last.get(name) == piece.get(name) for name in ("type", "index"))
+        if field and is_same and not (last.get("signature") and piece.get(field)):
+            text = (last.get(field) or "") + (piece.get(field) or "")
+            last |= {name: value for name, value in piece.items() if value} | {field: text}
+        else:
+            details.append(dict(piece))
+    return details
 
 
 def _add_to(calls: list[Json], part: Json) -> None:
@@ -195,7 +245,9 @@ def _private(part: Json) -> Json:
 
 def _usage(counts: Json) -> Usage | None:
     input, output = counts.get("prompt_tokens"), counts.get("completion_tokens")
-    if input and counts.get("total_tokens"):  # Gemini counts thinking only in the total
+    if isinstance(input, int) and isinstance(
+        counts.get("total_tokens"), int
+    ):  # Gemini counts thinking only in the total
         output = max(output or 0, counts["total_tokens"] - input)
     cache = counts.get("prompt_tokens_details") or {}
     read = cache.get("cached_tokens") or counts.get("prompt_cache_hit_tokens")

@@ -4,28 +4,47 @@ import json
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
+from remit.errors import ModelError
 from remit.models.files import PDF, File
 from remit.models.hosted import failures, schemas
-from remit.models.hosted.base import HostedModel, Json, arguments_of, conversation, tool_call, usage
+from remit.models.hosted.base import HostedModel
+from remit.models.hosted.providers import PROVIDERS
+from remit.models.hosted.wire import Json, arguments_of, conversation, tool_call, usage
 from remit.models.messages import Message, ModelRequest, Reply, ToolResult
+
+REASONING_TOKENS = 128
+"""Allowed for each reasoning item that goes back, beyond its count as output. OpenAI has billed 65."""
 
 
 class OpenAIModel(HostedModel):
     """`openai:NAME`. Nothing is stored with the provider, so each request holds the whole conversation."""
 
     prefix = sdk = "openai"
-    default_url = "https://api.openai.com/v1"
+    default_url = PROVIDERS["openai"].url
 
     def hidden_tokens(self, request: ModelRequest) -> int:
-        return 300 if request.tools or request.output_schema else 100
+        return (300 if request.tools or request.output_schema else 100) + self._added_to_schemas(request)
+
+    def _resent_reasoning(self, reply: Reply) -> int:
+        items = self._own_raw(reply)
+        return REASONING_TOKENS * sum(item["type"] == "reasoning" for item in items or ())
+
+    def _least_output(self, request: ModelRequest) -> int:
+        return 16
 
     def _new_client(self, sdk: Any, key: str | None) -> Any:
-        if not key and self._url == OpenAIModel.default_url:
+        account = self._account
+        if not self._url:
+            raise ModelError(f"{self.name} needs an address. Set {account.url_variable}, or pass `base_url`.")
+        if not key and account.key_variables and (self._url == account.url or account.name == "azure"):
             raise self._missing_key()
-        return sdk.AsyncOpenAI(api_key=key or "none", base_url=self._url)
+        # The SDK would send these from OpenAI's own variables to any host.
+        private = () if account.name == "openai" else ("OpenAI-Organization", "OpenAI-Project")
+        headers = {name: sdk.Omit() for name in private}
+        return sdk.AsyncOpenAI(api_key=key or "none", base_url=self._url, default_headers=headers)
 
-    def _create(self, client: Any) -> Any:
-        return client.responses.create
+    def _resource(self, client: Any) -> Any:
+        return client.responses
 
     def _body(self, request: ModelRequest) -> Json:
         tools = [
@@ -33,24 +52,24 @@ class OpenAIModel(HostedModel):
                 "type": "function",
                 "name": t.name,
                 "description": t.description,
-                "parameters": t.parameters,
+                "parameters": schemas.for_tool(t.parameters),
                 "strict": False,
             }
             for t in request.tools
         ]
+        format, effort = output_format(self._output(request)), self._effort(request)
         optional = {
-            "instructions": request.instructions,
+            "instructions": self._instructions(request),
             "tools": tools,
-            "text": request.output_schema is not None
-            and {"format": {"type": "json_schema", **output_format(request)}},
-            "reasoning": request.effort and {"effort": request.effort},
+            "text": format and {"format": {"type": "json_schema", **format}},
+            "reasoning": effort and {"effort": effort},
+            "include": self.profile.encrypted_reasoning and ["reasoning.encrypted_content"],
         }
         return {
             "model": self.model,
             "input": [item for message in conversation(request) for item in self._items(message)],
             "max_output_tokens": request.max_output_tokens,
             "store": False,
-            "include": ["reasoning.encrypted_content"],
             **{key: value for key, value in optional.items() if value},
         }
 
@@ -68,7 +87,8 @@ class OpenAIModel(HostedModel):
             }
             for c in message.calls
         ]
-        if (raw := self._own_raw(message)) is None:
+        raw = self._own_raw(message)
+        if raw is None or any(map(_is_only_a_reference, raw)):
             return ([{"role": "assistant", "content": message.text}] if message.text else []) + calls
         ours = iter(calls)
         items = [
@@ -107,7 +127,7 @@ class OpenAIModel(HostedModel):
             raise failure
         status, items = body.get("status"), body.get("output") or []
         if status not in ("completed", "complete", "incomplete"):
-            raise self._unknown_stop(status, used)
+            raise failures.unknown_stop(self.name, status, used)
         said = [item for item in items if item["type"] == "message" and item.get("phase") != "commentary"]
         parts = [part for item in said for part in item["content"]]
         text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
@@ -119,15 +139,20 @@ class OpenAIModel(HostedModel):
         filtered = (body.get("incomplete_details") or {}).get("reason") == "content_filter"
         if filtered or any(part["type"] == "refusal" for part in parts):
             return Reply(text, tuple(calls), "refused", used)
-        return Reply(
-            text, tuple(calls), "cut_off" if status == "incomplete" else "end", used, self._raw(items)
-        )
+        at_the_cap = used is not None and used.output_tokens >= request.max_output_tokens
+        is_cut = status == "incomplete" or (at_the_cap and not self.profile.reports_cut_offs)
+        return Reply(text, tuple(calls), "cut_off" if is_cut else "end", used, self._raw(items))
 
 
-def output_format(request: ModelRequest) -> Json:
-    schema = schemas.wrapped(request.output_schema or {})
-    enforced = schemas.strict(schema)
-    return {"name": "answer", "schema": enforced or schema, "strict": enforced is not None}
+def output_format(output: schemas.Output) -> Json | None:
+    if output.enforced is None:
+        return None
+    return {"name": "answer", "schema": output.enforced, "strict": output.is_strict}
+
+
+def _is_only_a_reference(item: Json) -> bool:
+    """Reasoning with no content could be found only in a stored response, and none is stored."""
+    return item["type"] == "reasoning" and not (item.get("encrypted_content") or item.get("content"))
 
 
 def _as_sent(item: Json, ours: Json, reply: Reply) -> Json:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from remit import ModelError, Usage
 from remit.engine.values import digest, plain
-from remit.models import Model, ModelRequest, Reply, ToolResult
+from remit.models import Model, ModelRequest, Price, Reply, ToolResult
 from remit.models.names import model_named
 
 _INJECTED = "remit:fault"
@@ -34,6 +34,15 @@ class Proxy(Model):
 
     def input_bound(self, request: ModelRequest) -> int:
         return self._model.input_bound(request)
+
+    def _price_for(self, request: ModelRequest) -> Price | None:
+        return self._model._price_for(request)
+
+    def _least_output(self, request: ModelRequest) -> int:
+        return self._model._least_output(request)
+
+    def _window(self) -> int | None:
+        return self._model._window()
 
 
 Recording = dict[str, list[Reply]]

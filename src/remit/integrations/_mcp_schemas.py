@@ -1,0 +1,128 @@
+"""A tool's parameters, from the JSON Schema that an MCP server publishes."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import Any
+
+from jsonschema import exceptions, validators
+from pydantic import create_model, model_validator
+from pydantic_core import SchemaError, SchemaValidator, core_schema
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from remit.controls.context import Context
+from remit.controls.signature import Parameter, Signature, arguments_model
+from remit.errors import UsageError
+
+OTHERS = "other_arguments"
+"""The parameter that holds the arguments which a schema allows but does not name."""
+
+
+class SchemaSignature(Signature):
+    """Parameters whose names need not be legal in Python. `fn` takes the `Context` first, by position."""
+
+    def __init__(self, fn: Any, name: str, doc: str, schema: Any) -> None:
+        super().__init__(fn)
+        self.name, self.doc, self._schema = name, doc, schema
+        parts = list(_parts_of(schema, schema))
+        self._named: dict[str, Any] = {each: {} for each in schema.get("required", ())}
+        for part in parts:
+            self._named |= {each: {} for each in part.get("required", ()) if each not in self._named}
+            self._named |= part.get("properties", {})
+        allows_others = any(
+            part.get("additionalProperties", False) is not False or part.get("patternProperties")
+            for part in parts
+        )
+        self._takes_others = allows_others and OTHERS not in self._named
+        # A default is filled in, so that hooks and approvers see the value that the server will use.
+        self._defaults = {
+            each: part.get("default") if isinstance(part, dict) else None
+            for each, part in self._named.items()
+        } | ({OTHERS: None} if self._takes_others else {})
+        self.all = self.parameters = dict.fromkeys(
+            self._defaults, Parameter("argument", Parameter.KEYWORD_ONLY)
+        )
+        self.types = dict.fromkeys([*self._defaults, "return"], Any)
+        kind = validators.extend(validators.validator_for(schema), {"pattern": _check_pattern})  # type: ignore[no-untyped-call]
+        self._validator = kind(
+            schema, registry=Registry()
+        )  # an empty registry keeps a $ref from being fetched
+        fields = {each: (Any, default) for each, default in self._defaults.items()}
+        checks: Any = {"check": model_validator(mode="before")(lambda given: self._checked(given))}
+        self.model = create_model(
+            "Arguments", __base__=arguments_model("Arguments", fields), __validators__=checks
+        )
+
+    def __call__(self, /, *args: Any, **arguments: Any) -> Any:
+        return self.fn(*args, **arguments)
+
+    def bound(self, values: Mapping[str, Any], context: Callable[[], Context]) -> Callable[[], Any]:
+        return partial(self.fn, context(), **values)
+
+    def as_sent(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """None means "left out", unless leaving it out would be invalid or would mean a default."""
+        values = dict(values)
+        others = (values.pop(OTHERS, None) or {}) if self._takes_others else {}
+        if not isinstance(others, dict) or others.keys() & {*self._named, *values}:
+            raise ValueError(f"{OTHERS} must be an object of arguments that are not given elsewhere")
+        return others | {
+            name: value
+            for name, value in values.items()
+            if value is not None
+            or name in self._schema.get("required", ())
+            or self._defaults.get(name) is not None
+        }
+
+    def _checked(self, given: Any) -> Any:
+        given = self.as_sent(given) if isinstance(given, dict) else given
+        with suppress(re.error):  # Python cannot read one of its `patternProperties`, which the server checks
+            try:
+                if error := exceptions.best_match(self._validator.iter_errors(given)):
+                    raise ValueError(f"{error.json_path}: {error.message:.300}")
+            except Unresolvable as missing:
+                raise ValueError(f"its schema refers to {missing.ref}, which is not part of it") from None
+        if not (self._takes_others and isinstance(given, dict)):
+            return given
+        others = {name: value for name, value in given.items() if name not in self._named}
+        return {name: given[name] for name in self._named if name in given} | {OTHERS: others or None}
+
+
+def _parts_of(schema: Any, root: Any, depth: int = 0) -> Iterator[dict[str, Any]]:
+    """The schemas that apply to the arguments as a whole, ending with this one."""
+    if not isinstance(schema, dict) or depth > 10:
+        return
+    if isinstance(reference := schema.get("$ref"), str):
+        definitions = root.get("definitions", {}) | root.get("$defs", {})
+        yield from _parts_of(definitions.get(reference.rpartition("/")[2]), root, depth + 1)
+    for choice in (*schema.get("allOf", ()), *schema.get("anyOf", ()), *schema.get("oneOf", ())):
+        yield from _parts_of(choice, root, depth + 1)
+    yield schema
+
+
+def _check_pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[Exception]:
+    if isinstance(value, str) and (matcher := _matcher(pattern)) and not matcher.isinstance_python(value):
+        yield exceptions.ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+@lru_cache(1024)
+def _matcher(pattern: str) -> SchemaValidator | None:
+    """Rust's engine has `\\p{L}`, and Python's has look-around. Any other pattern is left to the server."""
+    for engine in ("rust-regex", "python-re"):
+        with suppress(SchemaError, re.error):
+            return SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine=engine))
+    return None
+
+
+def without(schema: Any, name: str | None) -> Any:
+    """The schema without one of its arguments."""
+    if name is None:
+        return schema
+    if name not in schema.get("properties", {}):
+        raise UsageError(f"The tool has no argument {name!r}.")
+    properties = {each: part for each, part in schema["properties"].items() if each != name}
+    return schema | {
+        "properties": properties,
+        "required": [each for each in schema.get("required", ()) if each != name],
+    }
