@@ -47,7 +47,7 @@ class ToolTimeout(ToolError, TimeoutError):
 _TOO_LONG = (
     r"(prompt|input) (is |was )?too long|too many (input )?tokens|input token count.{0,40}exceeds"
     r"|maximum (context|prompt|model) length|reduce the length of the messages|context_length_exceeded"
-    r"|(exceed\w*|(greater|longer) than).{0,30}context (window|size|length|limit)"
+    r"|(exceed\w*|(greater|longer) than).{0,30}context (window|size|length|limit|of)"
     r"|context (window|size|length|limit).{0,20}exceeded"
 )
 

@@ -16,7 +16,7 @@ PROTOCOLS = {"anthropic": AnthropicModel, "responses": OpenAIModel, "chat": Open
 
 @dataclass
 class Raw:
-    """A response exactly as given. A body that is text is an event stream."""
+    """A response exactly as given. A body that is text is an event stream, and one of bytes is JSON."""
 
     body: object
     status: int = 200
@@ -32,6 +32,7 @@ class Provider(ThreadingHTTPServer):
         self.script = [Say("ok")]
         """Replies in order of arrival, with the last repeated, or a function of the request's body."""
         self.requests, self.headers, self.bill = [], [], []
+        self.paths, self.checks_thinking = [], True
         self._issued, self._mutex = {}, threading.Lock()
 
     def model(self, protocol, name="mock", **options):
@@ -63,7 +64,7 @@ class Provider(ThreadingHTTPServer):
         self._issued |= {
             (protocol, item.get("call_id", item.get("id"))): issued for item in issued if "name" in item
         }
-        return Raw(wire.event_stream(events[:2] if say.drops else events) if body["stream"] else whole)
+        return Raw(wire.event_stream(events[:2] if say.drops else events) if body.get("stream") else whole)
 
     def _check_anthropic(self, body):
         messages = body["messages"]
@@ -77,6 +78,7 @@ class Provider(ThreadingHTTPServer):
                 return "bad tool_use id"
             if (
                 asked
+                and self.checks_thinking
                 and (original := self._issued.get(("anthropic", asked[0])))
                 and private(original) != private(before["content"])
             ):
@@ -150,9 +152,10 @@ def tokens(body):
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        protocol = {"messages": "anthropic", "responses": "responses", "completions": "chat"}[
-            self.path.split("/")[-1]
-        ]
+        protocol = {"responses": "responses", "completions": "chat"}.get(
+            self.path.split("/")[-1], "anthropic"
+        )
+        self.server.paths.append(self.path)
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         raw = self.server.answer(protocol, body, self.headers)
         streamed = isinstance(raw.body, str)
@@ -163,7 +166,8 @@ class Handler(BaseHTTPRequestHandler):
         }.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write((raw.body if streamed else json.dumps(raw.body)).encode())
+        text = raw.body if isinstance(raw.body, str | bytes) else json.dumps(raw.body)
+        self.wfile.write(text if isinstance(text, bytes) else text.encode())
 
     def log_message(self, *args):
         pass

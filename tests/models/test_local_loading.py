@@ -3,8 +3,10 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from signal import SIGINT
@@ -12,6 +14,7 @@ from signal import SIGINT
 import pytest
 
 from remit.models import LocalModel, ModelError, ModelRequest, UserMessage
+from remit.models.local import watch
 from remit.models.local.files import build_once, cache_entry
 
 HELLO = (UserMessage("Hello"),)
@@ -168,3 +171,69 @@ def test_a_full_disk_gives_a_plain_error_and_leaves_nothing(tmp_path: Path, kind
     with pytest.raises(ModelError, match=r"the disk is full\. Set REMIT_CACHE"):
         build_once(tmp_path / "entry", fill)
     assert not any(path.is_dir() for path in tmp_path.iterdir())
+
+
+HUNG_ENGINE = """
+import ctypes, os, pathlib
+
+class ModelDType:
+    Auto = None
+
+class Which:
+    Plain = dict
+
+def Runner(which, **options):
+    with open(os.environ["PIDS"], "a") as file:
+        print(os.getpid(), "write_uqff" in which, file=file)
+    ctypes.PyDLL(None).sleep(600)  # as native code does, it keeps Python's lock
+"""
+
+
+@pytest.fixture
+def hung_model(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
+    """A model's folder, and a stand-in for mistralrs that never finishes loading it."""
+    for name in ("config.json", "tokenizer.json", "model.safetensors"):
+        (tmp_path / name).write_text("{}")
+    (tmp_path / "engine").mkdir()
+    (tmp_path / "engine/mistralrs.py").write_text(HUNG_ENGINE)
+    monkeypatch.syspath_prepend(tmp_path / "engine")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "engine"), prepend=os.pathsep)
+    monkeypatch.setenv("PIDS", str(tmp_path / "engine/pids"))
+    return tmp_path
+
+
+def parent_of(pid: str) -> int | None:
+    with suppress(OSError):
+        return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+    return None
+
+
+def is_running(pid: str) -> bool:
+    stat = Path(f"/proc/{pid}/stat")
+    with suppress(OSError):
+        return stat.read_text().rpartition(")")[2].split()[0] != "Z"
+    return False
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+def test_a_load_that_makes_no_progress_is_tried_in_memory_and_then_ends(hung_model, monkeypatch) -> None:
+    monkeypatch.setattr(watch, "STALL_SECONDS", 3)
+    with pytest.raises(ModelError, match="made no progress"):
+        LocalModel(str(hung_model)).load()
+    workers = [line.split() for line in (hung_model / "engine/pids").read_text().splitlines()]
+    assert [(saves, is_running(pid)) for pid, saves in workers] == [("True", False), ("False", False)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+def test_a_killed_parent_leaves_no_child_even_one_that_has_hung(hung_model) -> None:
+    code = f"from remit.models import LocalModel; LocalModel({str(hung_model)!r}).load()"
+    pids = hung_model / "engine/pids"
+    with subprocess.Popen([sys.executable, "-c", code]) as parent:
+        while not (pids.exists() and pids.read_text()):
+            assert parent.poll() is None
+            time.sleep(0.05)
+        children = [each.name for each in Path("/proc").glob("[0-9]*") if parent_of(each.name) == parent.pid]
+        parent.kill()
+    assert pids.read_text().split()[0] in children
+    while any(map(is_running, children)):  # the test's own time limit ends this if one stays
+        time.sleep(0.05)

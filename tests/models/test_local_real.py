@@ -13,15 +13,18 @@ from typing import Any, Literal
 import pytest
 from pydantic import BaseModel, TypeAdapter
 
+from remit import Agent, tool
 from remit.models import LocalModel, ModelError, ModelRequest, Reply, ToolResult, ToolSpec, UserMessage
 from remit.models.local.files import locate
 from remit.models.local.process import worker_for
 from remit.models.usage import Usage
+from remit.testing import MODEL_CHECKS
 
 pytestmark = pytest.mark.real_model
 
 TINY = LocalModel("HuggingFaceTB/SmolLM2-135M-Instruct")
 SMALL = LocalModel("HuggingFaceTB/SmolLM2-1.7B-Instruct")
+STRONG = LocalModel("HuggingFaceTB/SmolLM3-3B")
 ORDER = {"type": "object", "properties": {"order_id": {"type": "string"}}, "required": ["order_id"]}
 GET_ORDER = ToolSpec("get_order", "Look up an order.", ORDER)
 
@@ -172,3 +175,55 @@ async def test_the_larger_model_calls_a_tool_and_answers_from_its_result() -> No
     assert (
         "Friday" in (await SMALL.respond(replace(request, messages=(*request.messages, reply, result)))).text
     )
+
+
+async def test_a_loaded_models_bound_comes_from_its_tokenizer() -> None:
+    request = ask("The parcel left the depot on Monday. " * 150, 1)
+    real = (await used(request)).input_tokens
+    assert 1000 < real <= TINY.input_bound(request) < 1.3 * real
+
+
+class TestSmolLM3:
+    @pytest.fixture(scope="class", autouse=True)
+    def alone_in_memory(self):
+        worker_for(SMALL.source).close()
+        yield
+        worker_for(STRONG.source).close()
+
+    def test_it_loads_from_its_saved_copy(self, capfd) -> None:
+        STRONG.load()
+        worker_for(STRONG.source).close()
+        assert "no progress" not in capfd.readouterr().err
+        STRONG.load()
+        assert capfd.readouterr().err == ""
+
+    async def test_it_looks_an_order_up_and_then_refunds_it(self) -> None:
+        refunds = []
+
+        @tool(effect="read")
+        def get_order(order_id: str) -> dict[str, str]:
+            """Look an order up."""
+            return {"order_id": order_id, "paid": "74.50", "state": "arrived broken"}
+
+        @tool(effect="write", needs_approval=False)
+        def refund(order_id: str, amount: float) -> str:
+            """Refund an order."""
+            refunds.append((order_id, amount))
+            return "refunded"
+
+        instructions = "Look the order up, refund what was paid, and then tell the customer."
+        clerk = Agent(
+            "clerk", STRONG, instructions=instructions, tools=[get_order, refund], max_output_tokens=150
+        )
+        answer = await clerk("My order A-17 came broken.")
+        assert refunds == [("A-17", 74.5)] and "<" not in answer
+
+    async def test_it_thinks_only_when_asked(self) -> None:
+        request = ask("What is 2 plus 3?", 400, instructions="Be brief.", output_schema={"type": "integer"})
+        quick, slow = await STRONG.respond(request), await STRONG.respond(replace(request, effort="high"))
+        assert (quick.text, slow.text) == ("5", "5")
+        assert quick.usage.output_tokens < 5 < slow.usage.output_tokens
+
+    @pytest.mark.parametrize("check", MODEL_CHECKS)
+    async def test_it_conforms(self, check) -> None:
+        await check(STRONG)

@@ -11,7 +11,7 @@ BYTES_IN_A_TOKEN = 3
 
 _MESSAGE_TOKENS = 8
 _STATED_WINDOW = re.compile(
-    r"(?:maximum (?:context|prompt|model) length|context (?:size|window|length|limit)|tokens allowed)"
+    r"(?:maximum (?:context|prompt|model) length|context(?: size| window| length| limit)?|tokens allowed)"
     r"(?: is| of)? \(?(\d[\d,]{2,12})|> (\d[\d,]{2,12})",
     re.IGNORECASE,
 )

@@ -70,8 +70,9 @@ def distinct(pools: Iterable[Pool]) -> tuple[Pool, ...]:
 
 
 def unpriced(model: Model) -> UsageError:
+    variant = " with these settings" if model.price else ""
     return UsageError(
-        f"{model.name} has no known price, so it cannot run under a money budget. "
+        f"{model.name} has no known price{variant}, so it cannot run under a money budget. "
         "Give the model one, such as price=Price(input=3, output=15), or Price(0, 0) if it is free."
     )
 

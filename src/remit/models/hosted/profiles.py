@@ -71,7 +71,7 @@ _FIRST_PARTY = {
     "counts_whole_prompt": True,
 }
 _ENFORCED = {"schema_in_prompt": False, "schema_with_tools": True}
-_OPENAI_REASONER = r"(^|/)(o\d|codex|gpt-([5-9]|\d\d\b)(?!.*chat))"
+_OPENAI_REASONER = r"(^|/)(o\d|codex|gpt-[5-9](?!.*chat))"
 _CLAUDE_BEFORE_4_5 = r"claude-([23]|(sonnet|opus)-4(-[01])?($|[-@]20))"
 
 _RULES = (

@@ -4,16 +4,20 @@ import asyncio
 import hashlib
 import json
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, TypeVar
 
 from remit.errors import ModelError
-from remit.models.base import Model
+from remit.models.base import FRAMING_TOKENS, Model
 from remit.models.files import File
+from remit.models.local.formats import AtSign, Tagged, read_call
 from remit.models.local.process import worker_for
-from remit.models.local.prompt import Turn, grammar, read_call, turns
-from remit.models.local.tokens import TEMPLATE_TOKENS, most_tokens
+from remit.models.local.prompt import Turn, grammar, turns
+from remit.models.local.tokens import TEMPLATE_TOKENS
+from remit.models.local.traits import Traits
 from remit.models.messages import ModelRequest, Reply
+from remit.models.replies import without_thinking
 from remit.models.usage import FREE, Usage
 
 # The other options of mistralrs would replace the prompt, exceed the budget or run tools outside Remit.
@@ -24,6 +28,9 @@ _SETTINGS = (
     *("enable_thinking", "reasoning_effort", "ignore_eos"),
 )
 _LOADING_SECONDS = 24 * 60 * 60
+_NO_THINKING = (None, "none", "minimal", "low")
+
+T = TypeVar("T")
 
 
 class LocalModel(Model):
@@ -31,9 +38,11 @@ class LocalModel(Model):
 
     Nothing is read or downloaded until `load` or the first call. Calls to one source run one at a time.
     `timeout` is in seconds, and is a day longer for a call that has to load the model first.
+    `context_window` is a smaller window than the model's own, as long prompts are slow to read.
     """
 
-    def __init__(self, source: str, *, timeout: float = 600) -> None:
+    def __init__(self, source: str, *, timeout: float = 600, context_window: int | None = None) -> None:
+        super().__init__(context_window=context_window)
         self.source = source
         self.name = f"local:{source}"
         self.price = FREE
@@ -54,43 +63,60 @@ class LocalModel(Model):
     async def respond(self, request: ModelRequest) -> Reply:
         if any(isinstance(part, File) for each in request.messages for part in getattr(each, "parts", ())):
             raise ModelError(f"{self.name} reads only text. Use a hosted model for images and PDFs.")
-        prompt = turns(request, request.messages)
-        result = await self._run(
-            {
-                "turns": prompt,
-                "grammar": grammar(request),
-                "max_tokens": request.max_output_tokens,
-                "settings": _settings(request),
-            }
-        )
+        settings, worker = _settings(request), worker_for(self.source)
+        traits = worker.traits or await self._in_thread(lambda _: worker.load())
+        thinks = traits.can_think and _asks_to_think(request)
+        prompt = turns(request, request.messages, traits)
+        job = {
+            "turns": prompt,
+            "grammar": grammar(request, traits, thinks=thinks),
+            "max_tokens": request.max_output_tokens,
+            "settings": {"enable_thinking": thinks} | settings,
+        }
+        result = await self._in_thread(lambda cancelled: worker.run(job, cancelled))
+        text = without_thinking(result["text"]).lstrip() if thinks else result["text"]
         usage = Usage(result["input_tokens"], result["output_tokens"], result["cached_tokens"])
         if result["finish"] == "length":
-            return Reply(result["text"], stop="cut_off", usage=usage, raw=_digest(prompt))
+            return Reply(text, stop="cut_off", usage=usage, raw=_digest(prompt))
         if result["finish"] != "stop":
             raise ModelError(f"{self.name} stopped for an unknown reason: {result['finish']}.")
-        if call := read_call(request, result["text"]):
-            return Reply(calls=(call,), usage=usage, raw=_digest(prompt))
-        return Reply(result["text"], usage=usage, raw=_digest(prompt))
+        if found := read_call(request, text, traits.format):
+            return Reply(found[0], (found[1],), usage=usage, raw=_digest(prompt))
+        return Reply(text, usage=usage, raw=_digest(prompt))
+
+    def _window(self) -> int | None:
+        traits = worker_for(self.source).traits
+        return self.context_window or (traits.window if traits else None)
 
     def input_bound(self, request: ModelRequest) -> int:
-        prompt = turns(request, request.messages)
+        """Once the model is loaded, its own tokenizer counts the text. Until then, each byte is a token."""
+        if traits := worker_for(self.source).traits:
+            return self._bound(request, traits)
+        return max(self._bound(request, Traits(format)) for format in (AtSign(), Tagged()))
+
+    def _bound(self, request: ModelRequest, traits: Traits) -> int:
+        def most_tokens(part: list[Turn]) -> int:
+            return sum(traits.count_tokens(turn["content"]) + FRAMING_TOKENS for turn in part)
+
+        prompt = turns(request, request.messages, traits)
         for index, message in reversed(list(enumerate(request.messages))):
             if isinstance(message, Reply) and message.usage and message.model == self.name:
                 # That reply's count holds only if its prompt is still how this one begins.
-                earlier = prompt[: len(turns(request, request.messages[:index]))]
+                earlier = prompt[: len(turns(request, request.messages[:index], traits))]
                 if message.raw == _digest(earlier):
                     return message.usage.input_tokens + most_tokens(prompt[len(earlier) :])
                 break
-        return TEMPLATE_TOKENS + most_tokens(prompt)
+        return TEMPLATE_TOKENS * (2 if _asks_to_think(request) else 1) + most_tokens(prompt)
 
-    async def _run(self, job: dict[str, Any]) -> dict[str, Any]:
-        future: Future[dict[str, Any]] = Future()
+    async def _in_thread(self, work: Callable[[threading.Event], T]) -> T:
+        """`work` is given an event that is set once nobody waits for it."""
+        future: Future[T] = Future()
         cancelled = threading.Event()
 
         def run() -> None:
             if future.set_running_or_notify_cancel():
                 try:
-                    future.set_result(worker_for(self.source).run(job, cancelled))
+                    future.set_result(work(cancelled))
                 except Exception as error:
                     future.set_exception(error)
 
@@ -100,6 +126,10 @@ class LocalModel(Model):
             return await asyncio.wrap_future(future)
         finally:
             cancelled.set()
+
+
+def _asks_to_think(request: ModelRequest) -> bool:
+    return bool(request.settings.get("enable_thinking", request.effort not in _NO_THINKING))
 
 
 def _settings(request: ModelRequest) -> dict[str, Any]:

@@ -22,8 +22,13 @@ from remit.models.local.files import INSTEAD, build_once, cache_entry, locate
 from remit.models.local.tokens import TEMPLATE_TOKENS, ControlTokens
 
 
-def main(source: str) -> None:
-    """Load the model, then answer jobs until stdin closes. A null line stops the job under way."""
+def main(source: str, way: str) -> None:
+    """Load the model, then answer jobs until stdin closes. A null line stops the job under way.
+
+    Args:
+        source: The model's id or folder.
+        way: "cached", or "in memory" to quantise it without saving a copy.
+    """
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1)
     for descriptor in (1, 2):  # Native code writes straight to these.
@@ -45,14 +50,22 @@ def main(source: str) -> None:
     try:
         folder = locate(source)
         entry = cache_entry(folder, version("mistralrs"))
-        if not entry.exists():
-            build_once(entry, lambda draft: _quantise(source, folder, draft))
+        if way == "in memory":
+            send(stage="load")
+            engine = Engine(folder, "Q8_0")
+            _check_template(source, engine)
+        elif entry.exists():
+            send(stage="load")
+            engine = _cached(source, entry)
+        else:
+
+            def save(draft: Path) -> None:
+                send(stage="save")
+                _quantise(source, folder, draft)
+
+            build_once(entry, save)
             send(ready=False)  # Quantising takes twice the memory, which only a new process gives back.
             os._exit(0)
-        try:
-            engine = Engine(entry, from_uqff=sorted(str(path) for path in entry.glob("*.uqff")))
-        except Exception as error:
-            raise ModelError(f"Could not load {source}: {error}. Delete {entry} to rebuild it.") from error
     except BaseException as error:  # A panic in native code is not an Exception.
         send(
             error=str(error)
@@ -60,7 +73,7 @@ def main(source: str) -> None:
             else f"Could not load {source}: {error}. {INSTEAD}"
         )
         os._exit(1)
-    send(ready=True)
+    send(ready=True, folder=str(folder), window=engine.window)
     while True:
         if job := inbox.get():
             try:
@@ -73,12 +86,27 @@ def main(source: str) -> None:
                 send(error=str(error) if isinstance(error, ModelError) else f"{source} failed: {error}")
 
 
+def _cached(source: str, entry: Path) -> "Engine":
+    try:
+        return Engine(entry, from_uqff=sorted(str(path) for path in entry.glob("*.uqff")))
+    except Exception as error:
+        raise ModelError(f"Could not load {source}: {error}. Delete {entry} to rebuild it.") from error
+
+
 def _quantise(source: str, folder: Path, draft: Path) -> None:
     print(f"Quantising {source} into {draft.parent}. This happens once.", file=sys.stderr)
-    engine = Engine(folder, "Q8_0", write_uqff=str(draft / "model.uqff"))
+    # mistralrs can deadlock as it saves if memory is short, and by default it reads weights as 32-bit.
+    config = json.loads((folder / "config.json").read_bytes())
+    stored_as = {"bfloat16": "BF16", "float16": "F16"}.get(config.get("torch_dtype") or config.get("dtype"))
+    dtype = getattr(import_module("mistralrs").ModelDType, stored_as or "Auto")
+    engine = Engine(folder, "Q8_0", write_uqff=str(draft / "model.uqff"), dtype=dtype)
     for template in folder.glob("chat_template.*"):
         shutil.copyfile(template, draft / template.name)
-    # Budgets rest on the allowances for the template, so a model that exceeds them is never cached.
+    _check_template(source, engine)
+
+
+def _check_template(source: str, engine: "Engine") -> None:
+    """Budgets rest on the allowances for the template, so a model that exceeds them is not used."""
     one, three = (
         [*engine.generate([{"role": role, "content": "a"} for role in roles], None, 1, {})][-1][
             "input_tokens"
@@ -96,6 +124,7 @@ class Engine:
         self._library = import_module("mistralrs")
         which = self._library.Which.Plain(model_id=str(folder), **files)
         self._runner = self._library.Runner(which, in_situ_quant=quantise, token_source="none")
+        self.window: int = self._runner.max_sequence_length()
         self._controls = ControlTokens(json.loads((folder / "tokenizer.json").read_bytes()))
 
     def generate(
@@ -104,8 +133,10 @@ class Engine:
         """Yield an empty message for each token, then the result. Dropping the iterator stops the work."""
         if bias := settings.get("logit_bias"):  # JSON has turned its keys into text.
             settings["logit_bias"] = {int(token): value for token, value in bias.items()}
+        for turn in turns:
+            self._check_tokens(turn["content"])
         request = self._library.ChatCompletionRequest(
-            messages=[{**turn, "content": self._plain(turn["content"])} for turn in turns],
+            messages=turns,
             model="default",
             stream=True,
             max_tokens=max_tokens,
@@ -133,17 +164,16 @@ class Engine:
             if "sequence length" not in str(error):
                 raise
             raise ModelError(
-                f"The prompt is longer than the model's context of {self._runner.max_sequence_length():,} "
+                f"The prompt is longer than the model's context of {self.window:,} "
                 "tokens. Shorten it, or use a model with a longer context."
             ) from error
         raise RuntimeError("the reply ended without a reason")
 
-    def _plain(self, text: str) -> str:
-        # A tokenizer that normalises text could still find a control token, or make more tokens than bytes.
-        defused = self._controls.defuse(text)
-        ids = self._runner.tokenize_text(defused, False, None) if defused else []
-        if self._controls.ids.intersection(ids) or len(ids) > len(text.encode()) + FRAMING_TOKENS // 2:
+    def _check_tokens(self, text: str) -> None:
+        """A tokenizer that normalises text could find more control tokens, or make more tokens than bytes."""
+        ids = self._runner.tokenize_text(text, False, None) if text else []
+        controls = sum(id in self._controls.ids for id in ids)
+        if controls > self._controls.count_in(text) or len(ids) > len(text.encode()) + FRAMING_TOKENS // 2:
             raise ModelError(
                 "The prompt has characters that this model cannot read as plain text. Remove them."
             )
-        return defused
