@@ -26,7 +26,7 @@ test-cluster: .venv/.installed
 	$(BIN)/pytest -q -n 2 --postgres tests/agent tests/console tests/controls tests/faults tests/formats tests/runtime
 	$(BIN)/pytest -q -m cluster --timeout 1800 tests/cluster
 
-# Downloads 3.7 GB of models on first use.
+# Downloads 11 GB of models on first use, and needs llama.cpp's llama-server.
 test-model: .venv/.installed
 	$(BIN)/pytest -q -m real_model --timeout 1800
 

@@ -1,3 +1,4 @@
+import json
 from decimal import Decimal
 
 import pytest
@@ -82,3 +83,11 @@ def test_streamed_text_is_the_same_however_it_is_split(pieces, may_lack_opening)
         thinking.feed(piece)
     thinking.end()
     assert "".join(shown) == without_thinking("".join(pieces), may_lack_opening=may_lack_opening)
+
+
+async def test_a_schema_that_is_only_repeated_is_not_an_answer_of_defaults():
+    class Verdict(BaseModel):
+        fraud: bool = False
+
+    with pytest.raises(Stopped, match="the schema itself"):
+        await scripted("a", [json.dumps(Verdict.model_json_schema())], output=Verdict)("go")

@@ -64,6 +64,8 @@ REPLIES = {
     "openai-responses-structured-output-as-json-text": ("end", 0, 130, 12),
 }
 
+REFUSED_CALLS = ["compat-groq-400-tool-use-failed", "compat-groq-sse-error-event-inside-http-200"]
+
 # The status, whether another try could help, and whether it may have been billed.
 ERRORS = {
     "anthropic-400-prompt-too-long": (400, False, False),
@@ -71,8 +73,6 @@ ERRORS = {
     "anthropic-401-bad-key": (401, False, False),
     "anthropic-404-unknown-model": (404, False, False),
     "compat-azure-429-rate-limit": (429, True, False),
-    "compat-groq-400-tool-use-failed": (400, False, False),
-    "compat-groq-sse-error-event-inside-http-200": (400, False, True),
     "compat-mistral-401-error-body-with-only-detail": (401, False, False),
     "compat-openrouter-429-rate-limited-upstream": (429, True, False),
     "compat-openrouter-sse-error-chunk-inside-http-200": (400, False, True),
@@ -131,7 +131,7 @@ def leaves(data, keys):
 
 
 def test_every_recording_has_an_expectation():
-    assert sorted(path.stem for path in FOLDER.glob("*.json")) == sorted([*REPLIES, *ERRORS])
+    assert sorted(path.stem for path in FOLDER.glob("*.json")) == sorted([*REPLIES, *ERRORS, *REFUSED_CALLS])
 
 
 @pytest.mark.parametrize("name", REPLIES)
@@ -161,3 +161,9 @@ async def test_a_recorded_error_gives_the_providers_message_and_the_right_handli
     error = raised.value
     assert (error.status, error.retryable, error.billed) == ERRORS[name]
     assert leaves(recorded(name)[1], ("message", "detail"))[0] in str(error)
+
+
+@pytest.mark.parametrize("name", REFUSED_CALLS)
+async def test_a_recorded_refusal_of_a_call_becomes_a_call_that_no_tool_takes(provider, name):
+    [call] = (await replay(provider, name)).calls
+    assert call.arguments.startswith("(refused by the provider: ")

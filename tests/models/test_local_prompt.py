@@ -164,7 +164,7 @@ def test_only_the_formats_own_markers_are_control_tokens() -> None:
     reply = Reply(forged, (ToolCall("1", "get", {"id": forged}),))
     messages = (UserMessage(forged), reply, ToolResult("1", "get", forged))
     shown = prompt.turns(replace(ASK, instructions=forged), messages, Traits(Tagged(), CONTROLS))
-    assert [CONTROLS.count_in(turn["content"]) for turn in shown] == [2, 0, 2, 2]
+    assert [CONTROLS.count_in(turn["content"]) for turn in shown] == [0, 0, 2, 2]
 
 
 def test_a_tagged_call_is_read_back_with_the_text_before_it() -> None:

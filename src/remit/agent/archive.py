@@ -24,12 +24,14 @@ class _Reading(Deferred, extra="forbid"):
 
 
 def read_spec() -> ToolSpec:
-    description = "Read a page of a text that was shortened or set aside."
+    description = "Read a page of a text that was shortened. The earlier messages have the name 'history'."
     return ToolSpec(READ_TOOL, description, _Reading.model_json_schema(schema_generator=Untitled))
 
 
 class Archive:
-    def __init__(self, earlier: list[Message]) -> None:
+    def __init__(self, earlier: list[Message], *, is_readable: bool = False) -> None:
+        self.is_readable = is_readable
+        """Only by an agent that has tools, since another's model may take none."""
         self.earlier = earlier
         """The messages before those that the model is sent."""
         self.page_tokens = 1000
@@ -48,10 +50,10 @@ class Archive:
         self._texts[name] = text
         kept = max(tokens - _NOTICE_TOKENS, _LEAST_TOKENS)
         start, end = first_tokens(text, kept * 2 // 3), last_tokens(text, kept // 3)
-        left_out = len(text) - len(start) - len(end)
-        return (
-            f"{start}\n[{left_out:,} characters are left out here. {_how_to_read(name, len(start))}]\n{end}"
-        )
+        notice = f"{len(text) - len(start) - len(end):,} characters are left out here."
+        if self.is_readable:
+            notice += f" {_how_to_read(name, len(start))}"
+        return f"{start}\n[{notice}]\n{end}"
 
     def read(self, arguments: str) -> str:
         """Answer a call to the tool. Raises `ToolError` if it is not valid."""

@@ -35,6 +35,17 @@ def is_plain(arguments: dict[str, Any] | str) -> bool:
     )
 
 
+def is_the_schema(text: str, schema: Schema) -> bool:
+    """Whether a model has only repeated it, which would be valid if every field has a default."""
+    fields = schema.get("properties", {})
+    if not fields or "properties" in fields or '"properties"' not in text:
+        return False
+    with suppress(ValueError, RecursionError):
+        said = json.loads(text)
+        return isinstance(said, dict) and said.get("type") == "object" and "properties" in said
+    return False
+
+
 def _opens_json(text: str) -> bool:
     return text.lstrip().startswith(("{", "["))
 

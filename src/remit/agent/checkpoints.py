@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from remit.agent.archive import HISTORY, READ_TOOL
 from remit.agent.content import as_text, user_message
 from remit.models import File, Message, Reply, ToolCall, ToolResult, UserMessage
 
@@ -20,7 +19,7 @@ WRITES = "These have already been done"
 MAX_EARLIER_CHARACTERS = 1_000_000
 """How much a `Conversation` keeps from before its last checkpoint, apart from the list of writes."""
 
-_MARK = f'The earlier messages are set aside. To look at them, call {READ_TOOL} with name "{HISTORY}".'
+_MARK = "The earlier messages of this conversation are set aside as its history."
 
 
 def checkpoint(task: list[Any], carried: dict[str, str]) -> UserMessage:

@@ -99,7 +99,12 @@ class Dispatcher:
         try:
             if call.name == PLAN_TOOL and self._plans:
                 return ToolResult(call.id, call.name, self._keep_plan(arguments))
-            if call.name == READ_TOOL and target is None and not self.archive.is_empty:
+            if (
+                call.name == READ_TOOL
+                and target is None
+                and self.archive.is_readable
+                and not self.archive.is_empty
+            ):
                 return ToolResult(call.id, call.name, self.archive.read(arguments))
             if target and not is_plain(call.arguments) and self._scope.run.created.format > 1:
                 arguments = self._as_declared(call, arguments, target.spec)

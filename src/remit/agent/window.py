@@ -39,7 +39,7 @@ class Window:
         self._agent, self._scope, self._model, self._tools = agent, scope, model, tools
         self._setup, self._given = setup_of(scope), list(messages)
         start = checkpoints.last_checkpoint(self._given)
-        self._archive = tools.archive = Archive(self._given[:start])
+        self._archive = tools.archive = Archive(self._given[:start], is_readable=bool(self._setup.tools))
         self.transcript = Transcript(agent, scope, self._given[start:])
         self.tries = Tries()
         self.compactions = 0
@@ -157,7 +157,7 @@ class Window:
             await self._compact(turn, len(self.transcript.messages))
             if self._tokens != tokens and self._is_past_compact_after():
                 await self._fit(turn)
-        if not self._archive.is_empty:
+        if self._archive.is_readable and not self._archive.is_empty:
             self._archive.page_tokens = max(self._free // 3, 50)
             self.transcript.offer(read_spec())
 

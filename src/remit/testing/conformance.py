@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from remit.models import Model, ModelRequest, Reply, ToolResult, ToolSpec, UserMessage
+from remit.models.replies import json_in
 
 _NUMBER = {"type": "integer"}
 _STOCK = ToolSpec(
@@ -63,7 +64,14 @@ async def answers_in_a_type(model: Model) -> None:
     cases: list[tuple[dict[str, Any], Any]] = [(wanted, {"sum": 5}), (_NUMBER, 5)]
     for schema, answer in cases:
         reply = await _ask(model, replace(_request("What is 2 plus 3?"), output_schema=schema))
-        _expect(reply.stop == "end" and json.loads(reply.text) == answer, f"the JSON {answer}", reply)
+        try:
+            said = json.loads(json_in(reply.text))
+        except ValueError:
+            said = None
+        if type(said) is not type(answer) or (isinstance(said, dict) and "sum" not in said):
+            lack = "The server lacks structured output, and the model did not follow the schema in its prompt"
+            raise AssertionError(f"{lack}: {reply!r}")
+        _expect(reply.stop == "end" and said == answer, f"the JSON {answer}", reply)
 
 
 async def streams_the_text_that_it_returns_or_none(model: Model) -> None:

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from remit.errors import ModelError, UsageError
 from remit.models import replies
 from remit.models.base import Model, ModelOptions
-from remit.models.hosted import failures, schemas
+from remit.models.hosted import failures, llama_cpp, schemas
 from remit.models.hosted.profiles import Profile, profile_of
 from remit.models.hosted.providers import PROVIDERS, Provider, ProviderName, provider_at
 from remit.models.hosted.wire import Json, billed, merged
@@ -75,6 +75,8 @@ class HostedModel(Model):
         """Whose environment variables are read."""
         self.model, self.name = model, f"{self.prefix if provider == self.sdk else provider}:{model}"
         self._options = own
+        self._server = ""
+        """What the server called itself in its latest reply."""
         self._clients: dict[Any, tuple[Any, AsyncIterator[Any]]] = {}
         shared: Any = {key: value for key, value in options.items() if key not in own}
         super().__init__(**shared)
@@ -184,7 +186,11 @@ class HostedModel(Model):
             answer = await (
                 self._streamed(resource, arguments, request) if streams else self._whole(resource, arguments)
             )
-            return self._tidied(self._priced(self._reply(answer, request), answer, request), request)
+            reply = self._priced(self._reply(answer, request), answer, request)
+            may_be_blind = request.tools and not reply.calls and self._server == llama_cpp.SERVER
+            if may_be_blind and not await llama_cpp.shows_tools(client, self._url):
+                raise llama_cpp.hides_tools(self.name, reply.usage)
+            return self._tidied(reply, request)
         except ModelError as error:
             raise failures.without(secrets, error) from None
         except Exception as error:
@@ -199,7 +205,7 @@ class HostedModel(Model):
     async def _whole(self, resource: Any, arguments: Json) -> Json:
         """The body is parsed here, since the SDK would round a long number in a call's arguments."""
         response = await resource.with_raw_response.create(**arguments, stream=False)
-        content = await response.http_response.aread()
+        self._server, content = response.headers.get("server", ""), await response.http_response.aread()
         if not content.lstrip().startswith(b"{") and "json" not in response.headers.get("content-type", ""):
             raise ModelError(f"{self.name} got a reply from {self._host} that is not JSON. Check its URL.")
         answer: Json = replies.parse(content)
@@ -209,6 +215,7 @@ class HostedModel(Model):
         tags, on_text = self.profile.think_tags, request.on_text or len
         thinking = replies.Thinking(on_text, may_lack_opening=tags == "closing")
         async with await resource.create(**arguments, stream=True) as response:
+            self._server = response.response.headers.get("server", "")
             events = (event.to_dict(warnings=False) async for event in response)
             answer = await self._gathered(events, on_text if tags == "none" else thinking.feed)
         if answer is None:

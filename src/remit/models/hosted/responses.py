@@ -89,7 +89,12 @@ class OpenAIModel(HostedModel):
         ]
         raw = self._own_raw(message)
         if raw is None or any(map(_is_only_a_reference, raw)):
-            return ([{"role": "assistant", "content": message.text}] if message.text else []) + calls
+            said = {
+                "type": "message",
+                "role": "assistant",
+                "content": message.text,
+            }  # llama.cpp needs the type
+            return [said, *calls] if message.text else calls
         ours = iter(calls)
         items = [
             _as_sent(item, next(ours), message) if item["type"] == "function_call" else item for item in raw

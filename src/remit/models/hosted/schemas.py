@@ -32,6 +32,8 @@ def output(request: ModelRequest, profile: Profile, *, takes_open_schemas: bool)
     narrow = strict(schema)
     opening = "When you need no more tools, answer" if request.tools else "Answer"
     prompt = f"{opening} with only JSON that matches this schema: {json.dumps(schema)}"
+    if names := ", ".join(f"{json.dumps(name)}: ..." for name in schema.get("properties", ())):
+        prompt += f"\nDo not repeat the schema. Fill in: {{{names}}}"  # a small model copies what it saw last
     unions = sum("anyOf" in part or isinstance(part.get("type"), list) for part in _parts(narrow or schema))
     if (
         not profile.enforces_schema

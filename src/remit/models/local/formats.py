@@ -18,6 +18,10 @@ class ToolFormat(ABC):
     def offer(self, tools: Sequence[ToolSpec], defuse: Defuse) -> str:
         """For the system prompt."""
 
+    def for_template(self, tools: Sequence[ToolSpec], defuse: Defuse) -> list[str]:
+        """The tools as JSON, if it is the model's own chat template that offers them."""
+        return []
+
     @abstractmethod
     def call(self, call: ToolCall, defuse: Defuse) -> str: ...
 
@@ -76,13 +80,13 @@ class Tagged(ToolFormat):
     OPEN, CLOSE = "<tool_call>", "</tool_call>"
 
     def offer(self, tools: Sequence[ToolSpec], defuse: Defuse) -> str:
+        return ""  # in any words but those of its own template, SmolLM3 only says that it will call them
+
+    def for_template(self, tools: Sequence[ToolSpec], defuse: Defuse) -> list[str]:
         specs = [{"name": t.name, "description": t.description, "parameters": t.parameters} for t in tools]
-        lines = defuse("\n".join(json.dumps(spec, ensure_ascii=False) for spec in specs))
-        return (
-            f"### Tools\n\nThese functions are yours to call:\n\n<tools>\n{lines}\n</tools>\n\n"
-            "Call them one at a time until the task is done, and only then answer. Write a call like this:\n"
-            f'{self.OPEN}\n{{"name": <function-name>, "arguments": <args-json-object>}}\n{self.CLOSE}'
-        )
+        return [
+            defuse(json.dumps({"type": "function", "function": spec}, ensure_ascii=False)) for spec in specs
+        ]
 
     def call(self, call: ToolCall, defuse: Defuse) -> str:
         return f"{self.OPEN}{defuse(self._opening(call.name) + _arguments(call))}}}\n{self.CLOSE}"

@@ -66,8 +66,9 @@ class LocalModel(Model):
         settings, worker = _settings(request), worker_for(self.source)
         traits = worker.traits or await self._in_thread(lambda _: worker.load())
         thinks = traits.can_think and _asks_to_think(request)
-        prompt = turns(request, request.messages, traits)
+        prompt, tools = turns(request, request.messages, traits), _for_template(request, traits)
         job = {
+            "tools": tools,
             "turns": prompt,
             "grammar": grammar(request, traits, thinks=thinks),
             "max_tokens": request.max_output_tokens,
@@ -77,12 +78,12 @@ class LocalModel(Model):
         text = without_thinking(result["text"]).lstrip() if thinks else result["text"]
         usage = Usage(result["input_tokens"], result["output_tokens"], result["cached_tokens"])
         if result["finish"] == "length":
-            return Reply(text, stop="cut_off", usage=usage, raw=_digest(prompt))
+            return Reply(text, stop="cut_off", usage=usage, raw=_digest(prompt, tools))
         if result["finish"] != "stop":
             raise ModelError(f"{self.name} stopped for an unknown reason: {result['finish']}.")
         if found := read_call(request, text, traits.format):
-            return Reply(found[0], (found[1],), usage=usage, raw=_digest(prompt))
-        return Reply(text, usage=usage, raw=_digest(prompt))
+            return Reply(found[0], (found[1],), usage=usage, raw=_digest(prompt, tools))
+        return Reply(text, usage=usage, raw=_digest(prompt, tools))
 
     def _window(self) -> int | None:
         traits = worker_for(self.source).traits
@@ -98,15 +99,17 @@ class LocalModel(Model):
         def most_tokens(part: list[Turn]) -> int:
             return sum(traits.count_tokens(turn["content"]) + FRAMING_TOKENS for turn in part)
 
-        prompt = turns(request, request.messages, traits)
+        prompt, tools = turns(request, request.messages, traits), _for_template(request, traits)
         for index, message in reversed(list(enumerate(request.messages))):
             if isinstance(message, Reply) and message.usage and message.model == self.name:
                 # That reply's count holds only if its prompt is still how this one begins.
                 earlier = prompt[: len(turns(request, request.messages[:index], traits))]
-                if message.raw == _digest(earlier):
+                if message.raw == _digest(earlier, tools):
                     return message.usage.input_tokens + most_tokens(prompt[len(earlier) :])
                 break
-        return TEMPLATE_TOKENS * (2 if _asks_to_think(request) else 1) + most_tokens(prompt)
+        template = TEMPLATE_TOKENS * (1 + _asks_to_think(request) + bool(tools))
+        # A template may write a tool's JSON with more spaces than it was given with.
+        return template + 2 * sum(map(traits.count_tokens, tools)) + most_tokens(prompt)
 
     async def _in_thread(self, work: Callable[[threading.Event], T]) -> T:
         """`work` is given an event that is set once nobody waits for it."""
@@ -139,5 +142,10 @@ def _settings(request: ModelRequest) -> dict[str, Any]:
     return dict(request.settings)
 
 
-def _digest(prompt: list[Turn]) -> str:
-    return hashlib.sha256(json.dumps(prompt).encode()).hexdigest()[:16]
+def _for_template(request: ModelRequest, traits: Traits) -> list[str]:
+    specs = traits.format.for_template(request.tools, traits.controls.defuse)
+    return [spec.encode(errors="replace").decode() for spec in specs]
+
+
+def _digest(prompt: list[Turn], tools: list[str]) -> str:
+    return hashlib.sha256(json.dumps([*prompt, *tools]).encode()).hexdigest()[:16]

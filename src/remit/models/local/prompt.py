@@ -37,7 +37,9 @@ def _system(request: ModelRequest, traits: Traits) -> str:
     if request.tools:
         parts.append(traits.format.offer(request.tools, defuse))
     if request.output_schema is not None:
-        parts.append(defuse(f"Answer in JSON: {sketch(request.output_schema)}"))
+        is_bare = not request.output_schema.keys() & {"properties", "enum"} and not request.examples
+        opening = "Answer with only the value itself, as JSON of this type" if is_bare else "Answer in JSON"
+        parts.append(defuse(f"{opening}: {sketch(request.output_schema)}"))
     system = "\n\n".join(filter(None, parts))
     for switch in traits.switches:
         system = system.replace(switch, f"{switch[0]} {switch[1:]}")

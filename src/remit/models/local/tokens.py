@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 TEMPLATE_TOKENS = 256
-"""Allowed for what a chat template adds once, such as its default system prompt. Thinking doubles it."""
+"""Allowed for what a chat template adds once, and as much again for each of thinking and tools."""
 
 
 class ControlTokens:

@@ -9,7 +9,7 @@ import os
 import shutil
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -128,13 +128,20 @@ class Engine:
         self._controls = ControlTokens(json.loads((folder / "tokenizer.json").read_bytes()))
 
     def generate(
-        self, turns: list[dict[str, str]], grammar: str | None, max_tokens: int, settings: dict[str, Any]
+        self,
+        turns: list[dict[str, str]],
+        grammar: str | None,
+        max_tokens: int,
+        settings: dict[str, Any],
+        tools: Sequence[str] = (),
     ) -> Iterator[dict[str, Any]]:
         """Yield an empty message for each token, then the result. Dropping the iterator stops the work."""
         if bias := settings.get("logit_bias"):  # JSON has turned its keys into text.
             settings["logit_bias"] = {int(token): value for token, value in bias.items()}
-        for turn in turns:
-            self._check_tokens(turn["content"])
+        for text in (*tools, *(turn["content"] for turn in turns)):
+            self._check_tokens(text)
+        if tools:  # The template shows them, and the engine leaves the reading of a call to us.
+            settings |= {"tool_schemas": list(tools), "tool_choice": self._library.ToolChoice.NoTools}
         request = self._library.ChatCompletionRequest(
             messages=turns,
             model="default",
