@@ -162,3 +162,12 @@ async def test_a_provider_that_refuses_everything_is_not_asked_for_ever():
     with pytest.raises(ModelError):
         await Agent("a", model, tools=[page])("go")
     assert len(model.requests) < 12
+
+
+async def test_an_agent_with_no_tools_is_never_given_one():
+    agent = Agent("a", narrow(lambda request: "Hello.", context_window=WINDOW))
+    chat = Conversation()
+    for number in range(20):
+        chat = await agent.chat(chat.add(f"Message {number}. " + "word " * 1000))
+    assert any("Summarise" in request.messages[-1].text for request in agent.model.requests)
+    assert not any(request.tools for request in agent.model.requests)
