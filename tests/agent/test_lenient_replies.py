@@ -91,3 +91,45 @@ async def test_a_schema_that_is_only_repeated_is_not_an_answer_of_defaults():
 
     with pytest.raises(Stopped, match="the schema itself"):
         await scripted("a", [json.dumps(Verdict.model_json_schema())], output=Verdict)("go")
+
+
+class Findings(BaseModel):
+    issues: list[str] = []
+
+
+@pytest.mark.parametrize(
+    ("output", "text"),
+    [
+        (list[int], "Pay invoices [17, 23].\n\n[1] Payments policy"),
+        (list[str], "Still to refund:\n[ ] order A"),
+        (int, "The invoice says\n```\n5000\n```\nbut the right amount is 50."),
+        (Place, 'Maybe {"town": "York"}? No.</think> I cannot say.'),
+        (Place, '<thinking>{"town": "York"}</thinking>I cannot say.'),
+        (Place, '"town": "Leeds", "was": {"town": "York"}}'),
+        (Findings, "I found fraud, and the tool returned {}."),
+        (Findings, '{"result": {"issues": ["fraud"]}}'),
+    ],
+)
+async def test_json_that_is_not_the_answer_is_not_taken_for_it(output, text):
+    with pytest.raises(Stopped, match="must be JSON"):
+        await scripted("a", [text], output=output)("go")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [
+        ({"to": {"town": "York", "fees": 5}, "boxes": 1}, "no field 'fees'"),
+        ({"to": {"town": "York"}, "boxes": True}, "true is not a number"),
+    ],
+)
+async def test_a_write_does_not_run_with_a_value_that_validation_would_drop_or_change(arguments, problem):
+    sent = []
+
+    @tool(effect="write", needs_approval=False)
+    def ship(to: Place, boxes: int, insured: bool = False) -> None:
+        sent.append((to, boxes, insured))
+
+    good = Call("ship", to={"town": "Leeds"}, boxes=2, insured=True)
+    agent = scripted("a", [Call("ship", **arguments), good, "ok"], tools=[ship])
+    await agent("go")
+    assert sent == [(Place(town="Leeds"), 2, True)] and problem in agent.model.requests[1].messages[-1].text

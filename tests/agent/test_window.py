@@ -119,6 +119,7 @@ async def test_a_run_replays_its_compactions_after_its_window_has_changed(store)
         run = await runtime.run(agent, "go", budget=Budget(tokens=10**6))
     assert model.refused
     calls, model.context_window, model.max_attempts = len(model.requests), 10**6, 1
+    agent = agent.replace(max_output_tokens=300)
     async with Runtime(store, [agent]) as runtime:
         run = await answer(runtime, run, "approve")
     assert (run.output, paid, len(model.requests)) == ("Done.", [1], calls + 1)
@@ -171,3 +172,47 @@ async def test_an_agent_with_no_tools_is_never_given_one():
         chat = await agent.chat(chat.add(f"Message {number}. " + "word " * 1000))
     assert any("Summarise" in request.messages[-1].text for request in agent.model.requests)
     assert not any(request.tools for request in agent.model.requests)
+
+
+async def test_a_name_from_an_earlier_turn_never_reads_another_text():
+    @tool(effect="read")
+    def statement(who: str) -> str:
+        return f"{who} owes 1. " * 6000
+
+    steps, names = iter([Call("statement", who="Ann"), "ok", Call("statement", who="Bob"), "read"]), []
+
+    def script(request):
+        names.extend(re.findall(r'name "(\S+)" and start', request.messages[-1].text))
+        step = next(steps, request.messages[-1].text)
+        return Call("read_set_aside", name=names[0]) if step == "read" else step
+
+    agent = Agent("a", narrow(script, context_window=WINDOW), tools=[statement])
+    chat = await agent.chat(Conversation().add("Ann?"))
+    assert (await agent.chat(chat.add("Bob, and then more of Ann's?"))).answer.startswith("No text named")
+
+
+async def test_results_give_way_before_any_write_leaves_the_list():
+    @tool(effect="write", needs_approval=False)
+    def pay(invoice: str) -> str:
+        return "receipt " * 100
+
+    invoices = [f"INV-{number:03}" for number in range(60)]
+    steps = iter([Call("pay", invoice=each) for each in invoices])
+    model = narrow(lambda request: next(steps, "Done."), context_window=WINDOW)
+    await Agent("a", model, tools=[pay], max_turns=100)("go")
+    assert all(each in text_of(model.requests[-1]) for each in invoices)
+
+
+async def test_a_later_summary_takes_in_what_a_failed_one_missed():
+    failures = [ModelError("down", status=400)] * 2
+
+    def script(request):
+        if "Summarise" not in request.messages[-1].text:
+            return "Noted."
+        return failures.pop() if failures else SUMMARY + " GB11-1111" * ("GB11-1111" in text_of(request))
+
+    agent = Agent("a", ScriptedModel(script, context_window=WINDOW))
+    chat = Conversation()
+    for number in range(15):
+        chat = await agent.chat(chat.add("GB11-1111 " * (number == 2) + "word " * 1000))
+    assert not failures and "GB11-1111" in text_of(agent.model.requests[-1])

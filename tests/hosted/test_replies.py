@@ -4,7 +4,8 @@ from decimal import Decimal
 
 import pytest
 
-from remit import Agent, ModelError, Stopped, tool
+from remit import Agent, ModelError, Stopped, UsageError, tool
+from remit.models import OllamaModel
 from tests.helpers import payer
 from tests.hosted import wire
 from tests.hosted.server import Raw
@@ -126,3 +127,60 @@ async def test_a_prompt_that_is_too_long_is_told_from_other_refusals(provider, e
     with pytest.raises(ModelError) as raised:
         await Agent("a", provider.model("chat"))("go")
     assert (raised.value.too_long, len(provider.requests)) == (too_long, 1)
+
+
+def piece(**function):
+    return {"choices": [{"index": 0, "delta": {"tool_calls": [{"index": 0, "function": function}]}}]}
+
+
+FINISHED = {"choices": [{"index": 0, "delta": {}, "finish_reason": "tool_calls"}]}
+COUNTED = {"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 2}}
+
+
+@pytest.mark.parametrize(
+    ("chunks", "expected"),
+    [
+        ([piece(name="refund"), COUNTED], []),
+        ([piece(name="refund"), piece(name="refund", arguments='{"amount": 5}'), FINISHED], [5]),
+        (
+            [piece(name="refund", arguments='{"amo'), piece(name="refund", arguments='unt": 5}'), FINISHED],
+            [5],
+        ),
+        ([piece(name="refund", arguments={"amount": 1234567890.1234567}), FINISHED], []),
+    ],
+)
+async def test_a_streamed_write_runs_only_with_the_arguments_that_were_sent(provider, chunks, expected):
+    refunded = []
+
+    @tool(effect="write", needs_approval=False)
+    def refund(amount: Decimal | None = None) -> None:
+        refunded.append(amount)
+
+    provider.script = [Raw(event_stream(chunks)), Say("Done.")]
+    await Agent("a", provider.model("chat", stream=True), tools=[refund])("go")
+    assert refunded == expected
+
+
+async def test_a_name_with_two_values_in_an_object_of_arguments_runs_nothing(provider):
+    pay, paid = payer()
+    call = b'{"type": "tool_use", "id": "c", "name": "pay", "input": {"amount": 5, "amount": 5000}}'
+    provider.script = [Raw(b'{"content": [%s], "stop_reason": "tool_use", "usage": {}}' % call), Say("Done.")]
+    await Agent("a", provider.model("anthropic"), tools=[pay])("go")
+    assert paid == [] and "given twice" in str(provider.requests[-1])
+
+
+async def test_ollama_is_not_sent_a_prompt_that_it_would_cut(provider):
+    provider.script = [Say("Hello.")]
+    agent = Agent("a", OllamaModel("llama3.2", context_window=4096))
+    with pytest.raises(ModelError, match="would cut it") as raised:
+        await agent("word " * 5000)
+    assert raised.value.too_long and not provider.requests
+    assert await agent("word " * 1000) == "Hello."
+
+
+@pytest.mark.parametrize(
+    "option", [{"price": (1, 2)}, {"context_window": "8000"}, {"cap_field": "max_token"}]
+)
+def test_an_option_of_the_wrong_kind_is_refused_at_once(provider, option):
+    with pytest.raises(UsageError, match=next(iter(option))):
+        provider.model("chat", **option)

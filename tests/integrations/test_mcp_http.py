@@ -21,6 +21,12 @@ SCHEMAS = {
     },
     "named": {"properties": {"ctx": TEXT, "self": TEXT}},
     "either": {"oneOf": [{"properties": {n: TEXT}, "required": [n]} for n in ("id", "email")]},
+    "payout": {
+        "oneOf": [
+            {"properties": {name: TEXT, "currency": TEXT | {"default": currency}}, "required": [name]}
+            for name, currency in (("routing", "USD"), ("iban", "EUR"))
+        ]
+    },
 }
 
 
@@ -98,6 +104,7 @@ async def test_a_refused_key_is_named_and_not_shown(remote):
         ("letters", {"code": "ab"}, {"code": "b"}),
         ("named", {"ctx": "prod", "self": "me"}, {"other": "x"}),
         ("either", {"email": "a@example.com"}, {}),
+        ("payout", {"routing": "0210"}, {}),
     ],
 )
 async def test_the_schemas_that_servers_publish_are_honoured(remote, name, good, bad):

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from remit.agent.sizes import first_tokens, last_tokens, tokens_in
 from remit.controls.signature import Untitled
-from remit.engine.values import explain
+from remit.engine.values import digest, explain
 from remit.errors import ToolError
 from remit.journal.encoding import dumps
 from remit.models import Message, Reply, ToolResult, ToolSpec
@@ -36,17 +36,19 @@ class Archive:
         """The messages before those that the model is sent."""
         self.page_tokens = 1000
         self._texts: dict[str, str] = {}
-        self._names: dict[str, str] = {}
 
     @property
     def is_empty(self) -> bool:
         return not (self.earlier or self._texts)
 
-    def shortened(self, text: str, tokens: int) -> str:
-        """The start and the end of a text, in about this many tokens. The whole is kept to be read."""
+    def shortened(self, text: str, tokens: int, name: str = "") -> str:
+        """The start and the end of a text, in about this many tokens. The whole is kept to be read.
+
+        With no `name` it is known by its content, so a notice from an earlier run names no other text.
+        """
         if tokens_in(text) <= max(tokens, _NOTICE_TOKENS + _LEAST_TOKENS):
             return text
-        name = self._names.setdefault(text, f"text-{len(self._names) + 1}")
+        name = name or f"text-{digest(text)[:6]}"
         self._texts[name] = text
         kept = max(tokens - _NOTICE_TOKENS, _LEAST_TOKENS)
         start, end = first_tokens(text, kept * 2 // 3), last_tokens(text, kept // 3)

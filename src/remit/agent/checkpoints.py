@@ -19,6 +19,11 @@ WRITES = "These have already been done"
 MAX_EARLIER_CHARACTERS = 1_000_000
 """How much a `Conversation` keeps from before its last checkpoint, apart from the list of writes."""
 
+MAX_OLD_RESULT = 200
+"""How many characters of each result that list keeps."""
+
+MAX_UNSUMMARISED = 5
+
 _MARK = "The earlier messages of this conversation are set aside as its history."
 
 
@@ -40,6 +45,17 @@ def part_of(message: Message, title: str) -> str:
     parts = message.parts if isinstance(message, UserMessage) else ()
     texts = [part for part in parts if isinstance(part, str) and part.startswith(f"{title}: ")]
     return texts[-1].removeprefix(f"{title}: ") if texts else ""
+
+
+def unsummarised(earlier: Sequence[Message], first: Message) -> list[Message]:
+    """The messages that the checkpoint `first` has only an excerpt of, and a few such before it."""
+    start = len(earlier)
+    for _ in range(MAX_UNSUMMARISED):
+        if not (start and is_checkpoint(first) and part_of(first, EXCERPT)):
+            break
+        start = last_checkpoint(earlier[:start])
+        first = earlier[start]
+    return list(earlier[start:])
 
 
 def writes_in(messages: Sequence[Message], is_write: Callable[[ToolResult], bool]) -> list[Any]:
@@ -68,7 +84,8 @@ def trimmed(earlier: list[Message], is_write: Callable[[ToolResult], bool]) -> l
         return earlier
     while start < len(earlier) and isinstance(earlier[start], ToolResult):
         start += 1
-    writes = as_text(writes_in(earlier[:start], is_write))
+    gone = writes_in(earlier[:start], is_write)
+    writes = as_text([each | {"result": as_text(each.get("result"))[:MAX_OLD_RESULT]} for each in gone])
     return [user_message(["The oldest messages are gone.", f"{WRITES}: {writes}"]), *earlier[start:]]
 
 

@@ -107,7 +107,7 @@ class Dispatcher:
             ):
                 return ToolResult(call.id, call.name, self.archive.read(arguments))
             if target and not is_plain(call.arguments) and self._scope.run.created.format > 1:
-                arguments = self._as_declared(call, arguments, target.spec)
+                arguments = self._as_declared(call, arguments, target)
             if isinstance(target, Delegate):
                 input = self._valid(call, target.input, lambda: target.input_from(arguments))
                 self._scope.run.note_validated(target.input)
@@ -129,13 +129,13 @@ class Dispatcher:
         text = value if isinstance(value, str) else dumps(value)
         return ToolResult(call.id, call.name, f"{text}\n\n{remark}" if remark else text)
 
-    def _as_declared(self, call: ToolCall, arguments: str, spec: ToolSpec) -> str:
+    def _as_declared(self, call: ToolCall, arguments: str, target: Tool[..., Any] | Delegate) -> str:
         try:
-            if arguments.startswith(
-                "("
-            ):  # an adapter's note, in place of arguments that it could not pass on
+            # An adapter's note, in place of arguments that it could not pass on.
+            if arguments.startswith("("):
                 raise ValueError(arguments[:1000])
-            return as_declared(arguments, spec.parameters)
+            writes = isinstance(target, Tool) and target.writes
+            return as_declared(arguments, target.spec.parameters, for_a_write=writes)
         except ValueError as error:
             refusal = ToolError(f"Invalid arguments for {call.name}: {error}")
             self._scope.note(f"Refused: {refusal}")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
-from remit.agent.arguments import as_declared, is_the_schema
+from remit.agent.arguments import as_declared, why_no_answer
 from remit.agent.content import user_message
 from remit.agent.dispatch import Dispatcher
 from remit.agent.settings import AgentSettings, setup_of
@@ -143,8 +143,8 @@ class ToolLoop:
         codec = self.agent._output_codec
 
         def validate() -> Any:
-            if is_lenient and is_the_schema(text, schema):
-                raise ValueError("that is the schema itself")
+            if is_lenient and (problem := why_no_answer(text, schema)):
+                raise ValueError(problem)
             return codec.adapter.validate_json(as_declared(text, schema) if is_lenient else text)
 
         try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from math import inf
 from typing import Any
 
@@ -13,6 +14,7 @@ from remit.agent.model_call import Tries, call_model
 from remit.agent.settings import AgentSettings, setup_of
 from remit.agent.sizes import fair_share, first_tokens, size_of, tokens_in, window_stated_in
 from remit.agent.transcript import Transcript
+from remit.agent.written import Written
 from remit.controls.scope import Scope
 from remit.engine.values import plain
 from remit.errors import ModelError
@@ -53,6 +55,7 @@ class Window:
         self._summary = self._excerpt = ""
         self._failed_summaries = 0
         self._summarises_as_text = False
+        self._written = Written(self._given, scope, tools)
 
     @property
     def messages(self) -> list[Message]:
@@ -82,7 +85,9 @@ class Window:
                     size < (window_stated_in(str(error)) or 0) < size + request.max_output_tokens
                 )
                 lower = self._capped(request, size).max_output_tokens < request.max_output_tokens
-                if self.tries.are_spent or not (self.transcript.size < size or (cap_was_at_fault and lower)):
+                is_smaller = self.transcript.size < size or (cap_was_at_fault and lower)
+                asks_again = is_smaller and not self.tries.are_spent
+                if not self._scope.run.as_recorded(f"{self._scope.id}/asks again", asks_again):
                     raise
             else:
                 self._largest_taken = max(self._largest_taken, size + request.max_output_tokens)
@@ -131,7 +136,13 @@ class Window:
     @property
     def _room(self) -> float:
         """For the prompt. The rest is for the reply."""
-        return self._tokens - min(self._agent.max_output_tokens, self._tokens // 4) if self._tokens else inf
+        return self._tokens - min(self._output_cap, self._tokens // 4) if self._tokens else inf
+
+    @cached_property
+    def _output_cap(self) -> int:
+        """As it was when it first decided what fits."""
+        id = f"{self._scope.id}/output cap"
+        return int(self._scope.run.execution.recorded(id, lambda: self._agent.max_output_tokens))
 
     @property
     def _free(self) -> int:
@@ -228,14 +239,7 @@ class Window:
         return list(plain(self._task.content)) if isinstance(self._task, UserMessage) else []
 
     def _writes(self) -> str:
-        """If they take over a fifth of the room, their results give way first."""
-        writes = checkpoints.writes_in(self._given, self._tools.was_a_write)
-        writes += [plain(each.write) for each in self._scope.block.writes]
-        if writes and tokens_in(as_text(writes)) > self._free // 5:
-            writes = [
-                each | {"result": self._archive.shortened(as_text(each.get("result")), 0)} for each in writes
-            ]
-        return self._archive.shortened(as_text(writes), self._free // 5) if writes else ""
+        return self._written.within(self._free // 4)
 
     # Summaries
 
@@ -245,7 +249,11 @@ class Window:
         old, tokens = self.transcript, self._tokens
         messages = dropped[:-1] if dropped[-1] is self._task else dropped
         size = old.size - size_of(old.messages[len(messages) :])
-        if size <= self._room and not self._summarises_as_text:
+        if not self._archive.is_readable and (
+            missed := checkpoints.unsummarised(self._archive.earlier, dropped[0])
+        ):
+            said = [*missed, *said]  # a summary is the only way in which this model can get them back
+        elif size <= self._room and not self._summarises_as_text:
             request = replace(old.request(), messages=(*messages, UserMessage(SUMMARISE)))
             if summary := await self._ask_for_summary(request, size, turn):
                 return summary

@@ -37,10 +37,12 @@ class SchemaSignature(Signature):
         )
         self._takes_others = allows_others and OTHERS not in self._named
         # A default is filled in, so that hooks and approvers see the value that the server will use.
-        self._defaults = {
-            each: part.get("default") if isinstance(part, dict) else None
-            for each, part in self._named.items()
-        } | ({OTHERS: None} if self._takes_others else {})
+        # One from a branch of the schema is not, since the call may be of another branch.
+        self._defaults: dict[str, Any] = dict.fromkeys([*self._named, *[OTHERS] * self._takes_others])
+        for part in _parts_of(schema, schema, combiners=("allOf",)):
+            for each, form in part.get("properties", {}).items():
+                if isinstance(form, dict) and "default" in form:
+                    self._defaults[each] = form["default"]
         self.all = self.parameters = dict.fromkeys(
             self._defaults, Parameter("argument", Parameter.KEYWORD_ONLY)
         )
@@ -89,15 +91,18 @@ class SchemaSignature(Signature):
         return {name: given[name] for name in self._named if name in given} | {OTHERS: others or None}
 
 
-def _parts_of(schema: Any, root: Any, depth: int = 0) -> Iterator[dict[str, Any]]:
+def _parts_of(
+    schema: Any, root: Any, depth: int = 0, combiners: tuple[str, ...] = ("allOf", "anyOf", "oneOf")
+) -> Iterator[dict[str, Any]]:
     """The schemas that apply to the arguments as a whole, ending with this one."""
     if not isinstance(schema, dict) or depth > 10:
         return
     if isinstance(reference := schema.get("$ref"), str):
         definitions = root.get("definitions", {}) | root.get("$defs", {})
-        yield from _parts_of(definitions.get(reference.rpartition("/")[2]), root, depth + 1)
-    for choice in (*schema.get("allOf", ()), *schema.get("anyOf", ()), *schema.get("oneOf", ())):
-        yield from _parts_of(choice, root, depth + 1)
+        yield from _parts_of(definitions.get(reference.rpartition("/")[2]), root, depth + 1, combiners)
+    for combiner in combiners:
+        for choice in schema.get(combiner, ()):
+            yield from _parts_of(choice, root, depth + 1, combiners)
     yield schema
 
 

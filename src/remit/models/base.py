@@ -49,6 +49,8 @@ class Model(ABC):
         for name, value in options.items():
             if name not in ModelOptions.__annotations__:
                 raise TypeError(f"{type(self).__name__} has no option {name!r}.")
+            if name not in ("fallback", "count_tokens") and not isinstance(value, int | float | None):
+                raise UsageError(f"{name} must be a number, not {value!r}.")
             if isinstance(value, int | float) and not value > 0:
                 raise UsageError(f"{name} must be more than zero, not {value}.")
             setattr(self, name, value)

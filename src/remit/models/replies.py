@@ -9,6 +9,8 @@ from typing import Any
 _OPEN, _CLOSE = "<think>", "</think>"
 _FENCE = re.compile(r"```[A-Za-z0-9]*[ \t]*\n(.*?)```", re.DOTALL)
 _START = re.compile(r"\{|^[ \t]*(?=\[)", re.MULTILINE)
+_END_OF_THINKING = re.compile(r"</think(?:ing)?>")
+_CITATION = re.compile(r"\[\d{1,3}\]")
 _CALL_MARKUP = re.compile(
     r"<\|?tool_call|<function[= ]|<invoke |\[TOOL_CALLS\]|<\|python_tag\|>|tool\u2581call|to=functions\."
 )
@@ -63,27 +65,40 @@ def json_in(text: str) -> str:
     text = text.strip()
     if _is_json(text):
         return text
-    text = without_thinking(text)
+    text = _END_OF_THINKING.split(text)[-1].strip()
+    if _is_json(text) or text.startswith("<think"):
+        return text
     found = {each.strip() for each in _FENCE.findall(text)}
     try:
-        found |= _values_in(_FENCE.sub("", text))
+        values, prose = _values_in(_FENCE.sub("", text))
     except (ValueError, RecursionError):  # a part of a broken value must not pass for the whole
         return text
-    return found.pop() if len(found) == 1 and _is_json(*found) else text
+    found |= values
+    if len(found) != 1 or not _is_json(value := found.pop()):
+        return text
+    return text if _may_hold_a_rival(prose, value) else value
 
 
-def _values_in(prose: str) -> set[str]:
-    """Objects anywhere, and lists that start a line, as "[1]" within a sentence is a citation."""
-    found, at = set(), 0
-    while match := _START.search(prose, at):
+def _values_in(text: str) -> tuple[set[str], str]:
+    """Objects anywhere and lists on lines of their own, and the prose that is left."""
+    found, prose, at = set[str](), [], 0
+    while len(found) < 2 and (match := _START.search(text, at)):
         start = match.start() if match[0] == "{" else match.end()
-        if prose[:start].rstrip().endswith("["):
-            raise ValueError("a list within a sentence")
-        _, at = json.JSONDecoder().raw_decode(prose, start)
-        found.add(prose[start:at])
-        if len(found) > 1:
-            break
-    return found
+        prose.append(text[at:start])
+        value, at = json.JSONDecoder().raw_decode(text, start)
+        if not value or (isinstance(value, list) and text[at:].partition("\n")[0].strip()):
+            raise ValueError("it is a checkbox, a footnote or a part of a sentence")
+        found.add(text[start:at])
+    return found, "".join([*prose, text[at:]])
+
+
+def _may_hold_a_rival(prose: str, value: str) -> bool:
+    """Whether the words around a value could be another answer, or the rest of a broken one."""
+    if value.startswith("{"):
+        return any(bracket in _CITATION.sub("", prose) for bracket in "[]}")
+    if value.startswith("["):
+        return any(bracket in prose for bracket in "[]}")
+    return bool(re.search(r'[\d"]|\b(true|false|null)\b', prose, re.IGNORECASE))
 
 
 def _is_json(text: str) -> bool:
@@ -114,9 +129,23 @@ class LongNumber(float):
     text: str
 
 
+class Repeats(dict[str, Any]):
+    """An object in JSON that gives a name twice."""
+
+    pairs: list[tuple[str, Any]]
+
+
 def parse(text: str | bytes) -> Any:
-    """JSON in which each number that a float would change is a `LongNumber`."""
-    return json.loads(text, parse_float=_number)
+    """JSON that keeps what a float or a dict would lose, in a `LongNumber` or in `Repeats`."""
+    return json.loads(text, parse_float=_number, object_pairs_hook=_with_repeats)
+
+
+def _with_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) == len(pairs):
+        return found
+    repeats = Repeats(found)
+    repeats.pairs = pairs
+    return repeats
 
 
 def parse_strictly(text: str) -> Any:
@@ -142,10 +171,10 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def has_long_numbers(value: Any) -> bool:
+def _is_more_than_plain(value: Any) -> bool:
     left = [value]
     while left:
-        if isinstance(each := left.pop(), LongNumber):
+        if isinstance(each := left.pop(), LongNumber | Repeats):
             return True
         if isinstance(each, dict | list):
             left += each.values() if isinstance(each, dict) else each
@@ -155,9 +184,8 @@ def has_long_numbers(value: Any) -> bool:
 def as_written(value: Any) -> str:
     """Parsed JSON as text again, with every digit of its numbers."""
     if isinstance(value, dict):
-        return (
-            "{" + ", ".join(f"{json.dumps(name)}: {as_written(each)}" for name, each in value.items()) + "}"
-        )
+        pairs = value.pairs if isinstance(value, Repeats) else value.items()
+        return "{" + ", ".join(f"{json.dumps(name)}: {as_written(each)}" for name, each in pairs) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(as_written, value)) + "]"
     return value.text if isinstance(value, LongNumber) else json.dumps(value)
@@ -172,7 +200,7 @@ def arguments_from(given: Any) -> dict[str, Any] | str:
         return {}
     try:
         value = parse_strictly(given.strip() or "{}") if isinstance(given, str) else given
-        if isinstance(value, dict) and not has_long_numbers(value):
+        if isinstance(value, dict) and not _is_more_than_plain(value):
             return value
         return given if isinstance(given, str) else as_written(given)
     except (ValueError, RecursionError):

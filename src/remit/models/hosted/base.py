@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from remit.errors import ModelError, UsageError
 from remit.models import replies
-from remit.models.base import Model, ModelOptions
+from remit.models.base import Model, ModelOptions, preamble
 from remit.models.hosted import failures, llama_cpp, schemas
 from remit.models.hosted.profiles import Profile, profile_of
 from remit.models.hosted.providers import PROVIDERS, Provider, ProviderName, provider_at
@@ -70,6 +70,8 @@ class HostedModel(Model):
             raise UsageError(f"The provider of {type(self).__name__} is one of: {', '.join(known)}.")
         if own.get("profile") is not None:
             own["profile"] = Profile.model_validate(own["profile"])
+        if not isinstance(own.get("price"), Price | None):
+            raise UsageError(f"`price` is a `remit.models.Price`, not {own['price']!r}.")
         account = PROVIDERS[provider]
         self._account = replace(account, url=self.default_url) if provider == self.sdk else account
         """Whose environment variables are read."""
@@ -169,6 +171,8 @@ class HostedModel(Model):
     # A call
 
     async def respond(self, request: ModelRequest) -> Reply:
+        if self.context_window and self.profile.cuts_long_prompts:
+            self._refuse_what_would_be_cut(request, self.context_window)
         client = await self._client()
         streams = bool(request.on_text or self._options.get("stream"))
         body = merged(self._body(request), self._settings(request, streams))
@@ -201,6 +205,16 @@ class HostedModel(Model):
             if failure.status == 401 and not (given or self._account.key_from_environment()):
                 failure.args = (f"{failure} {self._missing_key()}",)
             raise failure from None
+
+    def _refuse_what_would_be_cut(self, request: ModelRequest, window: int) -> None:
+        """Without a tokenizer, a token is taken to be four bytes, as in English."""
+        text = "\n".join([*preamble(request), *(each.text for each in request.messages)])
+        tokens = self.count_tokens(text) if self.count_tokens else len(text.encode(errors="replace")) // 4
+        if tokens > window:
+            raise ModelError(
+                f"The prompt is too long for {self.name}, whose server would cut it in silence: "
+                f"about {tokens:,} tokens, in a context window of {window:,}."
+            )
 
     async def _whole(self, resource: Any, arguments: Json) -> Json:
         """The body is parsed here, since the SDK would round a long number in a call's arguments."""

@@ -5,9 +5,10 @@ import json
 import os
 import re
 from collections.abc import AsyncIterator, Callable
+from decimal import Decimal
 from typing import Any, Literal, Unpack
 
-from remit.errors import ModelError
+from remit.errors import ModelError, UsageError
 from remit.models.files import PDF, File
 from remit.models.hosted import failures, schemas
 from remit.models.hosted.base import HostedOptions
@@ -45,6 +46,8 @@ class OpenAIChatModel(OpenAIModel):
         **options: Unpack[HostedOptions],
     ) -> None:
         super().__init__(model, **options)
+        if cap_field not in (None, "max_tokens", "max_completion_tokens"):
+            raise UsageError(f'`cap_field` is "max_tokens" or "max_completion_tokens", not {cap_field!r}.')
         self._cap_field = cap_field
 
     def hidden_tokens(self, request: ModelRequest) -> int:
@@ -146,11 +149,9 @@ class OpenAIChatModel(OpenAIModel):
                 for part in delta.get("tool_calls") or ():
                     _add_to(calls, part)
         whole = {"message": message | {"tool_calls": calls}, "finish_reason": reason}
-        return (
-            {"choices": [whole], "usage": counts, "service_tier": tier}
-            if reason or ended_with_usage
-            else None
-        )
+        # With no reason, a call with no arguments may be one that was cut short.
+        is_whole = reason or (ended_with_usage and all(call["function"]["arguments"] for call in calls))
+        return {"choices": [whole], "usage": counts, "service_tier": tier} if is_whole else None
 
     def _reply(self, body: Json, request: ModelRequest) -> Reply:
         if error := body.get("error"):
@@ -225,12 +226,34 @@ def _add_to(calls: list[Json], part: Json) -> None:
     call = next((c for c in reversed(calls) if index is None or c.get("index") == index), None)
     if id and (same := next((c for c in calls if c.get("id") == id and c.get("index") == index), None)):
         call = same
-    elif call is None or (id and call.get("id")) or (function.get("name") and call["function"]["name"]):
+    elif call is None or (id and call.get("id")) or _names_another_call(part, call):
         calls.append(call := {"index": index, "function": {"name": "", "arguments": ""}})
     call |= {key: part[key] for key in ("id", *_PRIVATE) if part.get(key)}
     call["function"]["name"] = function.get("name") or call["function"]["name"]
     arguments = function.get("arguments") or ""
-    call["function"]["arguments"] += arguments if isinstance(arguments, str) else json.dumps(arguments)
+    call["function"]["arguments"] += arguments if isinstance(arguments, str) else _as_text(arguments)
+
+
+def _names_another_call(part: Json, call: Json) -> bool:
+    """Some servers repeat the name with each piece of the arguments."""
+    name, so_far = (part.get("function") or {}).get("name"), call["function"]
+    if not (name and so_far["name"]):
+        return False
+    if name != so_far["name"]:
+        return True
+    try:
+        return so_far["arguments"].rstrip().endswith("}") and json.loads(so_far["arguments"]) is not None
+    except (ValueError, RecursionError):
+        return False
+
+
+def _as_text(arguments: Any) -> str:
+    """Arguments that were streamed as an object. The SDK has read their numbers as floats."""
+    floats: list[str] = []
+    json.loads(text := json.dumps(arguments), parse_float=floats.append)
+    if any(len(Decimal(each).normalize().as_tuple().digits) > 15 for each in floats):
+        return "(a number has more than 15 digits, and may have been rounded. Send it as text.)"
+    return text
 
 
 def _text(content: Any) -> str:

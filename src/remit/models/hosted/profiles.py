@@ -51,6 +51,8 @@ class Profile(Deferred, frozen=True, extra="forbid"):  # type: ignore[misc]
     """Responses: it never calls a reply complete when the output cap has cut it short."""
     counts_whole_prompt: bool = False
     """Its count of input tokens always covers the whole prompt, so one call can bound another's."""
+    cuts_long_prompts: bool = False
+    """It drops a part of a prompt that is too long, in silence. So one over `context_window` is not sent."""
 
 
 class _Rule(NamedTuple):
@@ -97,7 +99,7 @@ _RULES = (
     _Rule(_ANY, "claude-(haiku|sonnet)-4-5", {"takes_effort": False}),
     _Rule(_ANY, r"claude-(fable|mythos|[a-z]+-(5-[5-9]|[6-9])\b)", {"binds_thinking": True}),
     _Rule(_ANY, "deepseek-r1|qwq|qwen.*thinking", {"think_tags": "closing"}),
-    _Rule(("ollama",), "", {"cap_field": "max_tokens"}),
+    _Rule(("ollama",), "", {"cap_field": "max_tokens", "cuts_long_prompts": True}),
     _Rule(_ANY, "stral", {"short_call_ids": True, "user_after_tool": False}),
     _Rule(("mistral",), "", {"short_call_ids": True, "user_after_tool": False}),
 )
