@@ -3,8 +3,10 @@
 from remit.agent.agent import Agent
 from remit.agent.conversation import Conversation
 from remit.agent.delegate import Brief
+from remit.controls.approvals import Approval
 from remit.controls.blocks import keep, note, now, patched, random, remaining, scope
 from remit.controls.budget import Budget
+from remit.controls.caps import Cap
 from remit.controls.checks import run_check
 from remit.controls.context import Context
 from remit.controls.contract import Contract
@@ -35,8 +37,10 @@ from remit.runtime.trace import Node
 
 __all__ = [
     "Agent",
+    "Approval",
     "Brief",
     "Budget",
+    "Cap",
     "Conflict",
     "Context",
     "Contract",

@@ -1,7 +1,7 @@
 """Types that appear in Remit's signatures, for your own annotations. Remit makes their instances."""
 
 from remit.agent.agent import AgentOptions
-from remit.controls.context import Write
+from remit.controls.context import Read, Write
 from remit.controls.definition import Effect, Proposal
 from remit.controls.scope import Scope
 from remit.controls.step import Steppable, WorkflowDecorator
@@ -22,6 +22,7 @@ from remit.patterns._shared import PatternOptions
 from remit.patterns._supervise import SuperviseOptions
 from remit.patterns._swarm import Card
 from remit.runtime.blocking import SyncOptions
+from remit.runtime.caps import CapUsage
 from remit.runtime.costs import Costs
 from remit.runtime.methods import RunOptions
 from remit.runtime.run import Status
@@ -29,16 +30,21 @@ from remit.runtime.sync import SyncRuntime
 from remit.testing.effects import RunSetting, Setting
 from remit.testing.evaluation.scores import Evaluation, Score, Trial
 from remit.testing.explanation import Explanation
+from remit.testing.exposure import CapBound
+from remit.testing.rehearsal.fooled import FooledWrite
 from remit.testing.rehearsal.rehearse import Rehearsal
 
 __all__ = [
     "AgentOptions",
     "Branch",
+    "CapBound",
+    "CapUsage",
     "Card",
     "Costs",
     "Effect",
     "Evaluation",
     "Explanation",
+    "FooledWrite",
     "HostedOptions",
     "LedgerEntry",
     "Limit",
@@ -47,6 +53,7 @@ __all__ = [
     "PatternOptions",
     "PlanOptions",
     "Proposal",
+    "Read",
     "RefineOptions",
     "Rehearsal",
     "Reported",

@@ -273,8 +273,8 @@ async def test_a_renamed_field_never_takes_its_default_in_silence(store, source,
 
 
 async def test_a_model_may_make_up_one_field_and_leave_out_another(store):
-    verdict = create_model("Verdict", fraud=(bool, False))
-    screener = scripted("screener", ['{"mood": "fine"}'], output=verdict)
+    verdict = create_model("Verdict", fraud=(bool, False), note=(str, ""))
+    screener = scripted("screener", ['{"note": "ok", "mood": "fine"}'], output=verdict)
 
     @workflow
     async def desk(order: str) -> bool:

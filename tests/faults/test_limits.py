@@ -141,6 +141,7 @@ async def test_stored_bytes_grow_in_step_with_the_number_of_turns(tmp_path):
         assert run.output == "finished"
         return sum(file.stat().st_size for file in tmp_path.glob(f"{turns}.db*") if file.is_file())
 
-    small, medium, large = [await stored(turns) for turns in (100, 200, 400)]
+    tables = await stored(0)
+    small, medium, large = [await stored(turns) - tables for turns in (100, 200, 400)]
     assert 1.8 < medium / small < 2.1 and 1.8 < large / medium < 2.1
     assert 400 * 5000 < large < 400 * 5000 * 1.5

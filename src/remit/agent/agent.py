@@ -18,7 +18,9 @@ from remit.agent.instructions import Instructions, fetch_instructions, work_out_
 from remit.agent.loop import ToolLoop
 from remit.agent.settings import setup_of
 from remit.controls.budget import Budget
+from remit.controls.caps import KnownCaps
 from remit.controls.definition import former_names
+from remit.controls.provenance.sources import mark_of
 from remit.controls.scope import ReadOnly, Scope, current
 from remit.controls.setup import AgentSetup
 from remit.controls.signature import Untitled
@@ -28,7 +30,7 @@ from remit.controls.validation import Invalid, validate_once
 from remit.controls.writers import admit_writer
 from remit.engine.values import digest, plain
 from remit.errors import Stopped, StopReason, UsageError
-from remit.models import Model, Reply, UserMessage
+from remit.models import Message, Model, Reply, UserMessage
 
 Out = TypeVar("Out", covariant=True, default=str)
 T = TypeVar("T")
@@ -151,6 +153,9 @@ class Agent(Step[object, Out]):
         by_name = {each.name: each if isinstance(each, Tool) else Delegate(each) for each in tools}
         if len(by_name) < len(tools):
             raise UsageError(f"Two tools of {name} share a name: {', '.join(each.name for each in tools)}.")
+        caps = KnownCaps()
+        for each in tools:
+            caps.add(each.name, each.caps if isinstance(each, Tool) else ())
         required = tuple(each if isinstance(each, str) else each.name for each in require)
         if unknown := set(required) - by_name.keys():
             raise UsageError(f"{name} requires a result from {min(unknown)}. Add that to its tools.")
@@ -199,14 +204,17 @@ class Agent(Step[object, Out]):
                 messages = conversation.messages
                 answered = max((n for n, m in enumerate(messages, 1) if isinstance(m, Reply)), default=0)
                 # Signed thinking and token counts hold only for the prefix that they were made with.
-                if digest(setup, plain(messages[:answered])) != conversation.setup:
+                if digest(setup, plain(messages[:answered])) != conversation.setup.partition(" ")[0]:
                     messages = tuple(
                         replace(m, raw=None, usage=None) if isinstance(m, Reply) else m for m in messages
                     )
                 loop = ToolLoop(self, scope, messages)
                 await loop.run()
                 messages = tuple(loop.window.messages)
-                return Conversation(messages=messages, setup=digest(setup, plain(messages)))
+                marks = _marks_of_the_user(scope, conversation, messages)
+                return Conversation(
+                    messages=messages, setup=" ".join([digest(setup, plain(messages)), *marks])
+                )
 
         return Step(
             chat,
@@ -297,6 +305,15 @@ class Agent(Step[object, Out]):
             max_repeats=self.max_repeats,
             max_depth=self.max_depth,
         )
+
+
+def _marks_of_the_user(scope: Scope, given: Conversation, messages: Iterable[Message]) -> list[str]:
+    """For the messages that a later run may take as the user's own words."""
+    if scope.run.created.format == 1:
+        return []
+    known = {*given.setup.split(), *map(mark_of, scope.run.sources.said)}
+    marks = (mark_of(each.text) for each in messages if isinstance(each, UserMessage))
+    return list(dict.fromkeys(mark for mark in marks if mark in known))
 
 
 def _is_write_tool(part: Any) -> bool:

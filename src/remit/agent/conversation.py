@@ -18,7 +18,7 @@ class Conversation(Deferred, frozen=True):  # type: ignore[misc]
     format: Literal[1] = 1
     messages: tuple[Annotated[Message, Field(discriminator="role")], ...] = ()
     setup: str = ""
-    """A hash of the instructions, tools and messages that the replies were made with."""
+    """Hashes of what the replies were made with, and of the messages that are the user's own."""
 
     def add(self, message: Any) -> "Conversation":
         """A copy with a user's message at the end: text, a `File`, a list of those, or any JSON value."""

@@ -16,6 +16,7 @@ from remit.agent.settings import setup_of
 from remit.controls.definition import NO_RESULT, Proposal
 from remit.controls.deploys.removed import GoneCall
 from remit.controls.gate.flow import call_tool
+from remit.controls.gate.turn import Turn
 from remit.controls.scope import Scope
 from remit.controls.signature import Untitled
 from remit.controls.tools import Tool
@@ -73,8 +74,9 @@ class Dispatcher:
 
     async def call_all(self, calls: tuple[ToolCall, ...]) -> list[ToolResult]:
         if len(calls) == 1:
-            return [await self._call(calls[0])]
-        tasks = [asyncio.create_task(self._call_or_stop(call)) for call in calls]
+            return [await self._call(calls[0], None)]
+        turn = Turn(self._scope) if self._scope.run.created.format > 1 else None
+        tasks = [asyncio.create_task(self._call_or_stop(call, turn)) for call in calls]
         try:
             results = await asyncio.gather(*tasks)
         finally:
@@ -86,14 +88,14 @@ class Dispatcher:
             raise stops[0]
         return [result for result in results if isinstance(result, ToolResult)]
 
-    async def _call_or_stop(self, call: ToolCall) -> ToolResult | Stopped:
+    async def _call_or_stop(self, call: ToolCall, turn: Turn | None) -> ToolResult | Stopped:
         """A limit on one call leaves the others in its turn to finish."""
         try:
-            return await self._call(call)
+            return await self._call(call, turn)
         except Stopped as stop:
             return stop
 
-    async def _call(self, call: ToolCall) -> ToolResult:
+    async def _call(self, call: ToolCall, turn: Turn | None) -> ToolResult:
         target = self._tools.get(call.name)
         arguments = (call.arguments or "{}") if isinstance(call.arguments, str) else dumps(call.arguments)
         try:
@@ -111,10 +113,10 @@ class Dispatcher:
             if isinstance(target, Delegate):
                 input = self._valid(call, target.input, lambda: target.input_from(arguments))
                 self._scope.run.note_validated(target.input)
-                value, remark = await self._delegate(target, input), None
+                value, remark = await self._delegate_in(turn, target, input), None
             else:
                 returned = await call_tool(
-                    self._scope, self._proposal(call, target, arguments), by_model=True
+                    self._scope, self._proposal(call, target, arguments), by_model=True, turn=turn
                 )
                 value = returned.result.value if returned.result.has_value else NO_RESULT
                 remark = returned.remark
@@ -180,6 +182,16 @@ class Dispatcher:
             refusal = ToolError(f"Invalid arguments for {call.name}: {error}")
             self._scope.note(f"Refused: {refusal}")
             raise refusal from error
+
+    async def _delegate_in(self, turn: Turn | None, delegate: Delegate, input: Any) -> Any:
+        step = delegate.step
+        # Plain code does not say what it calls.
+        may_write = step.writes or (step.kind != "agent" and step.shape is None and not step.read_only)
+        if not (turn and self._scope.run.as_recorded(f"may write/{self._scope.id}", may_write)):
+            return await self._delegate(delegate, input)
+        with turn.place(delegate.name, None) as place:
+            await turn.wait(place, None)
+            return await self._delegate(delegate, input)
 
     async def _delegate(self, delegate: Delegate, input: Any) -> Any:
         try:

@@ -14,7 +14,17 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Start": (demo.demo, new.new),
-    "Runs": (look.runs, look.inbox, look.show, ledger.writes, act.decide, act.resume, act.retry, act.cancel),
+    "Runs": (
+        look.runs,
+        look.inbox,
+        look.show,
+        ledger.writes,
+        ledger.caps,
+        act.decide,
+        act.resume,
+        act.retry,
+        act.cancel,
+    ),
     "Before shipping": (
         rehearse.rehearse,
         rehearse.export,

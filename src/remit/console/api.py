@@ -44,7 +44,13 @@ async def start_run(body: schemas.NewRun, runtime: Runs, user: SignedIn) -> Resp
     except ValueError as error:
         raise UsageError(f"The input of {body.workflow} is not valid: {explain(error)}") from None
     run = await runtime.start(
-        fitting[-1], input, queue=True, id=body.id, context=body.context, subject=body.subject
+        fitting[-1],
+        input,
+        queue=True,
+        id=body.id,
+        context=body.context,
+        subject=body.subject,
+        trust_input=body.trust_input,
     )
     return data(run, 201)
 

@@ -28,6 +28,7 @@ class NewRun(BaseModel, extra="forbid"):
     id: str | None = Field(None, description="The same id and body again is the same run.")
     context: Json = None
     subject: str | None = None
+    trust_input: bool = True
 
 
 class NewDecision(BaseModel, extra="forbid"):

@@ -24,6 +24,15 @@ class Write:
 
 
 @dataclass(frozen=True)
+class Read:
+    """A read that has finished in this run."""
+
+    tool: str
+    arguments: dict[str, Any]
+    result: Any
+
+
+@dataclass(frozen=True)
 class Context(Generic[Deps, Data]):
     """A parameter of this type is filled in by Remit and hidden from the model.
 
@@ -35,6 +44,9 @@ class Context(Generic[Deps, Data]):
         run_id: The run's id.
         idempotency_key: The same for every attempt at one tool call.
         writes: The run's finished writes, oldest first.
+        reads: Its finished reads, oldest first.
+        said: The user's own messages: the text of the run's input if that is trusted, and of the answers
+            to questions that were for no audience or for "user".
     """
 
     data: Data = field(default_factory=cast(Any, dict))
@@ -42,6 +54,8 @@ class Context(Generic[Deps, Data]):
     run_id: str = ""
     idempotency_key: str = ""
     writes: tuple[Write, ...] = ()
+    reads: tuple[Read, ...] = ()
+    said: tuple[str, ...] = ()
     _exact_data: Any = field(default=None, repr=False, compare=False, kw_only=True)
 
     @classmethod

@@ -11,8 +11,11 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
+from remit.controls.approvals import Approval, approvals_for
+from remit.controls.caps import Cap, caps_for
 from remit.controls.context import Context
 from remit.controls.hooks import MAX_THREADS, Hook, StoppedMidway, invoke
+from remit.controls.provenance.values import field_names_in
 from remit.controls.signature import VARIADIC, Signature, Untitled
 from remit.engine.codec import MAX_BYTES, Codec, validate_around_records
 from remit.engine.foreign import as_plain_data
@@ -24,9 +27,9 @@ from remit.models.pacing import Pacer
 
 Effect = Literal["read", "idempotent", "write"]
 HookFn = Callable[..., Any]
-HookRole = Literal["guard", "needs_approval", "lock", "once", "snapshot", "reconcile"]
-Role = Literal["tool"] | HookRole
-"""Which of a tool's functions is called."""
+HookRole = Literal["guard", "needs_approval", "lock", "once", "snapshot", "reconcile", "vouches", "summary"]
+Role = Literal["tool"] | HookRole | Hook
+"""Which of a tool's functions is called. Those of its caps and approvals have no fixed names."""
 
 MAX_SETTLING_SECONDS = 365 * 86_400
 
@@ -50,6 +53,9 @@ class ToolOptions:
     max_concurrency: int | None = None
     requests_per_minute: int | None = None
     formerly: str | Iterable[str] = ()
+    caps: Cap | Iterable[Cap] = ()
+    needs_source: str | Iterable[str] = ()
+    approvals: Approval | Iterable[Approval] = ()
 
 
 class ToolDefinition:
@@ -70,13 +76,26 @@ class ToolDefinition:
         self.max_concurrency = options.max_concurrency
         self.settles_within = _settling_time(self.name, options.settles_within)
         asks, hooks = options.needs_approval, dict(options.hooks)
-        self.needs_approval = self.writes if asks is None else asks is not False
+        self.caps = caps_for(self.signature, options.caps)
+        self.approvals = approvals_for(self.signature, options.approvals)
+        self.needs_source = _parameter_names(self.signature, options.needs_source)
+        self.needs_approval = (self.writes and not self.approvals) if asks is None else asks is not False
         if not isinstance(asks, bool | None):
             hooks["needs_approval"] = asks
         self._check_options()
         self.hooks: dict[HookRole, Hook] = {
-            role: Hook(role, hook, self.signature) for role, hook in hooks.items() if hook is not None
+            role: Hook(role, hook, self.signature, also=("result",) if role == "vouches" else ())
+            for role, hook in hooks.items()
+            if hook is not None
         }
+        self.may_ask = bool(self.needs_approval or self.approvals or self.needs_source or self.caps)
+        self.is_checked = self.may_ask or bool(self.hooks.keys() - {"vouches", "summary"})
+        self.is_guarded = bool(
+            self.hooks.keys() - {"reconcile", "vouches", "summary"}
+            or any(each.when for each in self.approvals)
+            or any(each.amount or each.per for each in self.caps)
+        )
+        """Whether a hook that decides on a call could look at the run's other writes."""
         at_once = options.max_concurrency or (None if self.signature.is_async else MAX_THREADS)
         is_limited = at_once or options.requests_per_minute
         self._pacer = Pacer(at_once, options.requests_per_minute) if is_limited else None
@@ -98,6 +117,8 @@ class ToolDefinition:
             raise UsageError(
                 f"{name} is a read, and only a write has a `lock`, `once`, `reconcile` or `settles_within`."
             )
+        if self.caps and not self.writes:
+            raise UsageError(f"{name} is a read, and caps count writes. For reads, use a `Budget`.")
         for option, least in (("retries", 0), ("max_concurrency", 1), ("requests_per_minute", 1)):
             given = getattr(options, option)
             if given is not None and not (type(given) is int and given >= least):
@@ -134,6 +155,11 @@ class ToolDefinition:
     def shape(self) -> str:
         """A hash of the parameters' names and types, which is part of an approval's id."""
         return digest(_shape(self.spec.parameters))
+
+    @cached_property
+    def field_names(self) -> set[str]:
+        """Those of its parameters' records."""
+        return field_names_in(self.spec.parameters)
 
     @cached_property
     def _fields(self) -> dict[str, Any]:
@@ -248,7 +274,8 @@ class Proposal:
         """Run the tool itself or one of its hooks. `thread` gets a sync tool's outcome, however late."""
         tool = self.tool
         if role != "tool":
-            return await tool.hooks[role](self.values, context, tool.timeout)
+            hook = role if isinstance(role, Hook) else tool.hooks[role]
+            return await hook(self.values, context, tool.timeout)
         try:
             return await invoke(tool._callable(), self.values, context, tool.timeout, thread)
         except StoppedMidway as error:
@@ -305,6 +332,17 @@ def former_names(given: str | Iterable[str]) -> tuple[str, ...]:
         raise UsageError(
             f"`formerly` is an earlier name, or a list of them from the oldest on, not {given!r}."
         )
+    return names
+
+
+def _parameter_names(tool: Signature, given: str | Iterable[str]) -> tuple[str, ...]:
+    names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    for name in names:
+        if not (isinstance(name, str) and name in tool.parameters):
+            raise UsageError(
+                f"The `needs_source` of {tool.name} names {name!r}, which is no parameter of it. "
+                f"It has: {', '.join(tool.parameters) or 'none'}."
+            )
     return names
 
 

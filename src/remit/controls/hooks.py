@@ -35,7 +35,11 @@ class StoppedMidway(Exception):
 class Hook:
     """A function that names whichever of a tool's parameters it needs."""
 
-    def __init__(self, role: str, fn: Callable[..., Any], tool: Signature) -> None:
+    def __init__(
+        self, role: str, fn: Callable[..., Any], tool: Signature, *, also: tuple[str, ...] = ()
+    ) -> None:
+        """`also` are the names that it may take beside the tool's parameters."""
+        offered = list(dict.fromkeys([*also, *tool.parameters]))
         if not callable(fn):
             raise UsageError(f"The {role} of {tool.name} must be a function, not {fn!r}.")
         self.role, self._signature = role, Signature(fn)
@@ -45,16 +49,20 @@ class Hook:
         self._names: list[str] = []
         for name, parameter in self._signature.parameters.items():
             if parameter.kind is Parameter.VAR_KEYWORD:
-                self._names += tool.parameters
-            elif name in tool.parameters:
+                self._names += offered
+            elif name in offered:
                 self._names.append(name)
             elif name in (*tool.context, "ctx", "context"):  # a lambda cannot annotate it
                 self._signature.context.append(name)
             elif parameter.default is Parameter.empty and parameter.kind not in VARIADIC:
                 raise UsageError(
                     f"The {role} of {tool.name} asks for {name!r}. "
-                    f"It can name any of: {', '.join([*tool.parameters, 'ctx'])}."
+                    f"It can name any of: {', '.join([*offered, 'ctx'])}."
                 )
+
+    @property
+    def takes_arguments(self) -> bool:
+        return bool(self._names)
 
     async def __call__(
         self, values: Mapping[str, Any], context: Callable[[], Context], timeout: float

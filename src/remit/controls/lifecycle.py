@@ -57,10 +57,13 @@ def creation(
     context: Any = None,
     budget: Budget | None = None,
     subject: str | None = None,
+    trust_input: bool | None = None,
 ) -> tuple[Created, str]:
     """A run's first event, and the fingerprint that tells whether a second start is the same run."""
     if not isinstance(budget, Budget | None):
         raise UsageError(f"A budget is a Budget, such as Budget(tokens=5000), not {budget!r}.")
+    if not isinstance(trust_input, bool | None):
+        raise UsageError(f"`trust_input` is True or False, not {trust_input!r}.")
     step._accept(input)
     stored = step._store_input(input)
     created = Created(
@@ -75,8 +78,11 @@ def creation(
         budgets=[each.to_json() for each in with_defaults(budget, step.budget)],
         seed=secrets.randbits(52),
         format=VERSION,
+        # What a tool passes to a run of its own may be a model's words.
+        trust_input=not IN_TOOL.get() if trust_input is None else trust_input,
     )
-    return created, digest(step.name, _input_to_hash(step, input), created.context, created.subject)
+    same = [step.name, _input_to_hash(step, input), created.context, created.subject]
+    return created, digest(*same, *["untrusted"] * (trust_input is False))
 
 
 def _input_to_hash(step: Runnable, input: Any) -> Any:

@@ -10,7 +10,7 @@ from remit.controls.gate.check import snapshot_of
 from remit.controls.requests import Deadline, put
 from remit.controls.scope import current, must_be_awaited
 from remit.controls.validation import Invalid, validate_once
-from remit.controls.verdicts import Approval, encode_snapshot
+from remit.controls.verdicts import Consent, Signed, encode_snapshot
 from remit.engine.codec import Codec
 from remit.errors import Stopped, StopReason, UsageError
 from remit.journal.requests import DEADLINE, Decision, Request
@@ -101,8 +101,10 @@ async def escalate(
     if chosen := proposals.get(decision.choice):
         arguments = shown.details["calls"][decision.choice]["arguments"]
         scope.run.grants[chosen.key].append(
-            Approval(decision.by, snapshots[decision.choice], arguments, audience=audience)
+            Consent((Signed(decision.by, audience),), snapshots[decision.choice], arguments)
         )
+    if decision.value is not None:
+        scope.run.sources.add_answer(decision.value, by_the_user=False)
     return decision
 
 
@@ -148,7 +150,7 @@ async def ask(
     scope, codec = current(), Codec(answer)
     details: dict[str, Any] = {"schema": codec.adapter.json_schema()}
     while True:
-        decision, _ = await put(
+        decision, shown = await put(
             scope,
             "question",
             question,
@@ -166,6 +168,9 @@ async def ask(
             return fallback
         scope.run.note_validated(codec)
         try:
-            return validate_once(scope.run.execution, "answer", codec, partial(codec.load, decision.value))
+            valid = validate_once(scope.run.execution, "answer", codec, partial(codec.load, decision.value))
         except Invalid as error:
             details["refused"] = f"The answer from {decision.by} was not valid: {error}"
+        else:
+            scope.run.sources.add_answer(decision.value, by_the_user=shown.audience in (None, "user"))
+            return valid

@@ -10,13 +10,16 @@ from random import Random
 from typing import Any
 
 from remit.controls.budget import Account
+from remit.controls.caps import KnownCaps
 from remit.controls.carried import CarriedCost
 from remit.controls.context import Context, Write
 from remit.controls.contract import Contract
 from remit.controls.definition import Proposal, Role, ToolDefinition
 from remit.controls.deploys.calls import StoredCalls
 from remit.controls.pools import Pool
-from remit.controls.verdicts import Approval
+from remit.controls.provenance.sources import Sources
+from remit.controls.reads import FinishedRead
+from remit.controls.verdicts import Consent
 from remit.controls.writes import RunWrites
 from remit.controls.writes_format_1 import Format1Writes
 from remit.engine.codec import Codec
@@ -60,6 +63,9 @@ class RunState:
     on_text: Callable[[tuple[str, ...], str], None] = lambda path, text: None
     pools: Sequence[Pool] = ()
     intercept: Intercept | None = None
+    caps: KnownCaps = field(default_factory=KnownCaps)
+    """Those that its runtime has met."""
+    has_a_store_of_its_own: bool = False
     allows_other_calls: bool = True
     """Whether a replay accepts reworded text and removed tools. A regression test does not."""
     doubt: str | None = None
@@ -77,7 +83,7 @@ class RunState:
     contracts: dict[Contract, Contract] = field(default_factory=dict)
     """Each contract as it was when the run first used it."""
     accounts: dict[Account, None] = field(default_factory=dict)
-    grants: dict[str, list[Approval]] = field(default_factory=lambda: defaultdict(list))
+    grants: dict[str, list[Consent]] = field(default_factory=lambda: defaultdict(list))
     """Approvals given by choosing an escalation's option, by call, until they are used."""
     validators: dict[int, None] = field(default_factory=dict)
     """The `id` of each validator that a value passed through on its way to workflow code."""
@@ -87,6 +93,8 @@ class RunState:
 
     def __post_init__(self) -> None:
         self.writes = Format1Writes() if self.created.format == 1 else RunWrites()
+        self.reads: list[FinishedRead] = []
+        self.sources = Sources(self.created)
         self.stored_calls = StoredCalls(self.execution)
         self._carried: list[CarriedCost] = []
         self.intercept = self.intercept or INTERCEPTED.get()
@@ -143,4 +151,5 @@ class RunState:
     def context(self, idempotency_key: str = "", *more: Write) -> Context:
         writes = (*self.writes.finished, *more)
         data, exact = plain(self.created.context), self.created.exact_context
-        return Context(data, self.deps, self.execution.run_id, idempotency_key, writes, _exact_data=exact)
+        run_id, reads, said = self.execution.run_id, tuple(self.reads), self.sources.said
+        return Context(data, self.deps, run_id, idempotency_key, writes, reads, said, _exact_data=exact)

@@ -25,7 +25,7 @@ async def run_alone(step: lifecycle.Runnable, input: Any) -> Any:
     row, events = await store.claim(id)
     assert events
     driver = Driver(store, row, events)
-    state = RunState(driver.execution, store, _own_model)
+    state = RunState(driver.execution, store, _own_model, has_a_store_of_its_own=True)
     task = spawn(driver.drive(lifecycle.main(state, step), partial(lifecycle.ending, state)))
     row = await outlast_cancellation(task, driver.interrupt)
     if row.status == "waiting":

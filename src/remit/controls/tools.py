@@ -11,6 +11,8 @@ from weakref import WeakValueDictionary
 
 from pydantic import BaseModel
 
+from remit.controls.approvals import Approval
+from remit.controls.caps import Cap
 from remit.controls.context import Context
 from remit.controls.definition import (
     Effect,
@@ -181,6 +183,14 @@ class _Method(Tool[..., Any]):
         given = unbound._options
         hooks = {role: bind(hook) for role, hook in given.hooks.items()}
         options = replace(given, name=unbound.name, hooks=hooks, needs_approval=bind(given.needs_approval))
+        options = replace(
+            options,
+            caps=[
+                replace(each.cap, amount=bind(each.cap.amount), per=bind(each.cap.per))
+                for each in unbound.caps
+            ],
+            approvals=[replace(each.approval, when=bind(each.approval.when)) for each in unbound.approvals],
+        )
         super().__init__(MethodType(unbound._original_fn, instance), **vars(options))
         self.signature._locals = unbound.signature._locals
         self._unbound, self._instance, self._pacer = unbound, instance, unbound._pacer
@@ -282,6 +292,11 @@ def tool(
     max_concurrency: int | None = None,
     requests_per_minute: int | None = None,
     formerly: str | Iterable[str] = (),
+    caps: Cap | Iterable[Cap] = (),
+    needs_source: str | Iterable[str] = (),
+    vouches: HookFn | None = None,
+    approvals: Approval | Iterable[Approval] = (),
+    summary: HookFn | None = None,
 ) -> ToolDecorator: ...
 @overload
 def tool(fn: Callable[..., Any], /, *, effect: Effect, **options: Any) -> Tool[..., Any]: ...
@@ -306,6 +321,11 @@ def tool(  # type: ignore[misc]
     max_concurrency: int | None = None,
     requests_per_minute: int | None = None,
     formerly: str | Iterable[str] = (),
+    caps: Cap | Iterable[Cap] = (),
+    needs_source: str | Iterable[str] = (),
+    vouches: HookFn | None = None,
+    approvals: Approval | Iterable[Approval] = (),
+    summary: HookFn | None = None,
 ) -> Any:
     """Make a tool of a sync or async function, generator, method or callable object.
 
@@ -316,7 +336,8 @@ def tool(  # type: ignore[misc]
         effect: "read", "idempotent" (a write that is safe to repeat with the same idempotency key) or
             "write".
         name: Defaults to the function's.
-        needs_approval: True, False, or a hook that returns one. By default, both kinds of write need it.
+        needs_approval: True, False, or a hook that returns one. By default, both kinds of write need it,
+            unless they have `approvals`.
         guard: A hook that returns True or None to allow the call. Anything else, or an exception, refuses it.
         lock: A hook that returns a key. Writes with the same key go one at a time, across runs.
         once: A hook that returns a business key, such as the order. Across all runs, at most one write of
@@ -337,9 +358,16 @@ def tool(  # type: ignore[misc]
         max_concurrency: How many calls may run at once in this process. For a sync tool the default is 128.
         requests_per_minute: How many calls may start in any minute in this process.
         formerly: Its earlier name, or a list of them, oldest first. Waiting runs and `once` keys need it.
+        caps: Limits on a write's totals, across all runs. Add `needs_approval=False` for a write that may
+            run unasked below them.
+        needs_source: Parameters whose values must come from the user, the application or a tool that
+            vouches for them. Otherwise a person is asked.
+        vouches: A hook that is also given `result`, and returns the values in it that are such sources.
+        approvals: The approvals that a call needs, in order, each from another person.
+        summary: A hook that returns the sentence that an approver reads.
 
     Raises:
-        UsageError: An option is not valid, or a hook names a parameter that the tool does not have.
+        UsageError: An option is not valid, or it or a hook names a parameter that the tool does not have.
     """
     hooks: dict[HookRole, HookFn | None] = {
         "guard": guard,
@@ -347,6 +375,8 @@ def tool(  # type: ignore[misc]
         "once": once,
         "snapshot": snapshot,
         "reconcile": reconcile,
+        "vouches": vouches,
+        "summary": summary,
     }
     options = ToolOptions(
         effect=effect,
@@ -362,9 +392,17 @@ def tool(  # type: ignore[misc]
         max_concurrency=max_concurrency,
         requests_per_minute=requests_per_minute,
         formerly=former_names(formerly),
+        caps=_kept(caps),
+        needs_source=_kept(needs_source),
+        approvals=_kept(approvals),
     )
 
     def decorate(fn: Callable[..., Any]) -> Tool[..., Any]:
         return Tool(fn, **vars(options))
 
     return decorate if fn is None else decorate(fn)
+
+
+def _kept(given: Any) -> Any:
+    """One decorator may make several tools, and a generator would serve only the first."""
+    return tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else given

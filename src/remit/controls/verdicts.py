@@ -1,9 +1,9 @@
 """What the gate's checks can say of a call, and what a person's approval covers."""
 
 from dataclasses import dataclass
-from typing import Any, assert_never
+from typing import Any, Literal, assert_never
 
-from remit.journal.calls import Succeeded
+from remit.journal.calls import CapUse, Succeeded
 
 
 @dataclass(frozen=True)
@@ -15,17 +15,38 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
-class Approval:
-    """A person's consent to one exact call."""
+class Reason:
+    """Why a call is put to a person."""
+
+    id: str
+    """It stays the same while the figures in the text change."""
+    text: str
+
+
+@dataclass(frozen=True)
+class Signed:
+    """One person's approval."""
 
     by: str
+    audience: str | None
+
+
+@dataclass(frozen=True)
+class Consent:
+    """The approvals that one exact call has so far."""
+
+    signed: tuple[Signed, ...]
     snapshot: Snapshot | None
     arguments: dict[str, Any]
     """As they were shown them, with their edits. A deploy may have added to the call since."""
     earlier_writes: frozenset[str] = frozenset()
     """The ids of the look-alike writes that they were shown."""
-    audience: str | None = None
-    """That of the escalation in which it was given."""
+    reasons: frozenset[str] = frozenset()
+    """The ids of the reasons that they were shown."""
+
+
+Cause = Literal["void", "new_reason", "next_approver"]
+"""Why a call that has been approved is put to a person again. "void" is a snapshot that has changed."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +55,8 @@ class Go:
 
     once: str | None = None
     """The hash of the `once` key that was claimed for it."""
+    caps: tuple[CapUse, ...] = ()
+    """The amounts that are held for it."""
 
 
 @dataclass(frozen=True)
@@ -49,16 +72,18 @@ class Ask:
     """A person must approve the call."""
 
     snapshot: Snapshot | None
+    reasons: tuple[Reason, ...] = ()
+    audience: str | None = None
+    """None for the tool's own."""
+    later: tuple[str, ...] = ()
+    """The audiences that must approve it after them."""
+    signed: tuple[Signed, ...] = ()
+    """The approvals that still stand."""
+    summary: str | None = None
+    cause: Cause | None = None
 
 
-@dataclass(frozen=True)
-class Void:
-    """The record is not the one that was approved, so a person must approve the call again."""
-
-    snapshot: Snapshot | None
-
-
-Verdict = Go | AlreadyDone | Ask | Void
+Verdict = Go | AlreadyDone | Ask
 
 
 def encode_snapshot(snapshot: Snapshot | None) -> dict[str, Any]:
@@ -72,30 +97,47 @@ def decode_snapshot(data: dict[str, Any]) -> Snapshot | None:
 def encode_verdict(verdict: Verdict) -> dict[str, Any]:
     match verdict:
         case Go():
-            return {"verdict": "go", "once": verdict.once} if verdict.once else {"verdict": "go"}
+            return _present(verdict="go", once=verdict.once, caps=[each.to_json() for each in verdict.caps])
         case AlreadyDone():
             value = {"value": verdict.result.value} if verdict.result.has_value else {}
             exact = {"exact": verdict.result.exact} if verdict.result.exact else {}
             return {"verdict": "done", "write": verdict.write_id, **value, **exact}
         case Ask():
-            return {"verdict": "ask", **encode_snapshot(verdict.snapshot)}
-        case Void():
-            return {"verdict": "void", **encode_snapshot(verdict.snapshot)}
+            is_void = verdict.cause == "void"
+            return _present(
+                verdict="void" if is_void else "ask",
+                reasons=[[each.id, each.text] for each in verdict.reasons],
+                audience=verdict.audience,
+                later=list(verdict.later),
+                signed=[[each.by, each.audience] for each in verdict.signed],
+                summary=verdict.summary,
+                cause=None if is_void else verdict.cause,
+            ) | encode_snapshot(verdict.snapshot)
         case _:
             assert_never(verdict)
+
+
+def _present(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value}
 
 
 def decode_verdict(data: dict[str, Any]) -> Verdict:
     match data["verdict"]:
         case "go":
-            return Go(data.get("once"))
+            return Go(data.get("once"), tuple(map(CapUse.from_json, data.get("caps", ()))))
         case "done":
             return AlreadyDone(
                 data["write"], Succeeded(data.get("value"), "value" in data, exact=data.get("exact"))
             )
-        case "ask":
-            return Ask(decode_snapshot(data))
-        case "void":
-            return Void(decode_snapshot(data))
+        case "ask" | "void":
+            return Ask(
+                decode_snapshot(data),
+                tuple(Reason(*each) for each in data.get("reasons", ())),
+                data.get("audience"),
+                tuple(data.get("later", ())),
+                tuple(Signed(*each) for each in data.get("signed", ())),
+                data.get("summary"),
+                "void" if data["verdict"] == "void" else data.get("cause"),
+            )
         case other:
             raise ValueError(f"there is no verdict {other!r}")

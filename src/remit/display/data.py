@@ -1,7 +1,7 @@
 """The form that `--json` prints and the HTTP API gives."""
 
 from dataclasses import fields, is_dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -20,6 +20,8 @@ def as_json(value: Any) -> Any:
             return f"{value:f}"
         case datetime():
             return value.isoformat()
+        case timedelta():
+            return value.total_seconds()
         case Stopped():
             return {name: plain(getattr(value, name)) for name in ("reason", "message", "partial", "gaps")}
         case Run():

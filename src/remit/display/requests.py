@@ -8,7 +8,8 @@ from remit import Request
 
 def sections(request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
     """The evidence by title, and the details that are left. Neither has the options' calls."""
-    details = {name: each for name, each in request.details.items() if name not in ("calls", "recommended")}
+    shown_elsewhere = ("calls", "recommended", "reasons")  # the message has the reasons
+    details = {name: each for name, each in request.details.items() if name not in shown_elsewhere}
     facts, policy = details.pop("facts", {}), details.pop("policy", {})
     record = details.pop("snapshot", _records(request.details.get("calls", {})))
     if details.get("schema") == {"type": "string"}:

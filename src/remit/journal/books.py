@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from remit.journal import ledger, spend
+from remit.journal import caps, ledger, spend
 from remit.journal.batches import Connection
 from remit.journal.events import Event
 from remit.journal.spend import Charge, SpendLog
@@ -22,8 +22,10 @@ class Entries:
         # Changes first, as one may free a `once` key that a new write takes.
         for record in self.changed_writes.values():
             ledger.save(db, run_id, subject, record, is_new=False)
+            caps.save(db, record)
         for record in self.new_writes:
             ledger.save(db, run_id, subject, record, is_new=True)
+            caps.save(db, record)
         for charge in self.charges:
             spend.save(db, run, charge)
 

@@ -1,6 +1,7 @@
 """What a call can be, and how it can turn out."""
 
 from dataclasses import dataclass, field
+from decimal import Decimal
 from enum import IntEnum
 from typing import Any, Literal
 
@@ -9,6 +10,26 @@ from remit.journal.requests import Request
 from remit.models.usage import Usage
 
 # What is called
+
+
+@dataclass(slots=True, frozen=True)
+class CapUse:
+    """What a write counts for under one cap."""
+
+    cap: str
+    key: str
+    """A hash of the subject or key whose total it is part of."""
+    label: str
+    """That key as it was given. Empty for a cap with one total."""
+    amount: Decimal
+
+    def to_json(self) -> list[str]:
+        return [self.cap, self.key, self.label, str(self.amount)]
+
+    @classmethod
+    def from_json(cls, data: list[str]) -> "CapUse":
+        cap, key, label, amount = data
+        return cls(cap, key, label, Decimal(amount))
 
 
 @dataclass(slots=True, frozen=True)
@@ -24,6 +45,7 @@ class Intent:
     """A hash of the tool's name and its `once` key."""
     approved_by: tuple[str, ...] | None = None
     """None in a journal of format 1, which did not record it."""
+    caps: tuple[CapUse, ...] = ()
 
 
 @dataclass(slots=True)
@@ -40,7 +62,7 @@ class ModelUse:
     """The worst case, which is also the cost if the real one is never known."""
 
 
-Helper = Literal["check", "snapshot", "reconcile", "recall", "instructions", "backoff"]
+Helper = Literal["check", "preview", "snapshot", "vouches", "reconcile", "recall", "instructions", "backoff"]
 """Remit's own calls: to a tool's hooks, to memory, to async instructions, and the pause between two tries."""
 
 Action = ToolUse | ModelUse | Request | Helper

@@ -8,6 +8,7 @@ from pydantic_core import to_json
 from remit.errors import StopReason, StoreError
 from remit.journal.calls import (
     Action,
+    CapUse,
     Doubt,
     Failed,
     FallBack,
@@ -115,6 +116,8 @@ def encode(event: Event) -> Json:
                 data["exact_input"] = event.exact_input
             if event.exact_context is not None:
                 data["exact_context"] = event.exact_context
+            if not event.trust_input:
+                data["trust_input"] = False
         case Retry():
             data = {"type": "retry", "at": event.at, "t": event.active}
             data |= {"to": event.to, "failed": event.failed, "format": event.format}
@@ -202,6 +205,7 @@ def decode(data: Json) -> Event:
                 seed=data["seed"],
                 exact_input=data.get("exact_input"),
                 exact_context=data.get("exact_context"),
+                trust_input=data.get("trust_input", True),
                 format=data.get("format", 1),
             )
         case "retry":
@@ -305,6 +309,8 @@ def _encode_intent(intent: Intent) -> Json:
         data["once"] = intent.once
     if intent.approved_by is not None:
         data["approved_by"] = list(intent.approved_by)
+    if intent.caps:
+        data["caps"] = [each.to_json() for each in intent.caps]
     return data
 
 
@@ -321,7 +327,8 @@ def _decode_action(data: Json) -> Action:
 
 def _decode_intent(data: Json) -> Intent:
     approved_by = tuple(data["approved_by"]) if "approved_by" in data else None
-    return Intent(data["effect"], data["key"], data.get("lock", False), data.get("once"), approved_by)
+    caps = tuple(map(CapUse.from_json, data.get("caps", ())))
+    return Intent(data["effect"], data["key"], data.get("lock", False), data.get("once"), approved_by, caps)
 
 
 # Results

@@ -37,6 +37,8 @@ class Created(_Numbered):
     exact_input: Any = None
     """As for `Succeeded.exact`, like the next."""
     exact_context: Any = None
+    trust_input: bool = True
+    """Whether the input is a source for arguments that need one."""
 
 
 # Inputs

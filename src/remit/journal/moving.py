@@ -20,6 +20,8 @@ _KEYS = {
     "tombstones": "id",
     "writes": "num",
     "spend": "run, seq",
+    "cap_uses": "write_id, cap",
+    "cap_totals": "cap, key",
 }
 
 

@@ -96,7 +96,7 @@ class Postgres(Database):
     async def scrub(self) -> None:
         def work() -> None:
             with self.connection() as db:
-                db.execute("VACUUM runs, events, requests, memories, pools, locks, writes, spend")
+                db.execute("VACUUM runs, events, requests, memories, pools, locks, writes, spend, cap_uses")
 
         await self._readers.between(work)
 

@@ -15,6 +15,9 @@ DEADLINE = "deadline"
 EARLIER_WRITES = "done_by_an_earlier_try"
 """The detail of a request that lists the writes which its call might repeat."""
 
+APPROVED_BY = "already_approved_by"
+"""The detail that lists who has approved the call so far. None of them may approve it again."""
+
 
 @dataclass(frozen=True)
 class Decision:

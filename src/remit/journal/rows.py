@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from remit.errors import NotFound, StoreError, UsageError
-from remit.journal import clock
+from remit.errors import Conflict, NotFound, StoreError, UsageError
+from remit.journal import caps, clock
 from remit.journal.batches import LOCKED, Connection
 from remit.journal.books import Books, Entries
 from remit.journal.encoding import decode, dumps, encode, encode_memory, parse
@@ -81,6 +81,18 @@ def find_run(db: Connection, id: str) -> RunRow:
     return as_run(db, row)
 
 
+def owned_run(db: Connection, id: str, owner: str) -> int:
+    """The run's number. Raises `Conflict` unless it has this owner."""
+    row = db.execute(f"SELECT num FROM runs WHERE id = ? AND owner = ?{LOCKED}", (id, owner)).fetchone()
+    if not row:
+        raise lost_run(id)
+    return int(row[0])
+
+
+def lost_run(id: str) -> Conflict:
+    return Conflict(f"Run {id} now has another owner, so this process has stopped working on it.")
+
+
 def as_run(db: Connection, row: Any) -> RunRow:
     """A run whose row is damaged says so in its error, so that it can still be listed and cancelled."""
     try:
@@ -150,6 +162,7 @@ def apply(db: Connection, run: RunRow, event: Event) -> None:
                 db.execute("UPDATE locks SET started = 1 WHERE run = ? AND holder = ?", (run.num, intent.key))
         case Result(frees=str() as key) | Settled(key=key):
             db.execute("DELETE FROM locks WHERE run = ? AND holder = ?", (run.num, key))
+            caps.release(db, key)
         case Dropped():
             close_request(db, run.num, event.call)
         case Remembered():

@@ -237,7 +237,7 @@ class Store:
         """Raise `Conflict` unless this process owns the run. Returns whether a signal is waiting."""
         row = db.execute(f"SELECT owner, wake_at FROM runs WHERE num = ?{LOCKED}", (run.num,)).fetchone()
         if row is None or row["owner"] != self.owners.token:
-            raise Conflict(f"Run {run.id} now has another owner, so this process has stopped working on it.")
+            raise rows.lost_run(run.id)
         return row["wake_at"] is not None
 
     async def is_signalled(self, run: RunRow) -> bool:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from remit.errors import Conflict, StoreError
-from remit.journal import ledger, rows
+from remit.journal import caps, ledger, rows
 from remit.journal.batches import LOCKED, Connection
 from remit.journal.events import ENDED, Event
 from remit.journal.rows import RunRow
@@ -52,7 +52,9 @@ async def erase(store: Store, subject: str) -> int:
                 )
         for table in ("memories", "pools"):
             db.execute(f"DELETE FROM {table} WHERE subject = ?", (subject,))
-        return _bury(db, found)
+        count = _bury(db, found)
+        caps.forget_expired(db)
+        return count
 
     count = await store.db.run(work)
     await store.db.scrub()
@@ -88,6 +90,7 @@ async def prune(store: Store, before: float) -> int:
     await store.db.run(
         lambda db: db.execute("DELETE FROM memories WHERE expires_at <= ?", (time.time(),)).rowcount
     )
+    await store.db.run(caps.forget_expired)
     await store.db.shrink()
     return total
 
@@ -96,6 +99,7 @@ def _bury(db: Connection, runs: list[Any]) -> int:
     for run in runs:
         for table in ("events", "requests", "locks", "spend"):
             db.execute(f"DELETE FROM {table} WHERE run = ?", (run["num"],))
+        caps.redact(db, run["id"])
         ledger.redact(db, run["id"])
         db.execute("DELETE FROM runs WHERE num = ?", (run["num"],))
         db.execute("INSERT INTO tombstones VALUES (?) ON CONFLICT DO NOTHING", (rows.tombstone(run["id"]),))

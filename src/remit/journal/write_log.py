@@ -3,7 +3,17 @@
 from dataclasses import dataclass
 from typing import Any, Literal, assert_never
 
-from remit.journal.calls import Failed, Intent, NotRun, Outcome, Reconciled, Succeeded, ToolUse, Unknown
+from remit.journal.calls import (
+    CapUse,
+    Failed,
+    Intent,
+    NotRun,
+    Outcome,
+    Reconciled,
+    Succeeded,
+    ToolUse,
+    Unknown,
+)
 from remit.journal.events import Call, Created, End, Event, Result, Retry, Settled, Wake
 from remit.journal.requests import Decision, Request
 
@@ -23,6 +33,9 @@ class WriteRecord:
     """When its latest pass through the gate started the tool."""
     state: WriteState = "started"
     result: Succeeded | None = None
+    caps: tuple[CapUse, ...] = ()
+    ended_at: float | None = None
+    """When it was known to be done, or when its run ended without knowing."""
 
 
 class WriteLog:
@@ -47,6 +60,8 @@ class WriteLog:
             self._now = event.at
             if not event.reused:
                 changed = self._answered(event)
+            if changed:
+                changed.ended_at = event.at if changed.state == "done" else None
         elif isinstance(event, Call):
             if not event.reused:
                 changed = self._called(event)
@@ -56,10 +71,10 @@ class WriteLog:
             self._now = event.at
         elif isinstance(event, Created) and event.format == 1:
             self._old_approvals = _Format1Approvals()
-        elif isinstance(event, End):  # it was cancelled after its process had died
-            in_flight = [record for record in self.records if record.state == "started"]
+        elif isinstance(event, End):  # it was cancelled before it could find out
+            in_flight = [record for record in self.records if record.state in ("started", "unknown")]
             for record in in_flight:
-                record.state = "unknown"
+                record.state, record.ended_at = "unknown", event.at
             return in_flight
         return [changed] if changed else []
 
@@ -90,10 +105,11 @@ class WriteLog:
             record = WriteRecord(
                 id, call.name, use.arguments, call.identity, intent.once, approved_by, self._now
             )
-            self._by_key[intent.key] = record
+            self._by_key[intent.key], record.caps = record, intent.caps
             self.records.append(record)
         elif record.state == "not_done":
             record.state, record.at, record.once = "started", self._now, intent.once
+            record.caps, record.ended_at = intent.caps, None
             record.approved_by = approved_by or record.approved_by
         return record
 

@@ -62,6 +62,7 @@ def run_sync(
 
     async def run() -> Run[Any]:
         async with Runtime(store, deps=deps, models=models, strict=strict) as runtime:
+            runtime._runner.serves_one_run = store == ":memory:"
             return await runtime.run(step, input, **options)
 
     return block(run())

@@ -8,16 +8,17 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iter
 from functools import partial
 from typing import Any, Self, TypedDict, TypeVar, Unpack, get_args, overload
 
+from remit.controls.approvals import has_approved, second_approval
 from remit.controls.budget import Budget
 from remit.controls.pools import Pool, distinct
 from remit.controls.step import Step, StepLike
 from remit.controls.tools import Tool
 from remit.engine.codec import ANY
-from remit.errors import UsageError
+from remit.errors import Conflict, UsageError
 from remit.journal import clock, forks
 from remit.journal import events as journal
 from remit.journal.encoding import encode
-from remit.journal.requests import DEADLINE, Decision, Request
+from remit.journal.requests import APPROVED_BY, DEADLINE, Decision, Request
 from remit.journal.rows import RunRow
 from remit.journal.schema import VERSION
 from remit.journal.store import Change, Store
@@ -41,6 +42,9 @@ class RunOptions(TypedDict, total=False):
     budget: Budget | None
     subject: str | None
     """Whom the run is about. It can reach that subject's memory, and no other."""
+    trust_input: bool
+    """False if the input is somebody else's text, such as an email, and so no source for `needs_source`.
+    The default is True, except for a run that a tool starts."""
 
 
 def check_options(function: str, given: Iterable[str]) -> None:
@@ -243,7 +247,8 @@ class AsyncRuntime(Operations):
         """Decide a request for good, and mark its run ready. This needs none of the run's code.
 
         `value` is a question's answer, the result of a write that happened, or a budget's new limit.
-        `arguments` edits an approved call. The same decision again changes nothing; another is a `Conflict`.
+        `arguments` edits an approved call. The same decision again changes nothing; another is a `Conflict`,
+        as is a second approval of one call by the same person.
         """
         request = await self.request(request_id)
         if choice not in request.options:
@@ -257,6 +262,10 @@ class AsyncRuntime(Operations):
         if unknown := set(arguments or ()) - set(request.arguments or ()):
             known = ", ".join(request.arguments or ())
             raise UsageError(f"{request.tool} has no argument {min(unknown)!r}. It has: {known}.")
+        if (request.kind, choice) == ("approval", "approve") and has_approved(
+            by, request.details.get(APPROVED_BY, ())
+        ):
+            raise Conflict(second_approval(by))
         decision = {
             "choice": choice,
             "by": by,

@@ -17,6 +17,7 @@ from remit.journal.ledger import LedgerEntry
 from remit.journal.store import Store
 from remit.journal.write_log import WriteState
 from remit.models.usage import Usage
+from remit.runtime.caps import CapUsage, usage_of
 from remit.runtime.costs import Costs, costs_of
 from remit.runtime.runner import Runner
 
@@ -82,6 +83,19 @@ class Operations:
         )
         most, last = checked_limit(limit), None if before is None else checked_name(before, "A write's id")
         return await self._store.db.run(lambda db: ledger.page(db, wanted, most, last), writes=False)
+
+    async def caps(self, *, name: str | None = None, key: str | None = None) -> list[CapUsage]:
+        """What is used and left of each cap now, by name and then with the fullest first.
+
+        There is one entry for each total that is in use, and for each of this runtime's caps that has none.
+
+        Args:
+            name: Only this cap's.
+            key: Only those of this subject, or of this key from a `per` hook.
+        """
+        name = None if name is None else checked_name(name, "A cap's name")
+        key = None if key is None else checked_subject(key)
+        return await usage_of(self._store, self._runner.caps.caps, name, key)
 
     async def costs(self, *, since: datetime | None = None, limit: int | None = None) -> Costs:
         """What runs have spent on models.

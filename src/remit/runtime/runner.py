@@ -28,6 +28,7 @@ from remit.journal.store import Store
 from remit.models import Model
 from remit.models.names import model_named
 from remit.runtime.cancelling import end_cancelled
+from remit.runtime.caps import caps_in
 from remit.runtime.notices import Notices
 from remit.runtime.registry import Registry
 from remit.runtime.trial import try_replay
@@ -61,6 +62,8 @@ class _Owned:
 
 class Runner:
     intercept: Intercept | None = None
+    serves_one_run = False
+    """Whether its store ends with its first run."""
 
     def __init__(
         self,
@@ -79,6 +82,7 @@ class Runner:
         self.store, self.deps, self.models, self.pools = store, deps, models, pools
         self.notices, self._on_text = Notices(store, on_request), on_text
         self.steps = Registry(workflows)
+        self.caps = caps_in(self.steps.listed)
         self._own_steps: dict[str, Step[Any, Any]] = {}
         """The steps of unfinished runs that share their name with a different, registered step."""
         self.owned: dict[str, _Owned] = {}
@@ -102,6 +106,7 @@ class Runner:
         context: Any = None,
         budget: Budget | None = None,
         subject: str | None = None,
+        trust_input: bool | None = None,
     ) -> tuple[str, Step[Any, Any]]:
         if CURRENT.get():
             raise UsageError("Workflow code cannot use a Runtime. Await the step, or move this into a tool.")
@@ -109,7 +114,7 @@ class Runner:
         id = lifecycle.new_run_id() if id is None else lifecycle.checked_name(id, "A run's id")
         await self.store.create(
             id,
-            *lifecycle.creation(step, input, context, budget, subject),
+            *lifecycle.creation(step, input, context, budget, subject, trust_input),
             head_start=0 if queue else HEAD_START,
         )
         if not self.steps.add(step):
@@ -232,7 +237,15 @@ class Runner:
     def state(self, execution: Execution) -> RunState:
         on_text = partial(self._on_text, execution.run_id)
         return RunState(
-            execution, self.store, self.pick_model, self.deps, on_text, self.pools, self.intercept
+            execution,
+            self.store,
+            self.pick_model,
+            self.deps,
+            on_text,
+            self.pools,
+            self.intercept,
+            self.caps,
+            self.serves_one_run,
         )
 
     def replay(self, row: RunRow, events: list[Event]) -> str | None:

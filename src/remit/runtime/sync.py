@@ -113,6 +113,7 @@ class SyncRuntime:
     export = _blocking(AsyncRuntime.export)
     check = _blocking(AsyncRuntime.check)
     writes = _blocking(AsyncRuntime.writes)
+    caps = _blocking(AsyncRuntime.caps)
     costs = _blocking(AsyncRuntime.costs)
     spent = _blocking(AsyncRuntime.spent)
     memories = _blocking(AsyncRuntime.memories)

@@ -32,7 +32,7 @@ from remit.runtime.run import Run
 
 _FINDINGS = {True: "It happened.", False: "It did not happen.", None: "Cannot tell."}
 
-HIDDEN = ("check", "snapshot", "backoff")
+HIDDEN = ("check", "preview", "snapshot", "vouches", "backoff")
 """Remit's own calls, which are shown only when they refuse something."""
 
 

@@ -26,6 +26,7 @@ class Setting(TypedDict, total=False):
 class RunSetting(Setting, total=False):
     context: Any
     subject: str | None
+    trust_input: bool
     budget: Budget | None
     models: Models | None
 

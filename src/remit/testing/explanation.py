@@ -16,6 +16,7 @@ from remit.controls.step import Steppable
 from remit.journal.store import Store
 from remit.models.names import with_fallbacks
 from remit.runtime.runner import Models, Runner
+from remit.testing import exposure
 
 MAX_DEPTH = 40
 _DIMENSIONS = ("model_calls", "tool_calls", "tokens", "usd")
@@ -44,6 +45,17 @@ class Explanation:
     times: float = 1
     hidden: bool = False
     _most: Amounts = field(default_factory=lambda: _NONE, repr=False)
+    _write: Tool[..., Any] | None = field(default=None, repr=False)
+
+    @property
+    def caps(self) -> list[exposure.CapBound]:
+        """For each cap on its writes, the most that they can move unasked."""
+        return exposure.cap_bounds(node._write for node in self.walk() if node._write)
+
+    @property
+    def unbounded(self) -> dict[str, str]:
+        """The writes that can run unasked with no cap to bound them, each with the reason."""
+        return exposure.unbounded(node._write for node in self.walk() if node._write)
 
     @property
     def bound(self) -> Budget:
@@ -153,11 +165,19 @@ def _tool(tool: Tool[..., Any], read_only: bool) -> Explanation:
     notes = (
         [approval + f" from {tool.audience}" * bool(tool.audience)]
         if tool.needs_approval
-        else ["no approval"] * tool.writes
+        else ["no approval"] * (tool.writes and not tool.approvals)
     )
+    for each in tool.approvals:
+        people = f"{each.count} people in " * (each.count > 1)
+        notes.append(f"{'may need' if each.when else 'needs'} approval from {people}{each.audience}")
+    notes += [f"capped by {each.cap.name}" for each in tool.caps]
+    notes += [f"{name} needs a source" for name in tool.needs_source]
     notes = ["refused here"] if read_only and tool.writes else notes + ["guarded"] * ("guard" in tool.hooks)
     tries = {"read": 1, "write": MAX_TRIES, "idempotent": MAX_TRIES**2}[tool.effect]
-    return Explanation(tool.name, tool.effect, notes, _most=_NONE | {"tool_calls": Decimal(tries)})
+    most = _NONE | {"tool_calls": Decimal(tries)}
+    return Explanation(
+        tool.name, tool.effect, notes, _most=most, _write=tool if tool.writes and not read_only else None
+    )
 
 
 def _tidied(node: Explanation, times: float) -> Explanation:

@@ -1,4 +1,4 @@
-"""The command that lists writes."""
+"""The commands that list writes, and what they add up to."""
 
 from collections.abc import Callable, Coroutine, Iterator
 from datetime import UTC, datetime, timedelta
@@ -13,6 +13,7 @@ from remit.cli.failure import BAD_ARGUMENTS, Failure
 from remit.cli.options import App, Days, Json, Store
 from remit.cli.output import out
 from remit.cli.views import layout
+from remit.controls.caps import in_window, shown
 from remit.display import words
 from remit.display.data import as_json
 from remit.display.ledger import csv_lines
@@ -54,6 +55,34 @@ def writes(
             out.json(as_json(list(islice(found, limit))))
         else:
             _table(list(islice(found, (limit or _SHOWN) + 1)), limit or _SHOWN)
+
+
+def caps(
+    name: Annotated[str | None, Option(metavar="CAP", help="Only this cap's.")] = None,
+    key: Annotated[str | None, Option("--key", metavar="KEY", help="Only this subject's or key's.")] = None,
+    json: Json = False,
+    store: Store = None,
+    app: App = None,
+) -> None:
+    """Show what is used and left of each cap."""
+    with connect(store, app) as connection:
+        found = connection.wait(connection.runtime.caps(name=name, key=key))
+    if json:
+        out.json(as_json(found))
+    elif not found:
+        out.say("Nothing is counted under a cap." if name is None and key is None else "No total matches.")
+    else:
+        rows = [
+            [
+                each.name,
+                each.key or "",
+                shown(each.limit, each.unit) + in_window(each.window),
+                shown(each.used, each.unit),
+                shown(each.left, each.unit),
+            ]
+            for each in found
+        ]
+        layout.table(["cap", "for", "limit", "used", "left"], rows, text_columns=3)
 
 
 def _paged(

@@ -34,6 +34,7 @@ def rehearse(
     input: Annotated[str, Argument(metavar="INPUT", help="Text, or JSON for any other type.")],
     context: Annotated[str | None, Option(metavar="JSON", help="The run's context.")] = None,
     subject: Annotated[str | None, Option(metavar="ID", help="Whom the run is about.")] = None,
+    trust_input: Annotated[bool, Option(help="Whether the input is a source for `needs_source`.")] = True,
     invariant: Annotated[
         list[str] | None, Option(metavar="MODULE:FUNCTION", help="Must hold for every outcome.")
     ] = None,
@@ -44,6 +45,7 @@ def rehearse(
     ] = False,
     orders: Annotated[int, Option(min=0, metavar="N", help="How many orders of completion to try.")] = 5,
     only: Annotated[str | None, Option(metavar="FAULT", help="Repeat one fault, and draw its run.")] = None,
+    fooled: Annotated[bool, Option(help="Also try a model that obeys text planted in each read.")] = True,
     deps: Deps = None,
     allow: Allow = None,
     stand_in: StandIn = None,
@@ -52,6 +54,7 @@ def rehearse(
     """Run a workflow, and then again under each single fault. No write runs unless you allow it."""
     from remit import testing
     from remit.testing.evaluation.cases import input_for
+    from remit.testing.rehearsal.rehearse import fooled_lines
 
     step = setting.step(workflow)
     with setting.progress() as progress, redirect_stdout(sys.stderr):
@@ -60,6 +63,8 @@ def rehearse(
             input_for(step, input),
             context=setting.json_option("--context", context),
             subject=subject,
+            trust_input=trust_input,
+            fooled=fooled,
             invariants=list(map(setting.function, invariant or ())),
             decide=setting.function(decide) if decide else None,
             models=setting.model(model),
@@ -71,14 +76,15 @@ def rehearse(
         )
         found = asyncio.run(work)
     if json:
-        out.json({"ok": found.ok, "notes": found.notes, "outcomes": list(map(_as_json, found.outcomes))})
+        outcomes = list(map(_as_json, found.outcomes))
+        out.json({"ok": found.ok, "notes": found.notes, "fooled": plain(found.fooled), "outcomes": outcomes})
     else:
         rows = [[each.id, _ending(each), _writes(each)] for each in found.outcomes]
         layout.table(["fault", "ending", "writes"], rows, text_columns=3)
         out.line()
         if only:
             tree.draw(found.outcomes[-1].trace)
-        for note in found.notes:
+        for note in (*found.notes, *fooled_lines(found.fooled)):
             out.say(note, "yellow")
         if off := sum(bool(each.off_recording) for each in found.outcomes):
             then = "It was called." if live else "Those runs end there, and --live would call it."
@@ -166,9 +172,15 @@ def explain(
     out.line()
     out.say("The most that one run can use", "bold")
     layout.fields(_bounds(found.bound))
+    if found.caps:
+        out.say("The most that all runs together can move unasked", "bold")
+        layout.fields({each.cap.name: str(each) for each in found.caps})
+    if found.unbounded:
+        out.say("Writes with no bound", "bold yellow")
+        layout.fields(found.unbounded)
     if any(node.hidden for node in found.walk()):
         out.say("Below plain code are only the steps that it names, and its bound is its budget.", "dim")
-    out.say("After a crash or a retry, only the budgets hold.", "dim")
+    out.say("After a crash or a retry, only the budgets and caps hold.", "dim")
 
 
 def _outline(node: "Explanation", depth: int) -> None:

@@ -106,7 +106,7 @@ class StoredCalls:
         answered_at = {event.seq: event.call for event in history.inputs if isinstance(event, Result)}
         found: dict[str, dict[str, StoredCall]] = {}
         for call in history.calls.values():
-            if call.kind in ("check", "snapshot", "tool"):
+            if call.kind in ("check", "preview", "snapshot", "tool"):
                 stored = found.setdefault(call.name_in_id, {}).setdefault(call.identity, StoredCall())
                 if isinstance(call.action, ToolUse):
                     stored.arguments = call.action.arguments

@@ -3,33 +3,35 @@
 from dataclasses import dataclass
 from typing import Any
 
+from remit.controls.approvals import has_approved, second_approval
 from remit.controls.definition import Proposal
 from remit.controls.deploys.arguments import is_same_call
+from remit.controls.gate.sourcing import take_edited_values
 from remit.controls.requests import put
 from remit.controls.scope import Scope
 from remit.controls.validation import Invalid, validate_once
-from remit.controls.verdicts import Approval, Snapshot
+from remit.controls.verdicts import Ask, Consent, Signed
 from remit.controls.writes import LookAlike
 from remit.engine.values import digest
 from remit.errors import Rejected, Stopped, StopReason, ToolError
-from remit.journal.requests import EARLIER_WRITES, Request
+from remit.journal.requests import APPROVED_BY, EARLIER_WRITES, Request
 
 
 @dataclass
 class NeedsApproval:
     """What to show the approver beside the call."""
 
-    snapshot: Snapshot | None
+    ask: Ask
     earlier_writes: list[LookAlike]
     refused: str | None = None
     """Why their last decision could not be acted on."""
 
 
-def take_grant(scope: Scope, call: Proposal) -> Approval | None:
+def take_grant(scope: Scope, call: Proposal) -> Consent | None:
     """Use up an approval that came with an escalation, if those who gave it may approve this call."""
     grants = scope.run.grants.get(call.key, [])
     for grant in reversed(grants):
-        if (call.tool.audience or scope.audience) in (None, grant.audience):
+        if (call.tool.audience or scope.audience) in (None, grant.signed[0].audience):
             grants.remove(grant)
             return grant
     return None
@@ -44,25 +46,25 @@ def _identity(call: Proposal) -> tuple[str, str]:
     return call.key, call.tool.shape
 
 
-async def approve(scope: Scope, call: Proposal, need: NeedsApproval) -> tuple[Proposal, Approval]:
+async def approve(scope: Scope, call: Proposal, need: NeedsApproval) -> tuple[Proposal, Consent]:
     """Wait for an approval. Returns the call that it is for, which the approver may have edited.
 
     Raises:
         Rejected: The person refused the call, or nobody decided in time.
     """
-    tool, details = call.tool, _details(scope, need)
+    tool, ask, details = call.tool, need.ask, _details(scope, need)
     while True:
         decision, shown = await put(
             scope,
             "approval",
-            f"Approve {call}?",
+            _message(call, ask),
             ("approve", "reject"),
             details,
             _identity(call),
             call=call,
             deadline=tool.approval_deadline,
             fallback=None if tool.approval_deadline is None else "reject",
-            audience=tool.audience,
+            audience=ask.audience or tool.audience,
             is_same=lambda stored: _is_about(call, stored, scope),
         )
         scope.run.writes.mark_as_seen(scope.block, need.earlier_writes, approved=decision.choice == "approve")
@@ -70,6 +72,9 @@ async def approve(scope: Scope, call: Proposal, need: NeedsApproval) -> tuple[Pr
             why = f": {decision.note}" if decision.note else "."
             scope.rejected[call.key] = f"{tool.name} was rejected by {decision.by}{why}"
             raise Rejected(StopReason.REJECTED, scope.rejected[call.key])
+        if has_approved(decision.by, (each.by for each in ask.signed)):
+            details["refused"] = second_approval(decision.by)
+            continue
         try:
             approved = _edited(scope, call, decision.arguments) if decision.arguments else call
         except ToolError as refusal:
@@ -77,7 +82,18 @@ async def approve(scope: Scope, call: Proposal, need: NeedsApproval) -> tuple[Pr
         else:
             edits = {name: approved.json.get(name) for name in decision.arguments or ()}
             earlier = frozenset(each.id for each in need.earlier_writes)
-            return approved, Approval(decision.by, need.snapshot, (shown.arguments or {}) | edits, earlier)
+            signed = (*(ask.signed if approved.key == call.key else ()), Signed(decision.by, shown.audience))
+            if decision.arguments:
+                take_edited_values(scope, call, approved)
+            arguments, reasons = (shown.arguments or {}) | edits, frozenset(each.id for each in ask.reasons)
+            return approved, Consent(signed, ask.snapshot, arguments, earlier, reasons)
+
+
+def _message(call: Proposal, ask: Ask) -> str:
+    opening = ask.summary or f"Approve {call}?"
+    if ask.reasons and opening[-1] not in ".?!":
+        opening += "."
+    return " ".join([opening, *(each.text for each in ask.reasons)])
 
 
 def _is_about(call: Proposal, stored: Request, scope: Scope) -> bool:
@@ -138,12 +154,18 @@ async def account_for_abandoned_writes(scope: Scope) -> None:
 
 def _details(scope: Scope, need: NeedsApproval) -> dict[str, Any]:
     details: dict[str, Any] = {}
+    if need.ask.reasons:
+        details["reasons"] = [each.text for each in need.ask.reasons]
+    if need.ask.signed:
+        details[APPROVED_BY] = [each.by for each in need.ask.signed]
+    if need.ask.later:
+        details["then_goes_to"] = list(need.ask.later)
     if need.earlier_writes:
         details[EARLIER_WRITES] = [each.shown() for each in need.earlier_writes]
     if need.refused:
         details["refused"] = need.refused
-    if need.snapshot:
-        details["snapshot"] = need.snapshot.shown
+    if need.ask.snapshot:
+        details["snapshot"] = need.ask.snapshot.shown
     if scope.facts:
         details["facts"] = scope.facts
     return details

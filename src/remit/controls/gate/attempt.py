@@ -8,6 +8,7 @@ from typing import Any
 
 from remit.controls.context import Context, Write
 from remit.controls.definition import HookRole, Proposal, Role
+from remit.controls.hooks import Hook
 from remit.controls.scope import Scope
 from remit.engine.codec import ANY, NoSchema, TooLarge, WouldChange
 from remit.engine.faults import describe
@@ -27,10 +28,11 @@ def consults(scope: Scope, call: Proposal, helper: Helper, *, today: bool) -> bo
 
 
 class Attempt:
-    def __init__(self, scope: Scope, call: Proposal, *, by_model: bool = False) -> None:
+    def __init__(self, scope: Scope, call: Proposal, *, by_model: bool = False, counts: bool = True) -> None:
+        """One that only asks a hook has no `counts`, so that it changes no write's idempotency key."""
         self.scope, self.run, self.by_model = scope, scope.run, by_model
         self.call, self.tool = call, call.tool
-        self._number = self.run.execution.number(call.key)
+        self._number = self.run.execution.number(call.key) if counts else ""
         self.failures = 0
         """How many tries of a read have raised an error."""
         self._slot: Slot | None = None
@@ -107,20 +109,23 @@ class Attempt:
             else:
                 slot.release()
 
-    def invoke(self, role: Role, thread: "Future[Any] | None" = None) -> Awaitable[Any]:
-        """Run the tool or one of its hooks."""
+    def invoke(
+        self, role: Role, thread: "Future[Any] | None" = None, *, call: Proposal | None = None
+    ) -> Awaitable[Any]:
+        """Run the tool or one of its hooks. `call` has other values to give a hook."""
         if self.run.intercept:
-            return self.run.intercept(self.call, role, self._context)
-        return self.call.invoke(role, self._context, thread)
+            return self.run.intercept(call or self.call, role, self._context)
+        return (call or self.call).invoke(role, self._context, thread)
 
-    async def ask_hook(self, role: HookRole) -> Any:
+    async def ask_hook(self, role: HookRole | Hook) -> Any:
         """Run a hook that refuses the call if it raises anything."""
         try:
             return await self.invoke(role)
         except ToolError:
             raise
         except Exception as error:
-            refusal = ToolError(f"{self.tool.name} was refused because its {role} raised an error or hung.")
+            name = role.role if isinstance(role, Hook) else role
+            refusal = ToolError(f"{self.tool.name} was refused because its {name} raised an error or hung.")
             refusal.cause = describe(error)[:2000]
             raise refusal from error
 
@@ -150,7 +155,8 @@ class Attempt:
     def _stored(self, value: Any, what: str) -> Succeeded:
         codec, writes, for_code = self.tool.result, self.tool.writes, not self.by_model
         try:
-            if not (for_code or writes):  # guards get a write's result
+            # Hooks get results too, and must not get one that has been through its validators twice.
+            if not (for_code or writes or codec.traits.runs_code):
                 return Succeeded(codec.dump(value, what))
             stored = codec.store(value, what)
         except NoSchema:
@@ -158,7 +164,7 @@ class Attempt:
                 raise
             return Succeeded(ANY.dump(value, what))
         except WouldChange as error:
-            if not writes:
+            if for_code and not writes:
                 raise
             return Succeeded(error.shown, exact={"refused": str(error)})
         if stored.warning and for_code:

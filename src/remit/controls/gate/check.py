@@ -1,22 +1,23 @@
 """The checks that a call must pass. A new rule is a new entry in `CHECKS`."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 
 from remit.controls.definition import Proposal
 from remit.controls.deploys.arguments import differs_from_shown
 from remit.controls.gate import locking
 from remit.controls.gate.attempt import Attempt, consults
+from remit.controls.gate.capping import check_caps
+from remit.controls.gate.inspection import Inspection
+from remit.controls.gate.sourcing import check_sources
 from remit.controls.scope import Scope
 from remit.controls.verdicts import (
     AlreadyDone,
-    Approval,
     Ask,
     Go,
     Snapshot,
     Verdict,
-    Void,
     decode_snapshot,
     decode_verdict,
     encode_snapshot,
@@ -28,17 +29,7 @@ from remit.engine.values import digest
 from remit.errors import ToolError, UsageError
 from remit.journal.calls import Succeeded
 
-
-@dataclass
-class Inspection:
-    """What the checks are given."""
-
-    attempt: Attempt
-    approval: Approval | None
-    may_repeat_a_write: bool
-    """Whether there is a look-alike write that the approver, if any, was not shown."""
-    once: str | None = None
-    """Set once the call's `once` key is claimed."""
+MAX_SUMMARY = 1000
 
 
 async def check(inspection: Inspection) -> Verdict:
@@ -49,7 +40,7 @@ async def check(inspection: Inspection) -> Verdict:
     """
     attempt = inspection.attempt
     tool = attempt.tool
-    if not (tool.writes or attempt.consults("check", today=bool(tool.hooks or tool.needs_approval))):
+    if not (tool.writes or attempt.consults("check", today=tool.is_checked)):
         return Go()
     while True:
         result = await attempt.consult("check", partial(_run_checks, inspection))
@@ -61,6 +52,16 @@ async def check(inspection: Inspection) -> Verdict:
         )
         if not is_stale or attempt.run.created.format == 1:
             return verdict
+
+
+async def would_ask(scope: Scope, call: Proposal) -> bool:
+    """Whether the call would be put to a person as things stand. It takes no lock, and holds nothing."""
+    if not consults(scope, call, "preview", today=call.tool.may_ask):
+        return False
+    attempt = Attempt(scope, call, counts=False)
+    result = await attempt.consult("preview", partial(_preview, Inspection(attempt, None, is_a_preview=True)))
+    assert isinstance(result.outcome, Succeeded)
+    return bool(result.outcome.value)
 
 
 async def snapshot_of(scope: Scope, call: Proposal) -> Snapshot | None:
@@ -85,8 +86,17 @@ async def _run_checks(inspection: Inspection) -> Answer:
         if verdict := await each(inspection):
             break
     else:
-        verdict = Go(inspection.once)
+        verdict = Go(inspection.once, inspection.caps)
     return Answer(Succeeded(encode_verdict(verdict)), internal=True)
+
+
+async def _preview(inspection: Inspection) -> Answer:
+    try:
+        for each in _REASONS_TO_ASK:
+            await each(inspection)
+    except ToolError:  # the real check will refuse it
+        return Answer(Succeeded(False), internal=True)
+    return Answer(Succeeded(inspection.next_approval() is not None), internal=True)
 
 
 async def _pass_a_finished_write(inspection: Inspection) -> Go | None:
@@ -137,50 +147,65 @@ async def _ask_guard(inspection: Inspection) -> None:
     raise ToolError(refusal)
 
 
-async def _compare_snapshot(inspection: Inspection) -> Void | None:
-    approved = inspection.approval.snapshot if inspection.approval else None
-    if (
-        approved
-        and (current := await _take_snapshot(inspection.attempt))
-        and current.digest != approved.digest
-    ):
-        return Void(current)
-    return None
+async def _compare_snapshot(inspection: Inspection) -> None:
+    approved = inspection.consent.snapshot if inspection.consent else None
+    current = await _take_snapshot(inspection.attempt) if approved else None
+    if approved and current and current.digest != approved.digest:
+        inspection.start_again("void")
 
 
-async def _compare_arguments(inspection: Inspection) -> Ask | None:
+async def _compare_arguments(inspection: Inspection) -> None:
     """A deploy may have added a parameter or changed a default."""
-    approval, attempt = inspection.approval, inspection.attempt
-    if approval and differs_from_shown(attempt.call, approval.arguments):
-        return Ask(await _take_snapshot(attempt))
-    return None
+    if inspection.consent and differs_from_shown(inspection.attempt.call, inspection.consent.arguments):
+        inspection.start_again()
 
 
-async def _ask_about_repeat(inspection: Inspection) -> Ask | None:
+async def _ask_about_repeat(inspection: Inspection) -> None:
     if inspection.may_repeat_a_write:
-        return Ask(await _take_snapshot(inspection.attempt))
-    return None
+        inspection.start_again()
 
 
-async def _ask_when_in_doubt(inspection: Inspection) -> Ask | None:
+async def _ask_when_in_doubt(inspection: Inspection) -> None:
     attempt = inspection.attempt
-    if attempt.tool.writes and attempt.run.doubt and not inspection.approval:
-        return Ask(await _take_snapshot(attempt))
-    return None
+    if attempt.tool.writes and attempt.run.doubt and not inspection.consent:
+        inspection.asks = True
 
 
-async def _ask_for_approval(inspection: Inspection) -> Ask | None:
-    attempt = inspection.attempt
-    if inspection.approval or not attempt.tool.needs_approval:
+async def _apply_needs_approval(inspection: Inspection) -> None:
+    attempt, tool = inspection.attempt, inspection.attempt.tool
+    is_settled = inspection.asks or (inspection.consent and not tool.approvals)
+    if tool.needs_approval and not is_settled:
+        inspection.asks = "needs_approval" not in tool.hooks or _is_yes(
+            await attempt.ask_hook("needs_approval")
+        )
+
+
+async def _apply_approvals(inspection: Inspection) -> None:
+    for each in inspection.attempt.tool.approvals:
+        if each.when is None or _is_yes(await inspection.attempt.ask_hook(each.when)):
+            inspection.audiences += [each.audience] * each.count
+
+
+def _is_yes(said: object) -> bool:
+    """A predicate that forgot to return must not waive approval."""
+    return said is None or bool(said)
+
+
+async def _ask_if_need_be(inspection: Inspection) -> Ask | None:
+    if not (ask := inspection.next_approval()):
         return None
-    if "needs_approval" in attempt.tool.hooks:
-        said = await attempt.ask_hook("needs_approval")
-        if said is not None and not said:  # a predicate that forgot to return must not waive approval
-            return None
-    return Ask(await _take_snapshot(attempt))
+    attempt = inspection.attempt
+    summary = await attempt.ask_hook("summary") if "summary" in attempt.tool.hooks else None
+    sentence = " ".join(str(summary).split())[:MAX_SUMMARY] if summary else None
+    return replace(ask, snapshot=await _take_snapshot(attempt), summary=sentence)
 
 
-CHECKS: tuple[Callable[[Inspection], Awaitable[Verdict | None]], ...] = (
+Check = Callable[[Inspection], Awaitable[Verdict | None]]
+
+_REASONS_TO_ASK: tuple[Check, ...] = (_apply_needs_approval, _apply_approvals, check_sources, check_caps)
+"""Caps come last, as they hold a write's amounts only if it needs nothing more."""
+
+CHECKS: tuple[Check, ...] = (
     _pass_a_finished_write,
     _claim_once,
     _take_lock,
@@ -190,7 +215,8 @@ CHECKS: tuple[Callable[[Inspection], Awaitable[Verdict | None]], ...] = (
     _compare_arguments,
     _ask_about_repeat,
     _ask_when_in_doubt,
-    _ask_for_approval,
+    *_REASONS_TO_ASK,
+    _ask_if_need_be,
 )
 """In order. Each returns None to pass the call on, returns the verdict, or raises `ToolError` to refuse."""
 

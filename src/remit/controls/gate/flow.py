@@ -11,15 +11,19 @@ from remit.controls.deploys.arguments import differs_from_shown
 from remit.controls.gate import execute
 from remit.controls.gate.approve import NeedsApproval, approve, take_grant, was_asked_before_a_retry
 from remit.controls.gate.attempt import Attempt
-from remit.controls.gate.check import Inspection, check
+from remit.controls.gate.check import check
+from remit.controls.gate.inspection import Inspection
 from remit.controls.gate.overdue import OVERDUE
 from remit.controls.gate.resolve import DidNotHappen
+from remit.controls.gate.sourcing import take_vouched_values
+from remit.controls.gate.turn import Place, Turn
 from remit.controls.quotes import TOOL_CALL
+from remit.controls.reads import FinishedRead
 from remit.controls.scope import Scope
 from remit.controls.spending import Hold, reserve
 from remit.controls.targets import is_same_target
 from remit.controls.tries import FinishedWrite, StartedWrite
-from remit.controls.verdicts import AlreadyDone, Ask, Go, Void
+from remit.controls.verdicts import AlreadyDone, Ask, Go
 from remit.controls.writers import admit_writer
 from remit.controls.writes import LookAlike
 from remit.errors import Rejected, StopReason, ToolError, UsageError
@@ -30,13 +34,16 @@ Outcome = Returned | NeedsApproval | DidNotHappen | NotRun
 """How one pass through the checks and the tool can end."""
 
 
-async def call_tool(scope: Scope, call: Proposal, *, by_model: bool = False) -> Returned:
+async def call_tool(
+    scope: Scope, call: Proposal, *, by_model: bool = False, turn: Turn | None = None
+) -> Returned:
     """Take a call through the gate.
 
     Args:
         scope: Where the call is made.
         call: The tool and its arguments.
         by_model: Whether a model asked for it, so that only the agent's loop sees the result.
+        turn: The other calls that it asked for at the same time.
 
     Raises:
         ToolError: The call was refused, was rejected or did not happen.
@@ -46,10 +53,18 @@ async def call_tool(scope: Scope, call: Proposal, *, by_model: bool = False) -> 
     call.repeatable = call.tool.writes and scope.run.as_recorded(
         f"repeatable/{call.key}", call.tool.repeatable
     )
+    if not (turn and call.tool.writes):
+        return await _pass_through(scope, call, by_model, None)
+    with turn.place(call.tool.name, call) as place:
+        await turn.wait(place, call)
+        return await _pass_through(scope, call, by_model, place)
+
+
+async def _pass_through(scope: Scope, call: Proposal, by_model: bool, place: Place | None) -> Returned:
     if by_model and call.tool.writes and not call.repeatable:
         async with scope.run.locks[f"model {call.key}"]:  # so that a repeat is not put to a person too
-            return await _Passage(scope, call, by_model).run()
-    return await _Passage(scope, call, by_model).run()
+            return await _Passage(scope, call, by_model, place).run()
+    return await _Passage(scope, call, by_model, place).run()
 
 
 def _admit(scope: Scope, call: Proposal) -> None:
@@ -72,11 +87,14 @@ async def _both(one: asyncio.Lock, other: asyncio.Lock) -> AsyncIterator[None]:
 class _Passage:
     """One call, from its first check to its result. An approver's edit replaces the attempt on the way."""
 
-    def __init__(self, scope: Scope, call: Proposal, by_model: bool) -> None:
+    def __init__(self, scope: Scope, call: Proposal, by_model: bool, place: Place | None) -> None:
         _admit(scope, call)
         self._scope, self._tool, self._by_model = scope, call.tool, by_model
         self._first = self._shown_to_approver = self._current = Attempt(scope, call, by_model=by_model)
         self._approval = take_grant(scope, call)
+        self._place = place
+        self._asked = Ask(None)
+        """What the approver was last asked."""
 
     async def run(self) -> Returned:
         writes = self._scope.run.writes
@@ -86,6 +104,7 @@ class _Passage:
                 outcome = await (self._pass_write() if self._tool.writes else self._pass([], None))
             match outcome:
                 case Returned():
+                    await self._keep(outcome.result)
                     return outcome
                 case NeedsApproval():
                     await self._get_approval(outcome)
@@ -102,12 +121,17 @@ class _Passage:
                 case _:
                     assert_never(outcome)
 
+    async def _keep(self, result: Succeeded) -> None:
+        if not self._tool.writes:
+            self._scope.run.reads.append(FinishedRead(self._current.call, result))
+        await take_vouched_values(self._scope, self._current.call, result)
+
     def _exclusion(self) -> AbstractAsyncContextManager[None]:
         """Guarded writes go one at a time from their last check to their result, and so do identical ones."""
         if not self._tool.writes:
             return nullcontext()
         locks, first, current = self._scope.run.locks, self._first.call.key, self._current.call.key
-        if self._scope.run.as_recorded(f"guarded/{first}", bool(self._tool.hooks.keys() - {"reconcile"})):
+        if self._scope.run.as_recorded(f"guarded/{first}", self._tool.is_guarded):
             return locks[""]
         if first == current or self._scope.run.created.format == 1:
             return locks[first]
@@ -177,26 +201,26 @@ class _Passage:
         except ToolError as refusal:
             if self._current is self._shown_to_approver:
                 raise
-            snapshot = approval.snapshot if approval else None
-            return NeedsApproval(snapshot, look_alikes, f"The edit was refused: {refusal}")
+            return NeedsApproval(self._asked, look_alikes, f"The edit was refused: {refusal}")
         if isinstance(verdict, Go | AlreadyDone):
             return verdict
         if self._needs_no_approval_now():
             return Go()
         self._shown_to_approver = self._current
-        why: str | None
-        match verdict:
-            case Ask() if approval and differs_from_shown(self._current.call, approval.arguments):
-                why = "The tool has changed since this was approved, so the call is not as it was shown."
-            case Ask() if approval:
-                why = "Since this was approved, a write like it has come to light."
-            case Ask():
-                why = self._scope.run.doubt
-            case Void():
-                why = "The record is not the one that was approved, so that approval is void."
-            case _:
-                assert_never(verdict)
-        return NeedsApproval(verdict.snapshot, look_alikes, why)
+        return NeedsApproval(verdict, look_alikes, self._why_again(verdict))
+
+    def _why_again(self, verdict: Ask) -> str | None:
+        if verdict.cause == "void":
+            return "The record is not the one that was approved, so that approval is void."
+        if not self._approval:
+            return self._scope.run.doubt
+        if differs_from_shown(self._current.call, self._approval.arguments):
+            return "The tool has changed since this was approved, so the call is not as it was shown."
+        if verdict.cause == "new_reason":
+            return "Since this was approved, there is a new reason to ask."
+        if verdict.cause == "next_approver":
+            return None
+        return "Since this was approved, a write like it has come to light."
 
     def _needs_no_approval_now(self) -> bool:
         """A verdict from before a retry may ask about a write that has since happened."""
@@ -213,10 +237,14 @@ class _Passage:
         return Returned(earlier.result, remark.strip())
 
     async def _get_approval(self, need: NeedsApproval) -> None:
-        shown = self._shown_to_approver
+        shown, self._asked = self._shown_to_approver, need.ask
+        if self._place:
+            self._place.ask()
         approved, self._approval = await approve(self._scope, shown.call, need)
         is_edited = approved.key != shown.call.key
         self._current = Attempt(self._scope, approved, by_model=self._by_model) if is_edited else shown
+        if self._place:
+            self._place.was_changed = approved.key != self._first.call.key
 
     async def _read(self, hold: Hold) -> Succeeded | NotRun:
         return await execute.read(self._current, hold)
@@ -237,7 +265,8 @@ class _Passage:
             attempt.key,
             locked="lock" in self._tool.hooks or verdict.once is not None,
             once=verdict.once,
-            approved_by=(self._approval.by,) if self._approval else (),
+            approved_by=tuple(each.by for each in self._approval.signed) if self._approval else (),
+            caps=verdict.caps,
         )
         task, cancelled = await attempt.run.execution.protect(execute.write(attempt, hold, intent))
         if not task.cancelled() and not task.exception() and isinstance(result := task.result(), Succeeded):

@@ -15,6 +15,7 @@ import remit
 from remit import Budget
 from remit.controls.budget import TIME, show
 from remit.engine.faults import describe
+from remit.testing.exposure import always_asks
 from remit.testing.rehearsal.stage import Outcome, Stage
 
 Invariant = Callable[[Outcome], Awaitable[Any] | Any]
@@ -52,11 +53,7 @@ def broken(stage: Stage, outcome: Outcome, baseline: Outcome) -> Iterator[str]:
         usual = sum((each.tool, each.arguments) == (call.tool.name, call.values) for each in baseline.writes)
         if times > max(usual, 1) and not call.tool.repeatable:
             yield f"{call} happened {times} times, against {usual} with no fault."
-        if (
-            call.tool.needs_approval
-            and "needs_approval" not in call.tool.hooks
-            and not _approved(outcome, call.tool.name)
-        ):
+        if always_asks(call.tool) and not _approved(outcome, call.tool.name):
             yield f"{call} happened with no approval."
 
     missing = Counter(each.tool for each in baseline.writes) - Counter(each.tool for each in outcome.writes)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Unpack
 
@@ -10,6 +10,7 @@ from remit import Drift, Step, StepLike, UsageError
 from remit.testing.effects import Remarks, RunSetting, check_setting
 from remit.testing.rehearsal import promises
 from remit.testing.rehearsal.faults import Fault, faults_of
+from remit.testing.rehearsal.fooled import FooledWrite, fooled_writes
 from remit.testing.rehearsal.journals import replayed
 from remit.testing.rehearsal.recording import Recording
 from remit.testing.rehearsal.stage import Decide, Outcome, Stage
@@ -17,10 +18,14 @@ from remit.testing.rehearsal.stage import Decide, Outcome, Stage
 
 @dataclass
 class Rehearsal:
-    """`outcomes` begins with the run that had no fault. `notes` say what else to look at."""
+    """`outcomes` begins with the run that had no fault. `notes` say what else to look at.
+
+    `fooled` are the writes that ran unasked for a fooled model. They break nothing, as a cap may allow them.
+    """
 
     outcomes: list[Outcome]
     notes: list[str]
+    fooled: list[FooledWrite] = field(default_factory=list)
 
     @property
     def broken(self) -> list[Outcome]:
@@ -36,7 +41,7 @@ class Rehearsal:
     def __repr__(self) -> str:
         lines = [f"{len(self.outcomes)} runs, {len(self.broken)} broken."]
         lines += [f"only={each.id!r} ({each.fault}): {' '.join(each.problems)}" for each in self.broken[:20]]
-        return "\n".join(lines + self.notes)
+        return "\n".join([*lines, *self.notes, *fooled_lines(self.fooled)])
 
 
 async def rehearse(
@@ -48,6 +53,7 @@ async def rehearse(
     live: bool = False,
     orders: int = 5,
     only: str | None = None,
+    fooled: bool = True,
     progress: Callable[[int, int], object] | None = None,
     **setting: Unpack[RunSetting],
 ) -> Rehearsal:
@@ -56,7 +62,7 @@ async def rehearse(
     An invariant is given each `Outcome`, and returns None or True if it holds. `decide` is given each
     request, and returns an option, a question's answer, a dict of an approval's edits, or None for the
     default. With `live`, a model is called where a fault leads off the recording. `only` is the id of one
-    fault to repeat.
+    fault to repeat. With `fooled`, a model also obeys text that is planted in each read's result in turn.
     """
     check_setting(setting, RunSetting)
     step, replies = Step.of(step), Recording()
@@ -93,9 +99,21 @@ async def rehearse(
         if progress:
             progress(number, len(faults))
         await play(fault)
+    if fooled and only is None and not rehearsal.outcomes[0].problems:
+        rehearsal.fooled = [write async for write in fooled_writes(first, input)]
     usual = [f"With no fault, {each.step} stops: {each.message}" for each in rehearsal.outcomes[0].run.limits]
     rehearsal.notes = [*usual[:5], *remarks.lines(), *_more_writes(*rehearsal.outcomes)]
     return rehearsal
+
+
+def fooled_lines(writes: list[FooledWrite]) -> Iterator[str]:
+    """One line for each tool."""
+    for tool in dict.fromkeys(each.tool for each in writes):
+        first, *others = [each for each in writes if each.tool == tool]
+        reads = ", ".join(each.read for each in (first, *others))
+        arguments = ", ".join(f"{name}={value!r}" for name, value in first.arguments.items())
+        bound = f"Its caps: {'; '.join(first.caps)}." if first.caps else "It has no cap."
+        yield f"A model that obeys text in {reads} runs {tool}({arguments:.300}) unasked. {bound}"
 
 
 def _more_writes(baseline: Outcome, *others: Outcome) -> Iterator[str]:

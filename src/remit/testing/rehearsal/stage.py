@@ -14,6 +14,7 @@ from remit.controls.context import Write
 from remit.controls.definition import Proposal, Role
 from remit.engine.values import plain
 from remit.journal.events import ENDED, Call, Created, End, Event, Result
+from remit.journal.requests import APPROVED_BY
 from remit.journal.rows import RunRow
 from remit.journal.store import Store
 from remit.models import Model, ModelRequest, Reply
@@ -113,6 +114,10 @@ class Stage:
     ) -> None:
         self.step, self.fault, self.sites, self.effects = step, fault, Sites(), Effects(setting)
         self.events: list[Event] = []
+        self.reads: list[str] = []
+        """Each call of a read, as NAME.N."""
+        self.exchanges: dict[str, list[tuple[ModelRequest, Reply]]] = {}
+        """By agent, what a real model was asked and what it replied."""
         self.store = _MortalStore(self)
         self._setting, self._decide, self._replies, self._live = setting, decide, replies, live
         self._time, self._order = VirtualTime(start), Random(fault.id)
@@ -134,7 +139,11 @@ class Stage:
             budget = Budget(**limits)
         context, subject = self._setting.get("context"), self._setting.get("subject")
         id = f"rehearsal_{secrets.token_hex(8)}"  # or an allowed write would reuse an idempotency key
-        return (await runner.create(self.step, input, id, context=context, subject=subject, budget=budget))[0]
+        trust_input = self._setting.get("trust_input")
+        await runner.create(
+            self.step, input, id, context=context, subject=subject, budget=budget, trust_input=trust_input
+        )
+        return id
 
     async def play(self, create: Callable[[Runner], Awaitable[str]]) -> Outcome:
         deps = await self.effects.fresh_deps()
@@ -228,7 +237,9 @@ class Stage:
             if how == UNANSWERED:
                 return False
             decision = self.fault.answer
-        await self.store.decide(request.id, decision | {"by": "rehearsal", "at": self._time.time()})
+        earlier = len(request.details.get(APPROVED_BY, ()))
+        by = f"rehearsal {earlier + 1}" if earlier else "rehearsal"
+        await self.store.decide(request.id, decision | {"by": by, "at": self._time.time()})
         return True
 
     async def _latency(self) -> None:
@@ -239,6 +250,8 @@ class Stage:
     async def _tool(self, call: Proposal, role: Role, context: Callable[[], Context]) -> Any:
         tool = call.tool
         how = self.strikes(f"tool.{tool.name}", tool.name) if role == "tool" else None
+        if role == "tool" and not tool.writes:
+            self.reads.append(next(reversed(self.sites.passed)).removeprefix("tool."))
         await self._latency()
         if how in ("fails", "refuses"):
             raise (ConnectionError if how == "fails" else ToolError)(f"{tool.name} is down, in a rehearsal.")
@@ -267,6 +280,7 @@ class Stage:
                 self._end()
                 raise StoreError("The rehearsal has left its recording.")
         reply = self._time.real(_ask(model, recording.for_real(request)))
+        self.exchanges.setdefault(request.agent, []).append((request, reply))
         for key in () if self.fault.site else (exact, loose):
             self._replies.setdefault(key, []).append(reply)
         return reply

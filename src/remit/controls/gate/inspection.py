@@ -1,0 +1,68 @@
+"""What the checks find out about one call, and who must then approve it."""
+
+from dataclasses import dataclass, field
+
+from remit.controls.gate.attempt import Attempt
+from remit.controls.verdicts import Ask, Cause, Consent, Reason, Signed
+from remit.journal.calls import CapUse
+
+
+@dataclass
+class Inspection:
+    attempt: Attempt
+    consent: Consent | None
+    may_repeat_a_write: bool = False
+    """Whether there is a look-alike write that the approver, if any, was not shown."""
+    is_a_preview: bool = False
+    """Whether the call is only being looked at, so that nothing is held for it."""
+    once: str | None = None
+    """Set once the call's `once` key is claimed."""
+    caps: tuple[CapUse, ...] = ()
+    """Set once its amounts are held."""
+    asks: bool = False
+    """Whether the tool's own audience must approve it, for a reason that needs no words."""
+    reasons: list[Reason] = field(default_factory=list)
+    """The other reasons for which they must."""
+    audiences: list[str] = field(default_factory=list)
+    """From its `approvals`, one for each person."""
+    cause: Cause | None = None
+
+    def start_again(self, cause: Cause | None = None) -> None:
+        """It must be approved, whatever approvals it has."""
+        self.consent, self.asks, self.cause = None, True, self.cause or cause
+
+    def add_reason(self, reason: Reason) -> None:
+        if self.consent and reason.id not in self.consent.reasons:
+            self.start_again("new_reason")
+        self.reasons.append(reason)
+
+    def next_approval(self) -> Ask | None:
+        """The request to make, if the call does not have every approval that it needs."""
+        needed, given = self._needed(), self.consent.signed if self.consent else ()
+        used = 0
+        for place, audience in enumerate(needed):
+            found = next((n for n in range(used, len(given)) if self._is_for(audience, given[n])), None)
+            if found is None:
+                cause = self.cause or ("next_approver" if self.consent else None)
+                later = tuple(each for each in needed[place + 1 :] if each)
+                return Ask(None, tuple(self.reasons), audience, later, given[:used], cause=cause)
+            used = found + 1
+        return None
+
+    def has_own_audiences_approval(self) -> bool:
+        given = self.consent.signed if self.consent else ()
+        return any(self._is_for(self._own_audience, each) for each in given)
+
+    def _needed(self) -> list[str | None]:
+        """An audience for each approval. The tool's own comes last, unless one of the others will do."""
+        own = self._own_audience
+        is_among_them = bool(self.audiences) and own in (None, *self.audiences)
+        return [*self.audiences, *([own] if (self.asks or self.reasons) and not is_among_them else [])]
+
+    @property
+    def _own_audience(self) -> str | None:
+        return self.attempt.tool.audience or self.attempt.scope.audience
+
+    def _is_for(self, audience: str | None, signed: Signed) -> bool:
+        """A tool with one approver keeps an approval that was given before a deploy changed its audience."""
+        return audience in (None, signed.audience) or not self.attempt.tool.approvals

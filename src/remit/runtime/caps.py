@@ -1,0 +1,70 @@
+"""The caps of a runtime's workflows, and how much of each is used."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
+from typing import Any
+
+from remit.controls.caps import Cap, KnownCaps, folded
+from remit.controls.gate.capping import hashed
+from remit.controls.source import Source
+from remit.controls.step import Step, Steppable
+from remit.controls.tools import Tool
+from remit.journal import caps
+from remit.journal.store import Store
+
+
+@dataclass(frozen=True)
+class CapUsage:
+    """One total of one cap. Writes that have started, or whose outcome is unknown, are part of `used`."""
+
+    name: str
+    key: str | None
+    """The subject, or the key from a `per` hook. None if there is none, or its runs have been deleted."""
+    limit: Decimal
+    used: Decimal
+    left: Decimal
+    """Zero if people have let the total pass its limit."""
+    window: timedelta | None
+    unit: str
+
+
+def caps_in(steps: Iterable[Step[Any, Any]]) -> KnownCaps:
+    """Those of the tools that the steps are made of, or that their code names.
+
+    Raises:
+        UsageError: Two of them differ, and have one name.
+    """
+    known, seen = KnownCaps(), set[int]()
+    left: list[Any] = list(steps)
+    while left:
+        if id(part := left.pop()) in seen:
+            continue
+        seen.add(id(part))
+        if isinstance(part, Tool):
+            known.add(part.name, part.caps)
+        elif isinstance(part, Step):
+            named = Source([part._signature.fn]).references
+            left += [*part.parts, *(each for each in named if issubclass(type(each), Steppable))]
+    return known
+
+
+async def usage_of(store: Store, known: list[Cap], name: str | None, key: str | None) -> list[CapUsage]:
+    """`known` gives today's limits. For any other cap, the store has those that it was last checked with."""
+    keys = [] if key is None else [hashed(key), hashed(folded(key))]
+    today = {cap.name: cap._terms for cap in known}
+    totals = await store.db.run(lambda db: caps.totals(db, name, keys, today), writes=False)
+    in_use = {total.cap for total in totals}
+    for cap in known:
+        if cap.name not in in_use and name in (None, cap.name) and (key is None or cap.per):
+            totals.append(caps.Total(cap.name, key, Decimal(0), cap._terms))
+    totals.sort(key=lambda total: (total.cap, -total.used, total.label or ""))
+    return [_usage(total, total.label or key) for total in totals]
+
+
+def _usage(total: caps.Total, key: str | None) -> CapUsage:
+    terms = total.terms
+    left = max(caps.EXACT.subtract(terms.limit, total.used), Decimal(0))
+    window = None if terms.window is None else timedelta(seconds=terms.window)
+    return CapUsage(total.cap, key, terms.limit, total.used, left, window, terms.unit)
