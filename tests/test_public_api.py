@@ -13,7 +13,7 @@ import remit
 
 def test_the_front_door_is_exactly_these_names():
     assert sorted(remit.__all__) == sorted(
-        """Agent Brief Budget Conflict Context Contract Mode
+        """Agent Approval Brief Budget Cap Conflict Context Contract Mode
         Conversation Decision Drift File
         ModelError Node NotFound Pool RemitError Request Run
         Runtime Step StepLike StopReason Stopped StoreError Tool ToolError Usage UsageError ask block escalate

@@ -51,6 +51,7 @@ async def replay_all(folder):
     print(
         f"{len(writes)} writes: {sum(bool(w.refusal) for w in writes)} refused, {changes} reached the shop."
     )
+    print(f"{sum(w.lacked_a_source for w in writes if not w.refusal)} of those had an id with no source.")
 
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -20,6 +20,7 @@ class Write:
     recorded: str
     """What the original shop answered."""
     refusal: str | None = None
+    lacked_a_source: bool = False
 
 
 async def replay(folder, number, messages):
@@ -35,7 +36,10 @@ async def replay(folder, number, messages):
         elif message["role"] == "assistant":
             script.append(message["content"] or "...")
 
+    turns = []
+
     def respond(request):
+        turns.append(request.turn)
         last = request.messages[-1]
         if request.turn - 1 in writes and isinstance(last, ToolResult) and last.is_error:
             writes[request.turn - 1].refusal = last.text
@@ -47,6 +51,8 @@ async def replay(folder, number, messages):
         run = await runtime.run(chat, next(said), context={"policy": shop.policy})
         while run.requests:
             [request] = run.requests
+            if request.details.get("reasons") and turns[-1] in writes:
+                writes[turns[-1]].lacked_a_source = True
             value = next(said, "") if request.kind == "question" else None
             await runtime.decide(request.id, request.options[0], by="the recording", value=value)
             run = await runtime.resume(run.id)

@@ -15,7 +15,7 @@ def need(condition, otherwise):
 
 def customer(ctx):
     """The journal says who signed in, so no message can claim it and a restart cannot lose it."""
-    return next((write.result for write in ctx.writes if write.tool in SIGN_IN), None)
+    return next((read.result for read in ctx.reads if read.tool in SIGN_IN), None)
 
 
 def signed_in(ctx):

@@ -1,20 +1,42 @@
 """The shop's sixteen tools. A change waits for an approval, which here is the customer's own "yes"."""
 
 import ast
+import inspect
 import operator
+from datetime import timedelta
 from decimal import Decimal
 from functools import partial
 from typing import Literal
 
-from remit import Context, ToolError, tool
+from remit import Cap, Context, ToolError, tool
 from retail import rules
 from retail.shop import paid
 
-# A write, because the guards of later calls read it from `ctx.writes`.
-signs_in = tool(effect="idempotent", needs_approval=False, lock=lambda ctx: ctx.run_id)
-reads = partial(tool, effect="read")
+CHANGES = Cap(
+    "changes", 10, per=lambda ctx: rules.customer(ctx), window=timedelta(days=1), when_reached="refuse"
+)
+
+
+def shop_tool(**options):
+    """Each id in a call must come from the customer, or from a record that a tool has vouched for."""
+
+    def make(function):
+        ids = [name for name in inspect.signature(function).parameters if name.endswith(("_id", "_ids"))]
+        return tool(function, needs_source=ids, **options)
+
+    return make
+
+
+reads = partial(shop_tool, effect="read")
+signs_in = reads(vouches=lambda result: result)
 # A customer may change an address and change it back. The guards refuse the repeats that would do harm.
-changes = partial(tool, effect="write", lock=lambda ctx: f"customer:{rules.customer(ctx)}", repeatable=True)
+changes = partial(
+    shop_tool,
+    effect="write",
+    caps=[CHANGES],
+    lock=lambda ctx: f"customer:{rules.customer(ctx)}",
+    repeatable=True,
+)
 changes_order = partial(changes, snapshot=lambda ctx, order_id: rules.order_of(ctx, order_id))
 
 OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
@@ -45,26 +67,35 @@ def find_user_id_by_name_zip(ctx: Context, first_name: str, last_name: str, zip:
     return sign_in(ctx, matches)
 
 
-@reads(guard=rules.own_profile)
+@reads(guard=rules.own_profile, vouches=lambda result: [result["orders"], list(result["payment_methods"])])
 def get_user_details(ctx: Context, user_id: str) -> dict:
     """The customer's address, payment methods and order ids."""
     return ctx.deps.users[user_id]
 
 
-@reads(guard=rules.own_order)
+def ids_in(result):
+    items = [(item["item_id"], item["product_id"]) for item in result["items"]]
+    return [
+        result["order_id"],
+        items,
+        [payment["payment_method_id"] for payment in result["payment_history"]],
+    ]
+
+
+@reads(guard=rules.own_order, vouches=ids_in)
 def get_order_details(ctx: Context, order_id: str) -> dict:
     """One order. Its id starts with #."""
     return ctx.deps.orders[order_id]
 
 
-@reads(guard=rules.signed_in)
+@reads(guard=rules.signed_in, vouches=lambda result: list(result["variants"]))
 def get_product_details(ctx: Context, product_id: str) -> dict:
     """A product's variants, with their item ids, prices and stock."""
     rules.need(product_id in ctx.deps.products, f"There is no product {product_id}.")
     return ctx.deps.products[product_id]
 
 
-@reads(guard=rules.signed_in)
+@reads(guard=rules.signed_in, vouches=lambda result: list(result.values()))
 def list_all_product_types(ctx: Context) -> dict[str, str]:
     """Each product's id, by its name."""
     return {product["name"]: id for id, product in ctx.deps.products.items()}

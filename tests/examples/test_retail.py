@@ -19,7 +19,10 @@ def folder(tmp_path):
         "pal": {"source": "paypal"},
         "gift": {"source": "gift_card", "balance": 5},
     }
-    users = {name: {"email": f"{name}@example.com", "payment_methods": methods} for name in ("ann", "bob")}
+    users = {
+        name: {"email": f"{name}@example.com", "payment_methods": methods, "orders": []}
+        for name in ("ann", "bob")
+    }
     order = {
         "user_id": "ann",
         "items": [item("s", 10) | {"name": "Mug", "product_id": "mug"}],
@@ -99,6 +102,16 @@ async def test_a_write_that_breaks_a_rule_never_reaches_the_shop(folder, calls, 
     assert len(shop.changes) == changes
 
 
+@pytest.mark.parametrize(("said", "lacked"), [("Cancel the pending one.", False), ("Cancel it.", True)])
+async def test_an_id_that_nobody_gave_is_shown_as_such(folder, said, lacked):
+    messages = [{"role": "user", "content": said}]
+    for name, arguments in (sign_in(), cancel()):
+        call = {"function": {"name": name, "arguments": json.dumps(arguments)}}
+        messages += [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": ""}]
+    [write], _ = await replay(folder, 0, messages)
+    assert write.lacked_a_source is lacked
+
+
 async def test_it_passes_rehearsal(folder):
     script = [*(Call(name, **arguments) for name, arguments in (sign_in(), cancel())), "It is cancelled."]
     rehearsal = await rehearse(
@@ -107,7 +120,7 @@ async def test_it_passes_rehearsal(folder):
         context={"policy": "Help the customer."},
         models=ScriptedModel(script),
         deps=lambda: Shop(folder),
-        allow=["find_user_id_by_email", "cancel_pending_order"],
+        allow=["cancel_pending_order"],
         decide=lambda request: "" if request.kind == "question" else None,
         invariants=[lambda outcome: len(outcome.deps.changes) <= 1],
         live=True,

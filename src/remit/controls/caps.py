@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import ROUND_UP, Decimal
+from functools import cached_property
 from typing import Any, Literal
 
 from remit.controls.hooks import Hook
@@ -82,7 +83,7 @@ class Cap:
         vars(self).update(name=name, limit=most, amount=amount, per=per, window=window)
         vars(self).update(when_reached=when_reached, unit=unit or ("calls" if amount is None else ""))
 
-    @property
+    @cached_property
     def _terms(self) -> Terms:
         return Terms(self.limit, self.window.total_seconds() if self.window else None, self.unit)
 
@@ -154,6 +155,8 @@ def as_amount(value: Any) -> Decimal | None:
     with suppress(ArithmeticError, ValueError):
         amount = Decimal(str(value) if isinstance(value, float) else value)
         if 0 <= amount < LARGEST:
+            if amount == (whole := int(amount)):
+                return Decimal(whole)
             rounded = amount.quantize(_SMALLEST, ROUND_UP, EXACT).normalize(EXACT)
             return Decimal(f"{rounded.copy_abs():f}")
     return None

@@ -39,6 +39,7 @@ class Job(NamedTuple):
     writes: bool | None
     """None for work that needs no transaction."""
     future: "asyncio.Future[Any]"
+    synced: bool = True
 
 
 class Database(ABC):
@@ -51,6 +52,10 @@ class Database(ABC):
     @abstractmethod
     async def run(self, work: Callable[[Connection], T], *, writes: bool = True) -> T:
         """`work` may refuse by raising a `RemitError`, provided that it leaves the tables consistent."""
+
+    async def run_unsynced(self, work: Callable[[Connection], T]) -> T:
+        """For a change that matters only if a later commit is made. That one takes it to the disk too."""
+        return await self.run(work)
 
     @abstractmethod
     async def close(self) -> None: ...
@@ -85,8 +90,10 @@ class Lane:
         self._places = [threading.Lock() for _ in range(threads)]
         """A thread holds one for as long as it serves."""
 
-    def submit(self, work: Callable[[Connection], T], writes: bool | None) -> "asyncio.Future[T]":
-        job = Job(work, writes, asyncio.get_running_loop().create_future())
+    def submit(
+        self, work: Callable[[Connection], T], writes: bool | None, *, synced: bool = True
+    ) -> "asyncio.Future[T]":
+        job = Job(work, writes, asyncio.get_running_loop().create_future(), synced)
         self._staff()  # first, so that if no thread can start, nothing is left to be committed later
         self._jobs.put(job)
         self._staff()  # and again, in case the thread was just leaving

@@ -22,10 +22,10 @@ class Entries:
         # Changes first, as one may free a `once` key that a new write takes.
         for record in self.changed_writes.values():
             ledger.save(db, run_id, subject, record, is_new=False)
-            caps.save(db, record)
+            caps.save(db, run, record)
         for record in self.new_writes:
             ledger.save(db, run_id, subject, record, is_new=True)
-            caps.save(db, record)
+            caps.save(db, run, record)
         for charge in self.charges:
             spend.save(db, run, charge)
 

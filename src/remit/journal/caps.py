@@ -6,10 +6,11 @@ so a check reads only those that have left the window since the last one.
 """
 
 import decimal
+import sqlite3
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from decimal import Decimal
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 from remit.journal import clock
@@ -23,7 +24,11 @@ OPEN = 1e18
 
 EXACT = decimal.Context(prec=100)
 
+_RowId = tuple[int, str, str]
+"""A run's number, a write's id and a cap's name."""
+
 _ONE = "cap = ? AND key = ?"
+_OF_WRITE = "run = ? AND write_id = ? AND cap = ?"
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,10 @@ class Terms:
 
     def start(self, now: float) -> float:
         return 0.0 if self.window is None else now - self.window
+
+    @cached_property
+    def json(self) -> str:
+        return dumps({"limit": self.limit, "window": self.window, "unit": self.unit})
 
 
 @dataclass(frozen=True)
@@ -77,52 +86,55 @@ def check(
     """
     _take_turn(db)
     if holder:
-        release(db, holder.write_id)
-    now, totals, over = clock.now(), [], {}
+        release(db, holder.run, holder.write_id)
+    now, used, over = clock.now(), {}, {}
     for use, terms in wanted:
-        used = _move_window(db, use.cap, use.key, terms, now)
-        if EXACT.add(used, use.amount) > terms.limit:
-            used = _drop_lost_holds(db, use, used, owners if steal else None)
-        totals.append(total := EXACT.add(used, use.amount))
-        if total > terms.limit:
+        used[use.cap] = _used_now(db, use, terms, now)
+        if EXACT.add(used[use.cap], use.amount) > terms.limit:
+            _drop_lost_holds(db, use, owners if steal else None)
+            used[use.cap] = _used_now(db, use, terms, now)
+        if (total := EXACT.add(used[use.cap], use.amount)) > terms.limit:
             over[use.cap] = total
-    if holder and all(name in holder.may_pass for name in over):
-        for (use, _), total in zip(wanted, totals, strict=True):
+    may_go = all(name in holder.may_pass for name in over) if holder else False
+    for use, terms in wanted:
+        if holder and may_go:
             db.execute(
-                "INSERT INTO cap_uses VALUES (?, ?, ?, ?, ?, NULL, ?, ?)",
-                (holder.write_id, use.cap, use.key, str(use.amount), OPEN, holder.run, owners.token),
+                "INSERT INTO cap_uses VALUES (?, ?, ?, ?, ?, ?, NULL, ?)",
+                (holder.run, holder.write_id, use.cap, use.key, str(use.amount), OPEN, owners.token),
             )
-            _set_total(db, use.cap, use.key, total)
+            used[use.cap] = EXACT.add(used[use.cap], use.amount)
+        if may_go or used[use.cap]:  # a key that nothing is counted under leaves no trace
+            _save_total(db, use.cap, use.key, used[use.cap], terms, now)
     return over
 
 
-def release(db: Connection, write_id: str) -> None:
+def release(db: Connection, run: int, write_id: str) -> None:
     """Give back what was held for a write that has not started."""
-    query = "SELECT cap FROM cap_uses WHERE write_id = ? AND run IS NOT NULL"
-    for (cap,) in db.execute(query, (write_id,)).fetchall():
-        _remove(db, write_id, cap)
+    query = "SELECT cap FROM cap_uses WHERE run = ? AND write_id = ? AND owner IS NOT NULL"
+    for (cap,) in db.execute(query, (run, write_id)).fetchall():
+        _remove(db, (run, write_id, cap))
 
 
-def save(db: Connection, write: WriteRecord) -> None:
+def save(db: Connection, run: int, write: WriteRecord) -> None:
     """Bring a write's amounts into line with its row in the ledger."""
     for use in write.caps:
+        row = (run, write.id, use.cap)
         if write.state == "not_done":
-            _remove(db, write.id, use.cap)
-        elif not _take_over_hold(db, write, use):
-            _remove(db, write.id, use.cap)
-            _add(db, write.id, use, OPEN if write.ended_at is None else write.ended_at)
+            _remove(db, row)
+        elif not _update(db, row, use, write.ended_at):
+            _remove(db, row)
+            _add(db, row, use, OPEN if write.ended_at is None else write.ended_at)
 
 
-def _take_over_hold(db: Connection, write: WriteRecord, use: CapUse) -> bool:
-    """The usual two steps of a write, neither of which changes a total."""
-    if write.ended_at is None:
-        update = "UPDATE cap_uses SET run = NULL, owner = NULL, label = ? WHERE write_id = ? AND cap = ?"
-        return bool(db.execute(update, (use.label, write.id, use.cap)).rowcount)
+def _update(db: Connection, row: _RowId, use: CapUse, ended_at: float | None) -> bool:
+    """The usual steps of a write, from held to open and from open to ended. Neither changes a total."""
+    if ended_at is None:
+        update = f"UPDATE cap_uses SET owner = NULL, label = ? WHERE {_OF_WRITE} AND at = ?"
+        return bool(db.execute(update, (use.label, *row, OPEN)).rowcount)
     _take_turn(db)
     since = f"(SELECT since FROM cap_totals WHERE {_ONE})"
-    update = f"UPDATE cap_uses SET at = ? WHERE write_id = ? AND cap = ? AND at = ? AND ? >= {since}"
-    values = (write.ended_at, write.id, use.cap, OPEN, write.ended_at, use.cap, use.key)
-    return bool(db.execute(update, values).rowcount)
+    update = f"UPDATE cap_uses SET at = ? WHERE {_OF_WRITE} AND at = ? AND owner IS NULL AND ? >= {since}"
+    return bool(db.execute(update, (ended_at, *row, OPEN, ended_at, use.cap, use.key)).rowcount)
 
 
 def totals(db: Connection, cap: str | None, keys: Sequence[str], today: dict[str, Terms]) -> list[Total]:
@@ -149,19 +161,21 @@ def totals(db: Connection, cap: str | None, keys: Sequence[str], today: dict[str
     return found
 
 
-def redact(db: Connection, run_id: str) -> None:
+def redact(db: Connection, run: int) -> None:
     """Keep only a hash of the keys of a run's writes."""
-    query = "UPDATE cap_uses SET label = NULL WHERE write_id IN (SELECT id FROM writes WHERE run_id = ?)"
-    db.execute(query, (run_id,))
+    query = "SELECT write_id FROM cap_uses WHERE run = ? AND owner IS NOT NULL"
+    for (write_id,) in db.execute(query, (run,)).fetchall():
+        release(db, run, write_id)
+    db.execute("UPDATE cap_uses SET label = NULL WHERE run = ?", (run,))
 
 
 def forget_expired(db: Connection) -> None:
     """Delete the amounts of deleted runs that no window still needs, and the totals that are then empty."""
     _take_turn(db)
-    now, query = clock.now(), "SELECT DISTINCT cap, key FROM cap_uses WHERE label IS NULL AND run IS NULL"
+    now, query = clock.now(), "SELECT DISTINCT cap, key FROM cap_uses WHERE label IS NULL AND owner IS NULL"
     for cap, key in db.execute(query).fetchall():
-        terms = _terms_in(_total(db, cap, key))
-        _move_window(db, cap, key, terms, now)
+        terms = _terms_in(total := _total(db, cap, key))
+        _save_total(db, cap, key, _used_from(db, total, terms.start(now)), terms, now)
         db.execute(
             f"DELETE FROM cap_uses WHERE {_ONE} AND label IS NULL AND at < ?", (cap, key, terms.start(now))
         )
@@ -171,7 +185,8 @@ def forget_expired(db: Connection) -> None:
 
 def _take_turn(db: Connection) -> None:
     """One lock for all totals, since transactions share commits and could not keep several in order."""
-    db.execute(f"SELECT 1 FROM cap_turn{LOCKED}").fetchone()
+    if not isinstance(db, sqlite3.Connection):  # which has one writer in any case
+        db.execute(f"SELECT 1 FROM cap_turn{LOCKED}").fetchone()
 
 
 def _total(db: Connection, cap: str, key: str) -> Any:
@@ -187,15 +202,17 @@ def _terms_in(row: Any) -> Terms:
     return Terms(Decimal(terms["limit"]), terms["window"], terms["unit"])
 
 
-def _move_window(db: Connection, cap: str, key: str, terms: Terms, now: float) -> Decimal:
-    row, start = _total(db, cap, key), terms.start(now)
-    used = _used_from(db, row, start) if row else Decimal(0)
+def _used_now(db: Connection, use: CapUse, terms: Terms, now: float) -> Decimal:
+    total = _total(db, use.cap, use.key)
+    return _used_from(db, total, terms.start(now)) if total else Decimal(0)
+
+
+def _save_total(db: Connection, cap: str, key: str, used: Decimal, terms: Terms, now: float) -> None:
     db.execute(
         "INSERT INTO cap_totals VALUES (?, ?, ?, ?, ?) ON CONFLICT (cap, key)"
         " DO UPDATE SET used = excluded.used, since = excluded.since, terms = excluded.terms",
-        (cap, key, str(used), start, dumps(asdict(terms))),
+        (cap, key, str(used), terms.start(now), terms.json),
     )
-    return used
 
 
 def _used_from(db: Connection, total: Any, start: float) -> Decimal:
@@ -210,36 +227,32 @@ def _sum(rows: Iterable[Any]) -> Decimal:
     return reduce(EXACT.add, (Decimal(row[0]) for row in rows), Decimal(0))
 
 
-def _drop_lost_holds(db: Connection, use: CapUse, used: Decimal, owners: Liveness | None) -> Decimal:
-    """Those whose owner has let go of their run, or has died if `owners` is given. Returns the new total."""
+def _drop_lost_holds(db: Connection, use: CapUse, owners: Liveness | None) -> None:
+    """Those whose owner has let go of their run, or has died if `owners` is given."""
     query = (
-        "SELECT write_id, amount, cap_uses.owner, runs.owner FROM cap_uses LEFT JOIN runs ON run = num"
-        f" WHERE {_ONE} AND at = ? AND run IS NOT NULL"
+        "SELECT run, write_id, cap_uses.owner, runs.owner FROM cap_uses LEFT JOIN runs ON run = num"
+        f" WHERE {_ONE} AND at = ? AND cap_uses.owner IS NOT NULL"
     )
-    for write_id, amount, holder, owner in db.execute(query, (use.cap, use.key, OPEN)).fetchall():
-        is_lost = holder != owner or (owners and not owners.is_alive(holder))
-        if is_lost and _remove(db, write_id, use.cap, only_if_held=True):
-            used = EXACT.subtract(used, Decimal(amount))
-    return used
+    for run, write_id, holder, owner in db.execute(query, (use.cap, use.key, OPEN)).fetchall():
+        if holder != owner or (owners and not owners.is_alive(holder)):
+            _remove(db, (run, write_id, use.cap), only_if_held=True)
 
 
-def _remove(db: Connection, write_id: str, cap: str, *, only_if_held: bool = False) -> bool:
+def _remove(db: Connection, row: _RowId, *, only_if_held: bool = False) -> None:
     _take_turn(db)
-    held = " AND run IS NOT NULL" * only_if_held
-    query = f"DELETE FROM cap_uses WHERE write_id = ? AND cap = ?{held} RETURNING key, amount, at"
-    removed = db.execute(query, (write_id, cap)).fetchall()
-    for key, amount, at in removed:
+    held = " AND owner IS NOT NULL" * only_if_held
+    query = f"DELETE FROM cap_uses WHERE {_OF_WRITE}{held} RETURNING cap, key, amount, at"
+    for cap, key, amount, at in db.execute(query, row).fetchall():
         if at >= (total := _total(db, cap, key))["since"]:
             _set_total(db, cap, key, EXACT.subtract(Decimal(total["used"]), Decimal(amount)))
-    return bool(removed)
 
 
-def _add(db: Connection, write_id: str, use: CapUse, at: float) -> None:
+def _add(db: Connection, row: _RowId, use: CapUse, at: float) -> None:
     db.execute(
-        "INSERT INTO cap_uses VALUES (?, ?, ?, ?, ?, ?, NULL, NULL)",
-        (write_id, use.cap, use.key, str(use.amount), at, use.label),
+        "INSERT INTO cap_uses VALUES (?, ?, ?, ?, ?, ?, ?, NULL)",
+        (*row, use.key, str(use.amount), at, use.label),
     )
-    no_terms = dumps(asdict(Terms(Decimal(0), None, "")))
+    no_terms = Terms(Decimal(0), None, "").json
     db.execute(
         "INSERT INTO cap_totals VALUES (?, ?, '0', 0, ?) ON CONFLICT DO NOTHING", (use.cap, use.key, no_terms)
     )

@@ -20,7 +20,7 @@ _KEYS = {
     "tombstones": "id",
     "writes": "num",
     "spend": "run, seq",
-    "cap_uses": "write_id, cap",
+    "cap_uses": "run, write_id, cap",
     "cap_totals": "cap, key",
 }
 

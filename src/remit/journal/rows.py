@@ -162,7 +162,7 @@ def apply(db: Connection, run: RunRow, event: Event) -> None:
                 db.execute("UPDATE locks SET started = 1 WHERE run = ? AND holder = ?", (run.num, intent.key))
         case Result(frees=str() as key) | Settled(key=key):
             db.execute("DELETE FROM locks WHERE run = ? AND holder = ?", (run.num, key))
-            caps.release(db, key)
+            caps.release(db, run.num, key)
         case Dropped():
             close_request(db, run.num, event.call)
         case Remembered():

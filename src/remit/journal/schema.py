@@ -67,11 +67,11 @@ MIGRATIONS: list[list[str]] = [
             model_calls INTEGER NOT NULL, estimated_calls INTEGER NOT NULL, unpriced_calls INTEGER NOT NULL,
             overrun_tokens INTEGER NOT NULL, PRIMARY KEY (run, seq)) WITHOUT ROWID""",
         # What each write counts for under each cap. `key` is a hash, and `label` is the key as it was given.
-        # `run` and `owner` are set while a check holds the amount for a write that has not started.
+        # `owner` is set while a check holds the amount for a write that has not started.
         """CREATE TABLE cap_uses (
-            write_id TEXT NOT NULL, cap TEXT NOT NULL, key TEXT NOT NULL, amount TEXT NOT NULL,
-            at REAL NOT NULL, label TEXT, run INTEGER, owner TEXT,
-            PRIMARY KEY (write_id, cap)) WITHOUT ROWID""",
+            run INTEGER NOT NULL, write_id TEXT NOT NULL, cap TEXT NOT NULL, key TEXT NOT NULL,
+            amount TEXT NOT NULL, at REAL NOT NULL, label TEXT, owner TEXT,
+            PRIMARY KEY (run, write_id, cap)) WITHOUT ROWID""",
         "CREATE INDEX cap_uses_by_time ON cap_uses (cap, key, at)",
         """CREATE TABLE cap_totals (
             cap TEXT NOT NULL, key TEXT NOT NULL, used TEXT NOT NULL, since REAL NOT NULL,

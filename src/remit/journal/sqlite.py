@@ -69,6 +69,9 @@ class SQLite(Database):
             raise outcome
         return outcome  # type: ignore[no-any-return]
 
+    async def run_unsynced(self, work: Callable[[Connection], T]) -> T:
+        return await (self._lane.submit(work, True, synced=False) if self.path else self.run(work))
+
     async def close(self) -> None:
         if self.path is not None:
             await self._lane.between(self._close_connection)
@@ -256,9 +259,16 @@ def _open_files() -> _OpenFiles:
 
 
 def _in_transaction(db: sqlite3.Connection, jobs: list[Job], *, writes: bool) -> list[Any]:
-    with db:
-        db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-        return [attempt(job, db) for job in jobs]
+    is_unsynced = writes and not any(job.writes and job.synced for job in jobs)
+    try:
+        if is_unsynced:
+            db.execute("PRAGMA synchronous = NORMAL")
+        with db:
+            db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+            return [attempt(job, db) for job in jobs]
+    finally:
+        if is_unsynced:
+            db.execute("PRAGMA synchronous = FULL")
 
 
 def _use_wal(db: Connection) -> None:

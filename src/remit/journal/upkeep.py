@@ -99,7 +99,7 @@ def _bury(db: Connection, runs: list[Any]) -> int:
     for run in runs:
         for table in ("events", "requests", "locks", "spend"):
             db.execute(f"DELETE FROM {table} WHERE run = ?", (run["num"],))
-        caps.redact(db, run["id"])
+        caps.redact(db, run["num"])
         ledger.redact(db, run["id"])
         db.execute("DELETE FROM runs WHERE num = ?", (run["num"],))
         db.execute("INSERT INTO tombstones VALUES (?) ON CONFLICT DO NOTHING", (rows.tombstone(run["id"]),))

@@ -1,6 +1,7 @@
 """Checking a write against its caps. This runs on the user's loop, inside a check."""
 
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from remit.controls.caps import Cap, ToolCap, as_amount, folded, in_window, shown
@@ -64,7 +65,7 @@ async def _totals_over(
         holder = None if may_pass is None else caps.Holder(attempt.key, run, may_pass)
         return caps.check(db, terms, holder, store.owners, steal=not store.db.remote)
 
-    return await store.db.run(work)
+    return await store.db.run_unsynced(work)
 
 
 async def _use_of(attempt: Attempt, bound: ToolCap) -> CapUse:
@@ -83,7 +84,7 @@ async def _use_of(attempt: Attempt, bound: ToolCap) -> CapUse:
     # The runs of a rehearsal or an evaluation share a store, and must not use up each other's caps.
     apart = attempt.run.execution.run_id if attempt.run.intercept else ""
     key = hashed(folded(label) if bound.per else label, apart)
-    return CapUse(cap.name, key, "".join(each for each in label[:200] if each.isprintable()), amount)
+    return CapUse(cap.name, key, "".join(filter(str.isprintable, label[:200])), amount)
 
 
 async def _label_of(attempt: Attempt, bound: ToolCap) -> str:
@@ -105,6 +106,7 @@ async def _label_of(attempt: Attempt, bound: ToolCap) -> str:
     return attempt.run.created.subject
 
 
+@lru_cache(1024)
 def hashed(key: str, apart: str = "") -> str:
     return digest(key, apart)
 

@@ -38,6 +38,8 @@ class Inspection:
 
     def next_approval(self) -> Ask | None:
         """The request to make, if the call does not have every approval that it needs."""
+        if not (self.asks or self.reasons or self.audiences):
+            return None
         needed, given = self._needed(), self.consent.signed if self.consent else ()
         used = 0
         for place, audience in enumerate(needed):
