@@ -10,7 +10,7 @@ from remit.controls import lifecycle
 from remit.controls.budget import Account
 from remit.controls.gate import execute, flow, locking, resolve
 from remit.controls.gate.resolve import DidNotHappen
-from remit.controls.verdicts import Approval
+from remit.controls.verdicts import Consent, Signed
 from remit.controls.writes import RunWrites
 from remit.engine import execution, loop
 from remit.engine.driver import Driver
@@ -64,7 +64,7 @@ def a_call_starts_before_its_intent_is_stored(patch):
 
 def nobody_is_asked_to_approve(patch):
     async def approved(scope, call, need):
-        return call, Approval("nobody", need.snapshot, call.json)
+        return call, Consent((Signed("nobody", None),), need.ask.snapshot, call.json)
 
     patch(flow, "approve", approved)
 

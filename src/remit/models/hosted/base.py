@@ -72,9 +72,7 @@ class HostedModel(Model):
             own["profile"] = Profile.model_validate(own["profile"])
         if not isinstance(own.get("price"), Price | None):
             raise UsageError(f"`price` is a `remit.models.Price`, not {own['price']!r}.")
-        account = PROVIDERS[provider]
-        self._account = replace(account, url=self.default_url) if provider == self.sdk else account
-        """Whose environment variables are read."""
+        self._provider_name = provider
         self.model, self.name = model, f"{self.prefix if provider == self.sdk else provider}:{model}"
         self._options = own
         self._server = ""
@@ -108,6 +106,13 @@ class HostedModel(Model):
         provider, override = self._provider, self._options.get("profile")
         given = tuple(override.model_dump(exclude_unset=True).items()) if override else ()
         return profile_of(provider.name if provider else None, self.model, given)
+
+    @property
+    def _account(self) -> Provider:
+        """Whose environment variables are read."""
+        account = PROVIDERS[self._provider_name]
+        is_moved = self._provider_name == self.sdk and account.url != self.default_url
+        return replace(account, url=self.default_url) if is_moved else account
 
     @property
     def _provider(self) -> Provider | None:
