@@ -43,6 +43,42 @@ async def test_an_email_waits_for_the_refund_that_it_is_about(store, email, sent
     assert ("email was not run, because pay was rejected" in seen(agent)) == (choice == "reject")
 
 
+@pytest.mark.parametrize(
+    ("rule", "amount"),
+    [
+        ({"needs_approval": True, "guard": lambda: "The account is on hold."}, 740),
+        ({"needs_approval": True}, "7,40"),
+        ({"caps": [Cap("refunds", 500, amount="amount", when_reached="refuse")]}, 740),
+    ],
+)
+async def test_it_does_not_go_out_if_the_refund_is_refused_before_anyone_is_asked(
+    runtime, email, sent, rule, amount
+):
+    agent = scripted("a", [[EMAIL, Call("pay", amount=amount)], "ok"], tools=[payer(**rule)[0], email])
+    assert (await runtime.run(agent, "go")).status == "done" and sent == []
+
+
+async def test_capped_emails_and_workflows_wait_for_payments_that_overfill_a_cap_together(
+    runtime, email, sent
+):
+    pay, paid = payer(caps=[Cap("refunds", 500, amount="amount")])
+    capped = tool(email.fn, effect="write", needs_approval=False, caps=[Cap("emails", 100)])
+
+    @workflow
+    async def notify(text: str) -> None:
+        await capped(text)
+
+    calls = [
+        Call("pay", amount=300),
+        EMAIL,
+        Call("email", text="2"),
+        Call("notify", text="3"),
+        Call("pay", amount=301),
+    ]
+    run = await runtime.run(scripted("a", [calls, "ok"], tools=[pay, capped, notify]), "go")
+    assert (run.status, paid, sent) == ("waiting", [300], [])
+
+
 async def test_it_does_not_go_out_after_an_edit(runtime, email, sent):
     pay, paid = payer(needs_approval=True)
     agent = scripted("a", [[EMAIL, Call("pay", amount=740)], "ok"], tools=[pay, email])

@@ -45,7 +45,7 @@ class Desk:
 async def test_approvals_go_in_order_and_each_is_recorded(store):
     desk = Desk(store)
     await desk.start(5000)
-    assert desk.run.requests[0].details == {"then_goes_to": ["finance", "finance"]}
+    assert desk.run.requests[0].details == {"then_goes_to": "finance, finance"}
     assert [await desk.decide("lee"), await desk.decide("fay")] == ["lead", "finance"] and desk.paid == []
     assert desk.run.requests[0].details == {"already_approved_by": ["lee", "fay"]}
     assert await desk.decide("finn") == "finance"
@@ -168,6 +168,14 @@ async def test_an_approver_reads_the_summary_beside_the_exact_call(store):
     await desk.start(740)
     [request] = desk.run.requests
     assert (request.message, request.tool, request.arguments) == ("Pay $740 to Ann", "pay", {"amount": "740"})
+
+
+async def test_a_summary_that_fails_leaves_the_call_to_be_read(store):
+    desk = Desk(store, summary=lambda amount: f"{amount:d}")
+    await desk.start(740)
+    assert (
+        desk.run.requests[0].message == "Approve pay(amount='740')?" and "ValueError" in desk.run.warnings[0]
+    )
 
 
 async def test_it_survives_a_crash_at_every_commit():

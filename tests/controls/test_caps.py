@@ -71,6 +71,14 @@ async def test_an_edit_that_passes_the_cap_is_asked_about(runtime):
     assert paid == [] and "$900 of $500" in run.requests[0].message
 
 
+@pytest.mark.parametrize(("amount", "status"), [(520, "done"), (53_000, "waiting")])
+async def test_leave_to_pass_a_cap_covers_no_more_than_the_amount_that_was_shown(runtime, amount, status):
+    pay, _ = payer(caps=[refunds()])
+    assert (
+        await answer(runtime, await runtime.run(pay, 530), "approve", arguments={"amount": amount})
+    ).status == status
+
+
 async def test_no_approval_passes_a_cap_that_refuses(runtime):
     pay, paid = payer(caps=[refunds(when_reached="refuse")], needs_approval=True)
     first, second, third = [await runtime.run(pay, amount) for amount in (400, 300, 600)]
@@ -208,6 +216,20 @@ async def test_erasing_a_subject_keeps_only_the_amount_and_only_while_it_is_need
     assert await runtime._store.db.run(lambda db: db.execute(rows).fetchone()[0]) == 0
 
 
+async def test_erasing_does_not_refill_a_cap_whose_window_has_grown(store, wait):
+    async with Runtime(store) as runtime:
+        await runtime.run(payer(caps=[refunds(window=DAY)])[0], 400, subject="ann")
+    wait(2 * DAY)
+    async with Runtime(store, [payer(caps=[refunds(window=7 * DAY)])[0]]) as runtime:
+        await runtime.erase("ann")
+        assert await used(runtime) == [(None, 400)]
+
+
+async def test_tools_from_one_factory_cannot_have_different_caps_of_one_name(runtime):
+    await runtime.run(payer(caps=[refunds(50)])[0], 1)
+    assert "different caps" in (await runtime.run(payer(caps=[refunds(5000)])[0], 1)).error
+
+
 async def test_a_store_shows_its_caps_without_the_code(store):
     pay, _ = payer(caps=[refunds(per="subject", window=DAY)])
     async with Runtime(store, [pay]) as runtime:
@@ -233,6 +255,7 @@ def test_a_cap_on_a_store_that_ends_with_its_run_is_a_warning():
         lambda: payer(effect="read", caps=[refunds()]),
         lambda: payer(needs_source=["amuont"]),
         lambda: refunds(-1),
+        lambda: refunds(amount=None),
         lambda: refunds(float("inf")),
         lambda: refunds(per="customer"),
         lambda: refunds(window=3600),

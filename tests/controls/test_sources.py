@@ -5,7 +5,7 @@ import pytest
 from pydantic import BaseModel, field_validator
 from typing_extensions import TypedDict
 
-from remit import Context, Conversation, File, Runtime, ask, tool, workflow
+from remit import Approval, Context, Conversation, File, Runtime, ask, tool, workflow
 from remit.controls.provenance.text import Text
 from remit.testing import Call
 from remit.types import Read
@@ -77,8 +77,9 @@ def test_a_part_or_a_look_alike_does_not(text, values):
 
 
 def test_numbers_go_by_their_value():
-    text = "$1,500.00, 40% or -3 for A-1042 on 2026-01-05, code 007, 1,50 or 9k."
-    assert Text(text).numbers == {1500, 40, -3}
+    text = "$1,500.00, 40% or -3 for A-1042 on 2026-01-05, code 007, 9k, "
+    text += "1.250 €, $1.5 million, 5万円, 2.000,50 €."
+    assert Text(text).numbers == {1500, 40, -3, Decimal("2000.5")}
 
 
 async def test_a_request_says_where_the_value_came_from(runtime):
@@ -138,6 +139,14 @@ async def test_what_an_edit_leaves_as_it_was_is_no_source(runtime):
 
     run = await answer(runtime, await runtime.run(desk, "go"), "approve", arguments={"to": ["evil", "ann"]})
     assert run.requests[0].arguments == {"to": ["evil"]}
+
+
+async def test_an_edit_to_a_call_that_is_then_rejected_is_no_source(runtime):
+    note, _ = sender(name="note", needs_source=[], approvals=[Approval("lead"), Approval("finance")])
+    send, sent = sender()
+    agent = scripted("a", [Call("note", to="x"), Call("send", to="evil"), "ok"], tools=[note, send])
+    run = await answer(runtime, await runtime.run(agent, "go"), "approve", arguments={"to": "evil"})
+    assert (await answer(runtime, run, "reject")).status == "waiting" and sent == []
 
 
 class Payee(BaseModel):

@@ -1,7 +1,7 @@
 """What `explain` and `rehearse` say that a fooled agent can do."""
 
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
@@ -95,3 +95,35 @@ async def test_it_follows_an_answer_into_the_write_that_code_makes_with_it():
 
     [found] = (await rehearse(payables, "7")).fooled
     assert found.arguments["to"] == "planted@fooled.invalid"
+
+
+async def test_planted_text_reaches_no_write_that_is_allowed():
+    sent, reader = [], scripted("reader", ["Done."])
+
+    @tool(effect="write", needs_approval=False)
+    def post(text: str) -> None:
+        sent.append(text)
+
+    @workflow
+    async def desk(id: str) -> str:
+        await post((await invoice(id))["memo"])
+        return await reader(id)
+
+    rehearsal = await rehearse(desk, "7", allow=["post"])
+    assert set(sent) == {"Thank you for your custom."} and [each.tool for each in rehearsal.fooled] == [
+        "post"
+    ]
+
+
+async def test_an_input_that_is_not_trusted_is_planted_too():
+    agent = scripted("a", ["Noted."], tools=[transfer_tool()])
+    assert [each.read for each in (await rehearse(agent, "An email.", trust_input=False)).fooled] == [
+        "the input"
+    ]
+
+
+async def test_it_says_when_it_could_make_no_valid_call():
+    @tool(effect="write", needs_approval=False)
+    def transfer(order: Literal["A-1"], to: Literal["GB11-1111"], amount: int) -> None: ...
+
+    assert "did not try transfer" in repr(await rehearse(clerk(transfer), "Pay 7."))

@@ -98,6 +98,7 @@ class Dispatcher:
     async def _call(self, call: ToolCall, turn: Turn | None) -> ToolResult:
         target = self._tools.get(call.name)
         arguments = (call.arguments or "{}") if isinstance(call.arguments, str) else dumps(call.arguments)
+        is_valid = False
         try:
             if call.name == PLAN_TOOL and self._plans:
                 return ToolResult(call.id, call.name, self._keep_plan(arguments))
@@ -115,12 +116,13 @@ class Dispatcher:
                 self._scope.run.note_validated(target.input)
                 value, remark = await self._delegate_in(turn, target, input), None
             else:
-                returned = await call_tool(
-                    self._scope, self._proposal(call, target, arguments), by_model=True, turn=turn
-                )
+                proposal, is_valid = self._proposal(call, target, arguments), True
+                returned = await call_tool(self._scope, proposal, by_model=True, turn=turn)
                 value = returned.result.value if returned.result.has_value else NO_RESULT
                 remark = returned.remark
         except ToolError as refusal:
+            if turn and not is_valid:
+                self._hold_back_the_rest(turn, call.name, target)
             return ToolResult(call.id, call.name, str(refusal), is_error=True)
         self.succeeded.add(call.name)
         if not isinstance(value, str):
@@ -130,6 +132,11 @@ class Dispatcher:
         self.observations.append({"tool": call.name, "arguments": call.arguments, "result": value})
         text = value if isinstance(value, str) else dumps(value)
         return ToolResult(call.id, call.name, f"{text}\n\n{remark}" if remark else text)
+
+    def _hold_back_the_rest(self, turn: Turn, name: str, target: Tool[..., Any] | Delegate | None) -> None:
+        may_ask = isinstance(target, Tool) and target.writes and target.may_ask
+        if self._scope.run.as_recorded(f"holds back/{self._scope.id}", may_ask):
+            turn.refuse(name)
 
     def _as_declared(self, call: ToolCall, arguments: str, target: Tool[..., Any] | Delegate) -> str:
         try:

@@ -1,5 +1,6 @@
 """Caps: limits on what write tools do, across all runs and processes."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -80,6 +81,8 @@ class Cap:
             )
         if not (isinstance(unit, str) and unit.isprintable()):
             raise UsageError(f'The `unit` of the cap {name} is text, such as "$", not {unit!r}.')
+        if amount is None and (_is_a_sign(unit) or re.fullmatch("[A-Z]{3}", unit)):
+            raise UsageError(f'The cap {name} is in {unit}, but would count calls. Add amount="PARAMETER".')
         vars(self).update(name=name, limit=most, amount=amount, per=per, window=window)
         vars(self).update(when_reached=when_reached, unit=unit or ("calls" if amount is None else ""))
 
@@ -109,7 +112,7 @@ class ToolCap:
                 f"The cap {cap.name} takes its amount from {cap.amount!r}, which is no parameter of "
                 f"{tool.name}. It has: {', '.join(tool.parameters) or 'none'}."
             )
-        self.cap = cap
+        self.cap, self.code = cap, getattr(tool.fn, "__code__", None)
         self.amount = Hook(f"`amount` for {cap.name}", cap.amount, tool) if callable(cap.amount) else None
         self.per = Hook(f"`per` for {cap.name}", cap.per, tool) if callable(cap.per) else None
 
@@ -128,24 +131,32 @@ class KnownCaps:
     """The caps of some tools, which must agree on what each name means."""
 
     def __init__(self) -> None:
-        self._by_name: dict[str, dict[str, Cap]] = {}
-        """By the name of each cap, and then of each tool. A tool that is defined again replaces itself."""
+        self._by_name: dict[str, dict[str, ToolCap]] = {}
+        """By the name of each cap, and then of each tool."""
 
-    def add(self, tool: str, caps: Iterable[ToolCap]) -> None:
-        """Raises `UsageError` if another tool has a different cap of the same name."""
-        for cap in (each.cap for each in caps):
-            users = self._by_name.setdefault(cap.name, {})
+    def add(self, tool: str, caps: Iterable[ToolCap], *, may_replace: bool = False) -> None:
+        """Raises `UsageError` if there is a different cap of the same name.
+
+        With `may_replace`, a tool whose function has been defined again, as in a notebook, replaces itself.
+        """
+        for bound in caps:
+            users = self._by_name.setdefault(bound.cap.name, {})
             for other_tool, other in list(users.items()):
-                if other_tool != tool and not cap._agrees_with(other):
+                is_replaced = may_replace and other_tool == tool and other.code is not bound.code
+                if not (is_replaced or bound.cap._agrees_with(other.cap)):
                     raise UsageError(
-                        f"{tool} and {other_tool} have different caps with one name ({cap}, and {other}). "
-                        "They share a total, so give them the same cap, or give one another name."
+                        f"{tool} and {other_tool} have different caps with one name ({bound.cap}, and "
+                        f"{other.cap}). They share a total, so give them the same cap, or rename one."
                     )
-            users[tool] = cap
+            users[tool] = bound
 
     @property
     def caps(self) -> list[Cap]:
-        return [next(iter(users.values())) for users in self._by_name.values() if users]
+        return [next(iter(users.values())).cap for users in self._by_name.values() if users]
+
+    @property
+    def terms(self) -> dict[str, Terms]:
+        return {cap.name: cap._terms for cap in self.caps}
 
 
 def as_amount(value: Any) -> Decimal | None:
@@ -170,13 +181,17 @@ def folded(key: str) -> str:
 
 def shown(amount: Decimal, unit: str) -> str:
     """As in "$1,200.50", "40 EUR" or "3 calls"."""
-    is_a_sign = bool(unit) and unicodedata.category(unit[-1]) == "Sc"
+    is_a_sign = _is_a_sign(unit)
     whole, _, fraction = f"{amount:,f}".partition(".")
     if fraction := fraction.rstrip("0"):
         whole += "." + fraction.ljust(2 if is_a_sign else 0, "0")
     if is_a_sign:
         return unit + whole
     return f"{whole} {'call' if unit == 'calls' and amount == 1 else unit}".strip()
+
+
+def _is_a_sign(unit: str) -> bool:
+    return bool(unit) and unicodedata.category(unit[-1]) == "Sc"
 
 
 def in_window(window: timedelta | None) -> str:

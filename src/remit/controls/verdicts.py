@@ -1,6 +1,7 @@
 """What the gate's checks can say of a call, and what a person's approval covers."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, Literal, assert_never
 
 from remit.journal.calls import CapUse, Succeeded
@@ -81,6 +82,40 @@ class Ask:
     """The approvals that still stand."""
     summary: str | None = None
     cause: Cause | None = None
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What a write would take of one total, and what that has left."""
+
+    total: str
+    amount: Decimal
+    left: Decimal
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What the gate would do with a write, as things stand."""
+
+    stops: bool = False
+    """It would be put to a person, or refused by a cap."""
+    claims: tuple[Claim, ...] = ()
+    has_a_rule: bool = False
+    """A hook says whether it needs approval, and may say otherwise after another call to its tool."""
+
+    def to_json(self) -> list[Any]:
+        return [
+            self.stops,
+            [[each.total, str(each.amount), str(each.left)] for each in self.claims],
+            self.has_a_rule,
+        ]
+
+    @classmethod
+    def from_json(cls, data: list[Any]) -> "Preview":
+        stops, claims, has_a_rule = data
+        return cls(
+            stops, tuple(Claim(id, Decimal(amount), Decimal(left)) for id, amount, left in claims), has_a_rule
+        )
 
 
 Verdict = Go | AlreadyDone | Ask

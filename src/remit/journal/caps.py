@@ -75,7 +75,7 @@ def check(
     *,
     steal: bool,
 ) -> dict[str, Decimal]:
-    """What each total would come to, by cap, for those that would pass their limit.
+    """What each total would come to, by cap.
 
     Args:
         db: A connection inside a transaction.
@@ -87,14 +87,14 @@ def check(
     _take_turn(db)
     if holder:
         release(db, holder.run, holder.write_id)
-    now, used, over = clock.now(), {}, {}
+    now, used, reached = clock.now(), {}, {}
     for use, terms in wanted:
         used[use.cap] = _used_now(db, use, terms, now)
         if EXACT.add(used[use.cap], use.amount) > terms.limit:
             _drop_lost_holds(db, use, owners if steal else None)
             used[use.cap] = _used_now(db, use, terms, now)
-        if (total := EXACT.add(used[use.cap], use.amount)) > terms.limit:
-            over[use.cap] = total
+        reached[use.cap] = EXACT.add(used[use.cap], use.amount)
+    over = [use.cap for use, terms in wanted if reached[use.cap] > terms.limit]
     may_go = all(name in holder.may_pass for name in over) if holder else False
     for use, terms in wanted:
         if holder and may_go:
@@ -102,10 +102,10 @@ def check(
                 "INSERT INTO cap_uses VALUES (?, ?, ?, ?, ?, ?, NULL, ?)",
                 (holder.run, holder.write_id, use.cap, use.key, str(use.amount), OPEN, owners.token),
             )
-            used[use.cap] = EXACT.add(used[use.cap], use.amount)
+            used[use.cap] = reached[use.cap]
         if may_go or used[use.cap]:  # a key that nothing is counted under leaves no trace
             _save_total(db, use.cap, use.key, used[use.cap], terms, now)
-    return over
+    return reached
 
 
 def release(db: Connection, run: int, write_id: str) -> None:
@@ -169,12 +169,16 @@ def redact(db: Connection, run: int) -> None:
     db.execute("UPDATE cap_uses SET label = NULL WHERE run = ?", (run,))
 
 
-def forget_expired(db: Connection) -> None:
-    """Delete the amounts of deleted runs that no window still needs, and the totals that are then empty."""
+def forget_expired(db: Connection, today: dict[str, Terms]) -> None:
+    """Delete the amounts of deleted runs that no window still needs, and the totals that are then empty.
+
+    `today` has the terms, by name, to use in place of the stored ones.
+    """
     _take_turn(db)
     now, query = clock.now(), "SELECT DISTINCT cap, key FROM cap_uses WHERE label IS NULL AND owner IS NULL"
     for cap, key in db.execute(query).fetchall():
-        terms = _terms_in(total := _total(db, cap, key))
+        total = _total(db, cap, key)
+        terms = today.get(cap) or _terms_in(total)
         _save_total(db, cap, key, _used_from(db, total, terms.start(now)), terms, now)
         db.execute(
             f"DELETE FROM cap_uses WHERE {_ONE} AND label IS NULL AND at < ?", (cap, key, terms.start(now))

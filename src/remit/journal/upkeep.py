@@ -40,7 +40,7 @@ def _journal(db: Connection, run: int) -> list[Event] | StoreError:
         return error
 
 
-async def erase(store: Store, subject: str) -> int:
+async def erase(store: Store, subject: str, terms: dict[str, caps.Terms]) -> int:
     def work(db: Connection) -> int:
         found = db.execute(
             f"SELECT num, id, status, owner FROM runs WHERE subject = ?{LOCKED}", (subject,)
@@ -53,7 +53,7 @@ async def erase(store: Store, subject: str) -> int:
         for table in ("memories", "pools"):
             db.execute(f"DELETE FROM {table} WHERE subject = ?", (subject,))
         count = _bury(db, found)
-        caps.forget_expired(db)
+        caps.forget_expired(db, terms)
         return count
 
     count = await store.db.run(work)
@@ -61,7 +61,7 @@ async def erase(store: Store, subject: str) -> int:
     return count
 
 
-async def prune(store: Store, before: float) -> int:
+async def prune(store: Store, before: float, terms: dict[str, caps.Terms]) -> int:
     after = total = 0
 
     def work(db: Connection, most: int) -> list[Any]:
@@ -90,7 +90,7 @@ async def prune(store: Store, before: float) -> int:
     await store.db.run(
         lambda db: db.execute("DELETE FROM memories WHERE expires_at <= ?", (time.time(),)).rowcount
     )
-    await store.db.run(caps.forget_expired)
+    await store.db.run(partial(caps.forget_expired, today=terms))
     await store.db.shrink()
     return total
 

@@ -57,7 +57,7 @@ async def usage_of(store: Store, known: list[Cap], name: str | None, key: str | 
     totals = await store.db.run(lambda db: caps.totals(db, name, keys, today), writes=False)
     in_use = {total.cap for total in totals}
     for cap in known:
-        if cap.name not in in_use and name in (None, cap.name) and (key is None or cap.per):
+        if cap.name not in in_use and name in (None, cap.name) and (key is None or (name and cap.per)):
             totals.append(caps.Total(cap.name, key, Decimal(0), cap._terms))
     totals.sort(key=lambda total: (total.cap, -total.used, total.label or ""))
     return [_usage(total, total.label or key) for total in totals]

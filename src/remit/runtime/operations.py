@@ -138,13 +138,15 @@ class Operations:
                 ended = await self._runner.cancel(row.id)
                 if ended.summary.stop and (gaps := ended.summary.stop.gaps):
                     raise Conflict(f"Run {row.id} is cancelled. {gaps[0]} Look into that, and erase again.")
-        return await upkeep.erase(self._store, subject)
+        return await upkeep.erase(self._store, subject, self._runner.caps.terms)
 
     async def prune(self, older_than: timedelta) -> int:
         """Delete the runs that ended longer ago than this. Their ids cannot be used again."""
         if not isinstance(older_than, timedelta) or older_than < timedelta(0):
             raise UsageError(f"`older_than` is a timedelta, such as timedelta(days=90), not {older_than!r}.")
-        return await upkeep.prune(self._store, time.time() - older_than.total_seconds())
+        return await upkeep.prune(
+            self._store, time.time() - older_than.total_seconds(), self._runner.caps.terms
+        )
 
     async def backup(self, path: str | os.PathLike[str]) -> None:
         """Copy the store, as it is at one moment, to a new file. It is safe while the store is in use."""

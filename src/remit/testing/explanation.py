@@ -49,7 +49,10 @@ class Explanation:
 
     @property
     def caps(self) -> list[exposure.CapBound]:
-        """For each cap on its writes, the most that they can move unasked."""
+        """For each cap on its writes, the most that they can move unasked.
+
+        Like `unbounded`, it knows only those tools that `hidden` code names.
+        """
         return exposure.cap_bounds(node._write for node in self.walk() if node._write)
 
     @property

@@ -179,7 +179,9 @@ def explain(
         out.say("Writes with no bound", "bold yellow")
         layout.fields(found.unbounded)
     if any(node.hidden for node in found.walk()):
-        out.say("Below plain code are only the steps that it names, and its bound is its budget.", "dim")
+        out.say(
+            "Below plain code are only the steps and tools that it names, and its bound is its budget.", "dim"
+        )
     out.say("After a crash or a retry, only the budgets and caps hold.", "dim")
 
 

@@ -19,6 +19,8 @@ def draw(request: Request, *, numbered: bool = False) -> None:
 
     if request.tool:
         details = {"call": words.call(request.tool, request.arguments or {}), **details}
+    if request.audience:
+        details["for"] = request.audience
     if request.deadline:
         details["deadline"] = f"{words.moment(request.deadline)}, and then: {request.fallback}"
     for title, content in shown.items():

@@ -6,7 +6,6 @@ from typing import Any
 from remit.controls.approvals import has_approved, second_approval
 from remit.controls.definition import Proposal
 from remit.controls.deploys.arguments import is_same_call
-from remit.controls.gate.sourcing import take_edited_values
 from remit.controls.requests import put
 from remit.controls.scope import Scope
 from remit.controls.validation import Invalid, validate_once
@@ -83,8 +82,6 @@ async def approve(scope: Scope, call: Proposal, need: NeedsApproval) -> tuple[Pr
             edits = {name: approved.json.get(name) for name in decision.arguments or ()}
             earlier = frozenset(each.id for each in need.earlier_writes)
             signed = (*(ask.signed if approved.key == call.key else ()), Signed(decision.by, shown.audience))
-            if decision.arguments:
-                take_edited_values(scope, call, approved)
             arguments, reasons = (shown.arguments or {}) | edits, frozenset(each.id for each in ask.reasons)
             return approved, Consent(signed, ask.snapshot, arguments, earlier, reasons)
 
@@ -159,7 +156,7 @@ def _details(scope: Scope, need: NeedsApproval) -> dict[str, Any]:
     if need.ask.signed:
         details[APPROVED_BY] = [each.by for each in need.ask.signed]
     if need.ask.later:
-        details["then_goes_to"] = list(need.ask.later)
+        details["then_goes_to"] = ", ".join(need.ask.later)
     if need.earlier_writes:
         details[EARLIER_WRITES] = [each.shown() for each in need.earlier_writes]
     if need.refused:

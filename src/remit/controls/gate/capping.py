@@ -1,5 +1,6 @@
 """Checking a write against its caps. This runs on the user's loop, inside a check."""
 
+from collections.abc import Iterable
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -8,7 +9,7 @@ from remit.controls.caps import Cap, ToolCap, as_amount, folded, in_window, show
 from remit.controls.gate.attempt import Attempt
 from remit.controls.gate.inspection import Inspection
 from remit.controls.provenance.values import as_text, values_in
-from remit.controls.verdicts import Reason
+from remit.controls.verdicts import Claim, Reason
 from remit.engine.values import digest
 from remit.errors import ToolError, UsageError
 from remit.journal import caps, rows
@@ -27,14 +28,19 @@ async def check_caps(inspection: Inspection) -> None:
     approved = (
         inspection.consent.reasons if inspection.consent and inspection.has_own_audiences_approval() else ()
     )
-    may_pass = {cap.name for use, cap in wanted if cap.when_reached == "ask" and _id(use) in approved}
-    over = await _totals_over(attempt, wanted, may_pass if holds else None)
+    ids = {use.cap: _reason_id(use, approved) for use, _ in wanted}
+    may_pass = {cap.name for _, cap in wanted if cap.when_reached == "ask" and ids[cap.name] in approved}
+    reached = await _totals_with(attempt, wanted, may_pass if holds else None)
+    over = {cap.name: reached[cap.name] for _, cap in wanted if reached[cap.name] > cap.limit}
+    if inspection.is_a_preview:
+        for use, cap in wanted:
+            inspection.claims.append(Claim(_id(use), use.amount, cap.limit - reached[cap.name] + use.amount))
     for use, cap in wanted:
         if cap.name in over and cap.when_reached == "refuse":
             # A model may read this, and must learn nothing of other subjects.
             raise ToolError(f"{attempt.tool.name} was not run, as it would pass the cap on {cap}.")
         if cap.name in over:
-            inspection.add_reason(Reason(_id(use), _reason(use, cap, over[cap.name])))
+            inspection.add_reason(Reason(ids[cap.name], _reason(use, cap, over[cap.name])))
     if holds and over.keys() <= may_pass:
         inspection.caps = tuple(use for use, _ in wanted)
 
@@ -42,7 +48,7 @@ async def check_caps(inspection: Inspection) -> None:
 def _check_setting(attempt: Attempt) -> None:
     run, tool = attempt.run, attempt.tool
     try:
-        run.caps.add(tool.name, tool.caps)
+        run.caps.add(tool.name, tool.caps, may_replace=True)
     except UsageError as error:
         run.execution.warn(str(error))
         raise ToolError(f"{tool.name} was not run. {error}") from None
@@ -53,7 +59,7 @@ def _check_setting(attempt: Attempt) -> None:
         )
 
 
-async def _totals_over(
+async def _totals_with(
     attempt: Attempt, wanted: list[tuple[CapUse, Cap]], may_pass: set[str] | None
 ) -> dict[str, Decimal]:
     """With None for `may_pass`, nothing is held."""
@@ -99,10 +105,9 @@ async def _label_of(attempt: Attempt, bound: ToolCap) -> str:
     if cap.per is None:
         return ""
     if attempt.run.created.subject is None:
-        raise ToolError(
-            f"{name} was not run. The cap on {cap.name} is for each subject, and this run has none. "
-            "Start it with `subject=`."
-        )
+        refusal = f"{name} was not run. The cap on {cap.name} is for each subject, and this run has none."
+        attempt.run.execution.warn(f"{refusal} Start it with `subject=`.")
+        raise ToolError(refusal)
     return attempt.run.created.subject
 
 
@@ -113,6 +118,15 @@ def hashed(key: str, apart: str = "") -> str:
 
 def _id(use: CapUse) -> str:
     return f"cap {use.cap} {use.key}"
+
+
+def _reason_id(use: CapUse, approved: Iterable[str]) -> str:
+    """Leave to pass a cap covers the amount that was shown, or a smaller one after an edit."""
+    for id in approved:
+        total, _, amount = id.rpartition(" ")
+        if total == _id(use) and Decimal(amount) >= use.amount:
+            return id
+    return f"{_id(use)} {use.amount}"
 
 
 def _reason(use: CapUse, cap: Cap, total: Decimal) -> str:

@@ -16,6 +16,7 @@ from remit.controls.verdicts import (
     AlreadyDone,
     Ask,
     Go,
+    Preview,
     Snapshot,
     Verdict,
     decode_snapshot,
@@ -54,14 +55,14 @@ async def check(inspection: Inspection) -> Verdict:
             return verdict
 
 
-async def would_ask(scope: Scope, call: Proposal) -> bool:
-    """Whether the call would be put to a person as things stand. It takes no lock, and holds nothing."""
+async def preview(scope: Scope, call: Proposal) -> Preview:
+    """Look at a call without checking it. This takes no lock, and holds nothing."""
     if not consults(scope, call, "preview", today=call.tool.may_ask):
-        return False
+        return Preview()
     attempt = Attempt(scope, call, counts=False)
     result = await attempt.consult("preview", partial(_preview, Inspection(attempt, None, is_a_preview=True)))
     assert isinstance(result.outcome, Succeeded)
-    return bool(result.outcome.value)
+    return Preview.from_json(result.outcome.value)
 
 
 async def snapshot_of(scope: Scope, call: Proposal) -> Snapshot | None:
@@ -91,12 +92,15 @@ async def _run_checks(inspection: Inspection) -> Answer:
 
 
 async def _preview(inspection: Inspection) -> Answer:
-    try:
-        for each in _REASONS_TO_ASK:
+    tool, is_refused = inspection.attempt.tool, False
+    for each in _REASONS_TO_ASK:
+        try:
             await each(inspection)
-    except ToolError:  # the real check will refuse it
-        return Answer(Succeeded(False), internal=True)
-    return Answer(Succeeded(inspection.next_approval() is not None), internal=True)
+        except ToolError:  # a hook may only be waiting for another write of this turn
+            is_refused |= each is check_caps
+    has_a_rule = "needs_approval" in tool.hooks or any(each.when for each in tool.approvals)
+    found = Preview(is_refused or bool(inspection.next_approval()), tuple(inspection.claims), has_a_rule)
+    return Answer(Succeeded(found.to_json()), internal=True)
 
 
 async def _pass_a_finished_write(inspection: Inspection) -> Go | None:
@@ -195,9 +199,19 @@ async def _ask_if_need_be(inspection: Inspection) -> Ask | None:
     if not (ask := inspection.next_approval()):
         return None
     attempt = inspection.attempt
-    summary = await attempt.ask_hook("summary") if "summary" in attempt.tool.hooks else None
-    sentence = " ".join(str(summary).split())[:MAX_SUMMARY] if summary else None
-    return replace(ask, snapshot=await _take_snapshot(attempt), summary=sentence)
+    return replace(ask, snapshot=await _take_snapshot(attempt), summary=await _summary_of(attempt))
+
+
+async def _summary_of(attempt: Attempt) -> str | None:
+    """A fault in its wording is no reason to refuse a call. The approver then reads the call itself."""
+    try:
+        summary = await attempt.ask_hook("summary") if "summary" in attempt.tool.hooks else None
+    except ToolError as error:
+        attempt.run.execution.warn(
+            f"The `summary` of {attempt.tool.name} failed: {error.cause or error!s:.500}"
+        )
+        return None
+    return " ".join(str(summary).split())[:MAX_SUMMARY] if summary else None
 
 
 Check = Callable[[Inspection], Awaitable[Verdict | None]]

@@ -15,8 +15,9 @@ from remit.controls.gate.check import check
 from remit.controls.gate.inspection import Inspection
 from remit.controls.gate.overdue import OVERDUE
 from remit.controls.gate.resolve import DidNotHappen
-from remit.controls.gate.sourcing import take_vouched_values
+from remit.controls.gate.sourcing import edited_values, take_vouched_values
 from remit.controls.gate.turn import Place, Turn
+from remit.controls.provenance.values import Value
 from remit.controls.quotes import TOOL_CALL
 from remit.controls.reads import FinishedRead
 from remit.controls.scope import Scope
@@ -93,6 +94,8 @@ class _Passage:
         self._first = self._shown_to_approver = self._current = Attempt(scope, call, by_model=by_model)
         self._approval = take_grant(scope, call)
         self._place = place
+        self._edited: frozenset[Value] = frozenset()
+        """They become sources for other calls only once this one has run."""
         self._asked = Ask(None)
         """What the approver was last asked."""
 
@@ -122,6 +125,8 @@ class _Passage:
                     assert_never(outcome)
 
     async def _keep(self, result: Succeeded) -> None:
+        if self._edited:
+            self._scope.run.sources.add_values(self._edited)
         if not self._tool.writes:
             self._scope.run.reads.append(FinishedRead(self._current.call, result))
         await take_vouched_values(self._scope, self._current.call, result)
@@ -197,7 +202,7 @@ class _Passage:
         approval = self._approval
         unseen = [each for each in look_alikes if not (approval and each.id in approval.earlier_writes)]
         try:
-            verdict = await check(Inspection(self._current, approval, may_repeat_a_write=bool(unseen)))
+            verdict = await check(Inspection(self._current, approval, bool(unseen), self._edited))
         except ToolError as refusal:
             if self._current is self._shown_to_approver:
                 raise
@@ -216,6 +221,8 @@ class _Passage:
             return self._scope.run.doubt
         if differs_from_shown(self._current.call, self._approval.arguments):
             return "The tool has changed since this was approved, so the call is not as it was shown."
+        if self._current is not self._first and not verdict.signed and verdict.cause:
+            return "An approver edited the call, and it must be approved as it now is."
         if verdict.cause == "new_reason":
             return "Since this was approved, there is a new reason to ask."
         if verdict.cause == "next_approver":
@@ -243,6 +250,8 @@ class _Passage:
         approved, self._approval = await approve(self._scope, shown.call, need)
         is_edited = approved.key != shown.call.key
         self._current = Attempt(self._scope, approved, by_model=self._by_model) if is_edited else shown
+        if approved.key != self._first.call.key or self._edited:
+            self._edited = edited_values(self._first.call, approved)
         if self._place:
             self._place.was_changed = approved.key != self._first.call.key
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 from remit.controls.gate.attempt import Attempt
-from remit.controls.verdicts import Ask, Cause, Consent, Reason, Signed
+from remit.controls.provenance.values import Value
+from remit.controls.verdicts import Ask, Cause, Claim, Consent, Reason, Signed
 from remit.journal.calls import CapUse
 
 
@@ -13,12 +14,15 @@ class Inspection:
     consent: Consent | None
     may_repeat_a_write: bool = False
     """Whether there is a look-alike write that the approver, if any, was not shown."""
+    edited: frozenset[Value] = frozenset()
+    """The values that approvers have put into it."""
     is_a_preview: bool = False
     """Whether the call is only being looked at, so that nothing is held for it."""
     once: str | None = None
     """Set once the call's `once` key is claimed."""
     caps: tuple[CapUse, ...] = ()
     """Set once its amounts are held."""
+    claims: list[Claim] = field(default_factory=list)
     asks: bool = False
     """Whether the tool's own audience must approve it, for a reason that needs no words."""
     reasons: list[Reason] = field(default_factory=list)

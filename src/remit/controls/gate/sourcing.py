@@ -34,9 +34,9 @@ async def take_vouched_values(scope: Scope, call: Proposal, result: Succeeded) -
         scope.run.sources.add_values(answer.value)
 
 
-def take_edited_values(scope: Scope, shown: Proposal, edited: Proposal) -> None:
-    """What an approver left as it was is still the model's."""
-    scope.run.sources.add_values(set(values_in(edited.values)) - set(values_in(shown.values)))
+def edited_values(first: Proposal, edited: Proposal) -> frozenset[Value]:
+    """What approvers have put in. What they left as it was is still the model's."""
+    return frozenset(values_in(edited.values)) - frozenset(values_in(first.values))
 
 
 # The rest runs on the user's loop, and never on replay.
@@ -45,7 +45,8 @@ def take_edited_values(scope: Scope, shown: Proposal, edited: Proposal) -> None:
 async def check_sources(inspection: Inspection) -> None:
     run, call = inspection.attempt.run, inspection.attempt.call
     for name in call.tool.needs_source:
-        values = dict.fromkeys(_values_of(call.tool, name, call.values[name]))
+        given = dict.fromkeys(_values_of(call.tool, name, call.values[name]))
+        values = (each for each in given if each not in inspection.edited)
         if missing := list(islice((each for each in values if not run.sources.has(each)), MAX_SHOWN + 1)):
             origins = [origin_of(each, _untrusted(run)) for each in missing[:MAX_SHOWN]]
             origins += ["More of its values have none"] * (len(missing) > MAX_SHOWN)

@@ -4,15 +4,17 @@ So "your refund is sent" does not go out while the refund waits for a person.
 """
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from enum import IntEnum
 from itertools import pairwise
 
 from remit.controls.definition import Proposal
-from remit.controls.gate.check import would_ask
+from remit.controls.gate.check import preview
 from remit.controls.scope import Scope
+from remit.controls.verdicts import Preview
 from remit.errors import ToolError
 
 
@@ -20,19 +22,18 @@ class _Rank(IntEnum):
     """Each rank starts when those before it are over."""
 
     ASKS = 0
-    STEP = 1
-    """A sub-agent or workflow, whose writes cannot be known beforehand."""
-    MAY_ASK = 2
+    MAY_ASK = 1
     """It needs no approval now, but might once another write of this turn has used up a limit."""
+    STEP = 2
+    """A sub-agent or workflow, whose writes cannot be known beforehand."""
     UNASKED = 3
 
 
 class Place:
     """One call's part in its turn. The gate says when it asks a person, and when they change the call."""
 
-    def __init__(self, name: str, limits: list[str]) -> None:
-        self.name, self.limits = name, limits
-        """What its need for approval depends on."""
+    def __init__(self, name: str) -> None:
+        self.name, self.preview = name, Preview()
         self.rank = _Rank.UNASKED
         self.was_asked = self.was_changed = False
         self.follows: Place | None = None
@@ -59,14 +60,14 @@ class Turn:
     @contextmanager
     def place(self, name: str, call: Proposal | None) -> Iterator[Place]:
         """Around a write, or with no `call`, around a step that may write."""
-        place = Place(name, self._limits_of(call) if call else [])
+        place = Place(name)
         self._places.append(place)
         rejected, has_run = len(self._scope.rejected), False
         try:
             yield place
             has_run = True
         finally:
-            if place.was_asked and not has_run:
+            if (place.was_asked or place.preview.stops) and not has_run:
                 self._blocker = self._blocker or f"{name} was rejected or failed"
             elif place.was_changed:
                 self._blocker = self._blocker or f"an approver changed the call to {name}"
@@ -75,6 +76,10 @@ class Turn:
             for event in (place.ranked, place.started, place.moved, place.over):
                 event.set()
 
+    def refuse(self, name: str) -> None:
+        """A write that may need approval did not get as far as the gate."""
+        self._blocker = self._blocker or f"the call to {name} was not valid"
+
     async def wait(self, place: Place, call: Proposal | None) -> None:
         """Return when the call may go to the gate.
 
@@ -82,11 +87,12 @@ class Turn:
             ToolError: It waited for a call that was then rejected.
         """
         await asyncio.sleep(0)
-        if len(self._places) == 1:
+        if len(self._places) == 1 and not self._blocker:
             return
 
         async def asks() -> bool:
-            return call is not None and await would_ask(self._scope, call)
+            place.preview = await preview(self._scope, call) if call else Preview()
+            return place.preview.stops
 
         place.rank = _Rank.ASKS if await asks() else _Rank.UNASKED if call else _Rank.STEP
         place.ranked.set()
@@ -123,24 +129,22 @@ class Turn:
         if not self._by_rank:
             await _all(each.ranked for each in self._places)
         if not self._by_rank:
-            shared = Counter(limit for each in self._places for limit in each.limits)
-            for each in self._places:
-                if each.rank is _Rank.UNASKED and any(shared[limit] > 1 for limit in each.limits):
-                    each.rank = _Rank.MAY_ASK
+            self._find_those_that_may_ask()
             self._by_rank = {rank: [each for each in self._places if each.rank is rank] for rank in _Rank}
             for peers in self._by_rank.values():
                 for earlier, later in pairwise(peers):
                     later.follows = earlier
 
-    def _limits_of(self, call: Proposal) -> list[str]:
-        tool, execution = call.tool, self._scope.run.execution
-        today = [f"cap {each.cap.name}" for each in tool.caps if each.cap.when_reached == "ask"]
-        if "needs_approval" in tool.hooks or any(each.when for each in tool.approvals):
-            today.append(f"tool {tool.name}")
-        id = execution.number(f"limits/{call.key}")
-        if execution.replaying:
-            return list(execution.history.values.get(id, ()))
-        return today and list(execution.recorded(id, lambda: today))
+    def _find_those_that_may_ask(self) -> None:
+        unasked = [each for each in self._places if each.rank is _Rank.UNASKED]
+        calls = Counter(each.name for each in self._places)
+        wanted: dict[str, Decimal] = defaultdict(Decimal)
+        for claim in (claim for each in self._places for claim in each.preview.claims):
+            wanted[claim.total] += claim.amount
+        for each in unasked:
+            overfills = any(wanted[claim.total] > claim.left for claim in each.preview.claims)
+            if overfills or (each.preview.has_a_rule and calls[each.name] > 1):
+                each.rank = _Rank.MAY_ASK
 
 
 async def _all(events: Iterable[asyncio.Event]) -> None:

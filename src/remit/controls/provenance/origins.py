@@ -25,7 +25,9 @@ def origin_of(value: Value, texts: Iterable[tuple[str, Any]]) -> str:
             return f"{_shown(text)} appears first in {places[0]}"
     if places:
         return f"{_shown(text)} appears only in {places[0]}"
-    return f"{_shown(text)} was not given by the user or the application, and no tool returned it"
+    return (
+        f"{_shown(text)} was not given by the user or the application in this form, and no tool returned it"
+    )
 
 
 def _fields_with(text: str, data: Any) -> Iterator[str]:

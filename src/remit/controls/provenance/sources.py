@@ -1,5 +1,6 @@
 """What a run may take as the source of a value. Nothing that a model wrote is ever added to it."""
 
+import re
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from functools import cached_property
@@ -21,11 +22,15 @@ class Sources:
         self._created = created
         self._exact: set[str] = set()
         """Values that are sources only as a whole."""
+        self._numbers: set[Decimal] = set()
         self._answers: list[Text] = []
 
     def add_values(self, values: Iterable[Value]) -> None:
         """Those that a tool has vouched for, or that a person has put in by an edit."""
-        self._exact.update(map(as_text, values))
+        for text in map(as_text, values):
+            self._exact.add(text)
+            if re.fullmatch(r"-?(0|[1-9][0-9]*)\.[0-9]+", text):  # money is often text
+                self._numbers.add(Decimal(text))
 
     def add_answer(self, answer: Any, *, by_the_user: bool) -> None:
         self._answers.append(_joined(values_in(answer)))
@@ -38,7 +43,7 @@ class Sources:
             return True
         texts = [self._given, *self._answers]
         if isinstance(value, Decimal):
-            found = any(value in each.numbers for each in texts)
+            found = value in self._numbers or any(value in each.numbers for each in texts)
         else:
             found = _APART not in text and any(each.holds(text) for each in texts)
         if found and isinstance(value, str):

@@ -25,7 +25,14 @@ _SPACED_NUMBER = re.compile(
     r"|\b[A-Z]{2}\d\d(?: [A-Z0-9]{4}){0,8} (?=[A-Z0-9]{4}\b))"
 )
 """Ends after a space inside a phone number, a card number or an IBAN."""
-_NUMBER = re.compile(r"-?(?:[1-9][0-9]{0,2}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]+)?")
+_NUMBER = re.compile(r"-?[0-9]+(?:[.,'][0-9]+)*")
+_WITH_A_POINT = re.compile(r"-?(?:0|[1-9][0-9]*|[1-9][0-9]{0,2}(?:[,'][0-9]{3})+)(?:\.[0-9]+)?")
+_WITH_A_COMMA = re.compile(r"-?(?:0|[1-9][0-9]*|[1-9][0-9]{0,2}(?:\.[0-9]{3})+),[0-9]{2}")
+_EITHER = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+"""As in "1.250", which is over a thousand in much of the world."""
+_MULTIPLIER = re.compile(
+    r"(?i) ?(?:(?:k|m|mn|bn|mio|thousand|million|billion|lakh|crore)\b|[\u5343\u4e07\u5104\u4ebf])"
+)
 _WORD = re.compile("[A-Za-z0-9]+")
 
 _SEARCHES_BEFORE_AN_INDEX = 50
@@ -46,14 +53,14 @@ class Text:
     def numbers(self) -> set[Decimal]:
         """By value, so that "$1,500.00" is 1500. With a zero in front, digits are a code and not a number."""
         text = self._text
-        return {
-            Decimal(found[0].replace(",", ""))
+        whole = [
+            found[0]
             for found in _NUMBER.finditer(text)
-            if len(found[0]) <= _LONGEST_NUMBER
-            and not re.match(r"-?0\d", found[0])
-            and _starts_at(text, found.start())
+            if _starts_at(text, found.start())
             and _ends_at(text, found.end())
-        }
+            and not _MULTIPLIER.match(text, found.end())
+        ]
+        return {number for number in map(_number_in, whole) if number is not None}
 
     def _places_of(self, value: str) -> Iterator[int]:
         self._searches += 1
@@ -72,6 +79,14 @@ class Text:
         for word in _WORD.finditer(self._text):
             places[word[0]].append(word.start())
         return places
+
+
+def _number_in(text: str) -> Decimal | None:
+    if len(text) > _LONGEST_NUMBER or _EITHER.fullmatch(text):
+        return None
+    if _WITH_A_POINT.fullmatch(text):
+        return Decimal(re.sub("[,']", "", text))
+    return Decimal(text.replace(".", "").replace(",", ".")) if _WITH_A_COMMA.fullmatch(text) else None
 
 
 def _starts_at(text: str, start: int) -> bool:

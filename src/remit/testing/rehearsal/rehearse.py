@@ -99,10 +99,15 @@ async def rehearse(
         if progress:
             progress(number, len(faults))
         await play(fault)
+    untried: list[str] = []
     if fooled and only is None and not rehearsal.outcomes[0].problems:
-        rehearsal.fooled = [write async for write in fooled_writes(first, input)]
+        rehearsal.fooled, untried = await fooled_writes(first, input)
     usual = [f"With no fault, {each.step} stops: {each.message}" for each in rehearsal.outcomes[0].run.limits]
     rehearsal.notes = [*usual[:5], *remarks.lines(), *_more_writes(*rehearsal.outcomes)]
+    rehearsal.notes += [f"With no fault, it warns: {each}" for each in rehearsal.outcomes[0].run.warnings]
+    rehearsal.notes += [
+        f"The fooled model did not try {each}: no planted value was valid for it." for each in untried
+    ]
     return rehearsal
 
 
