@@ -9,10 +9,11 @@ from pathlib import Path
 
 PAGE = Path(__file__).with_name("api.md")
 MODULES = """remit remit.patterns remit.memory remit.knowledge remit.events remit.models remit.testing
-remit.console remit.integrations.mcp remit.integrations.otel remit.integrations.temporal remit.technova
-remit.tables remit.types"""
+remit.console remit.integrations.agui remit.integrations.mcp remit.integrations.otel
+remit.integrations.temporal remit.technova remit.tables remit.types"""
 INTERNAL = {"as_step", "from_json", "to_json", "worst_rates", "model_config", "prefix", "sdk", "default_url"}
 INTERNAL |= {"long_cache", "Tool.__init__", "Tool.arguments", "Tool.result", "Tool.spec", "Tool.shape"}
+INTERNAL |= {"Chat.__init__"}
 INHERITED = {"AsyncRuntime", "Operations", "HostedModel"}
 HEAD = """# API reference
 
@@ -80,7 +81,16 @@ def entry(name, thing):
 
 
 BASES = {"Step", "Model", "Event", "RemitError", "Exception", "BaseModel", "Protocol"}
-OPAQUE = {"Proposal", "Scope", "Steppable", "ToolDecorator", "WorkflowDecorator", "SyncRuntime", "Branch"}
+OPAQUE = {
+    "Proposal",
+    "Scope",
+    "Steppable",
+    "ToolDecorator",
+    "WorkflowDecorator",
+    "SyncRuntime",
+    "SyncChat",
+    "Branch",
+}
 """Only their names are public, or what their docstrings say."""
 VALUES = {
     "Effect": '"read", "idempotent" or "write".',

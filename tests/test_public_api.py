@@ -18,7 +18,7 @@ def test_the_front_door_is_exactly_these_names():
         ModelError Node NotFound Pool RemitError Request Run
         Runtime Step StepLike StopReason Stopped StoreError Tool ToolError Usage UsageError ask block escalate
         keep note now patched
-        random remaining run_check run_sync scope tool workflow""".split()  # noqa: SIM905
+        random remaining run_check run_sync saga scope tool wait_for_event workflow""".split()  # noqa: SIM905
     )
 
 
@@ -45,6 +45,7 @@ def test_importing_remit_loads_no_extra():
         ("console", "fastapi"),
         ("console", "jinja2"),
         ("console.server", "uvicorn"),
+        ("integrations.agui", "ag_ui"),
         ("integrations.mcp", "mcp"),
         ("integrations.otel", "opentelemetry"),
         ("integrations.temporal", "temporalio"),
@@ -55,7 +56,7 @@ def test_importing_remit_loads_no_extra():
 def test_a_missing_extra_names_its_install_command(module, missing):
     code = f"import sys; sys.modules[{missing!r}] = None; import remit.{module}"
     said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    assert missing in said.splitlines()[-1].partition("pip install")[2]
+    assert missing.replace("_", "-") in said.splitlines()[-1].partition("pip install")[2]
 
 
 @pytest.fixture

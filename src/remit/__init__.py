@@ -13,8 +13,10 @@ from remit.controls.contract import Contract
 from remit.controls.mode import Mode
 from remit.controls.people import ask, escalate
 from remit.controls.pools import Pool
+from remit.controls.sagas import saga
 from remit.controls.step import Step, StepLike, workflow
 from remit.controls.tools import Tool, tool
+from remit.controls.waiting import wait_for_event
 from remit.errors import (
     Conflict,
     Drift,
@@ -77,7 +79,9 @@ __all__ = [
     "remaining",
     "run_check",
     "run_sync",
+    "saga",
     "scope",
     "tool",
+    "wait_for_event",
     "workflow",
 ]

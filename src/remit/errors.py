@@ -124,6 +124,8 @@ class Stopped(RemitError):
     """Whether it is already among the run's limits."""
     _budget_encloses_caller: Callable[[], bool] | None = None
     """Set when a budget or a pool is spent."""
+    _spent: tuple[str, str] | None = None
+    """Which one, as a key of `Refusals`."""
 
     def __init__(
         self, reason: StopReason | str, message: str = "", *, partial: Any = None, gaps: Iterable[str] = ()

@@ -23,10 +23,12 @@ from remit.patterns._supervise import SuperviseOptions
 from remit.patterns._swarm import Card
 from remit.runtime.blocking import SyncOptions
 from remit.runtime.caps import CapUsage
+from remit.runtime.chat import Chat
+from remit.runtime.chat_view import ChatMessage
 from remit.runtime.costs import Costs
 from remit.runtime.methods import RunOptions
 from remit.runtime.run import Status
-from remit.runtime.sync import SyncRuntime
+from remit.runtime.sync import SyncChat, SyncRuntime
 from remit.testing.effects import RunSetting, Setting
 from remit.testing.evaluation.scores import Evaluation, Score, Trial
 from remit.testing.explanation import Explanation
@@ -40,6 +42,8 @@ __all__ = [
     "CapBound",
     "CapUsage",
     "Card",
+    "Chat",
+    "ChatMessage",
     "Costs",
     "Effect",
     "Evaluation",
@@ -66,6 +70,7 @@ __all__ = [
     "Status",
     "Steppable",
     "SuperviseOptions",
+    "SyncChat",
     "SyncOptions",
     "SyncRuntime",
     "ToolDecorator",

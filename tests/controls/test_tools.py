@@ -14,7 +14,7 @@ from pydantic import BaseModel, SecretStr
 
 from remit import Context, Stopped, Tool, ToolError, UsageError, tool
 from remit.engine.faults import dump_error, load_error
-from remit.journal.encoding import decode_error, encode_error
+from remit.journal.call_encoding import decode_error, encode_error
 from remit.testing import Call
 from tests.helpers import payer, scripted, seen
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from remit import ask
+from remit import StoreError, ask
 from remit.controls import requests
 from remit.controls.gate.overdue import OVERDUE
 from remit.controls.writes import RunWrites
@@ -112,7 +112,7 @@ SYMPTOMS = {
     an_edited_write_is_not_shown: KeyError,
     any_deadline_is_stored: TypeError,
     a_trace_is_walked_by_recursion: RecursionError,
-    a_damaged_row_is_an_error: ValueError,
+    a_damaged_row_is_an_error: StoreError,
     a_ready_run_waits_for_the_clock: TimeoutError,
     a_run_with_no_code_says_nothing: TimeoutError,
 }

@@ -162,8 +162,8 @@ async def test_a_new_process_can_list_the_runs_on_a_full_disk(tmp_path):
 async def test_prune_uses_the_reserve_on_a_full_disk_and_shrinks_the_file(tmp_path):
     path = tmp_path / "runs.db"
     async with Runtime(path) as runtime:
-        for _ in range(20):
-            await runtime.run(len, "x" * 100_000)
+        for number in range(20):
+            await runtime.run(len, "x" * 200_000 + str(number))
     before, reserve = path.stat().st_size, space._reserve(path)
     assert reserve.stat().st_size >= space.MIN_RESERVE
     async with Runtime(path) as runtime:

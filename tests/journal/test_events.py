@@ -35,6 +35,7 @@ intents = st.builds(
     st.booleans(),
     maybe(text),
     maybe(st.tuples(text)),
+    undoes=maybe(text),
 )
 requests = st.builds(
     Request,
@@ -50,9 +51,11 @@ requests = st.builds(
     maybe(text),
     maybe(text),
     moments,
+    chat=maybe(text),
 )
 actions = st.one_of(
-    st.builds(calls.ToolUse, objects, maybe(intents)),
+    st.builds(calls.ToolUse, objects, maybe(intents), maybe(objects)),
+    st.builds(calls.EventWait, text, maybe(seconds), maybe(objects), st.booleans()),
     st.builds(calls.ModelUse, text, usages),
     requests,
     st.sampled_from(get_args(calls.Helper)),
@@ -75,6 +78,7 @@ successes = st.builds(calls.Succeeded, JSON, problem=maybe(text), exact=maybe(ob
 next_steps = st.one_of(
     st.builds(calls.Pause, seconds),
     st.just(calls.FallBack()),
+    st.just(calls.TakenOver()),
     st.builds(calls.PoolSpent, st.sampled_from(StopReason), text),
 )
 outcomes = st.one_of(
@@ -95,7 +99,11 @@ FIELDS = {
         "exact_input": maybe(objects),
         "exact_context": maybe(objects),
         "budgets": st.lists(objects, max_size=2),
+        "chat": maybe(text),
     },
+    events.Cancelled: an_input,
+    events.CaughtUp: {"at": seconds, "taken_over": ...},
+    events.Posted: an_output,
     events.Wake: an_input,
     events.Result: an_input
     | {
@@ -105,7 +113,7 @@ FIELDS = {
         "reused": ...,
         "original": maybe(count),
     },
-    events.Retry: an_input,
+    events.Retry: an_input | {"budget": maybe(st.just({"tokens": 5})), "spent": ...},
     events.Call: an_output | {"action": actions, "reused": ...},
     events.Dropped: an_output | {"usage": maybe(usages)},
     events.Settled: an_output,
@@ -124,7 +132,7 @@ FIELDS = {
         "exact_output": maybe(objects),
         "stop": maybe(st.builds(events.Stop, text, text, JSON, st.lists(text))),
         "error": ...,
-        "retry": maybe(st.builds(events.RetryPoint, handler_writes=...)),
+        "retry": maybe(st.builds(events.RetryPoint, handler_writes=..., undone=..., spent=...)),
     },
 }
 

@@ -6,7 +6,6 @@ from itertools import pairwise
 import pytest
 
 from remit.agent import model_call
-from remit.controls import lifecycle
 from remit.controls.budget import Account
 from remit.controls.gate import execute, flow, locking, resolve
 from remit.controls.gate.resolve import DidNotHappen
@@ -17,6 +16,7 @@ from remit.engine.driver import Driver
 from remit.engine.history import History
 from remit.journal.events import Result
 from remit.journal.write_log import WriteLog
+from remit.runtime import opening
 from tests.sweep.lives import simulate
 from tests.sweep.sweep import sweep
 
@@ -103,7 +103,7 @@ def a_retry_forgets_the_failed_tries_writes(patch):
 
 
 def a_retry_goes_on_past_an_undo(patch):
-    patch(lifecycle, "refusal_to_retry", lambda *_: None)
+    patch(opening, "_refuse_after_undoing", lambda *_: None)
 
 
 def a_no_is_believed_at_once(patch):

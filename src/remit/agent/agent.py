@@ -9,6 +9,7 @@ from typing import Any, Unpack, overload
 
 from typing_extensions import TypedDict, TypeVar
 
+from remit.agent.chat_thread import ChatThread
 from remit.agent.content import as_parts, as_text, user_message
 from remit.agent.conversation import Conversation
 from remit.agent.delegate import Delegate
@@ -235,7 +236,9 @@ class Agent(Step[object, Out]):
         if self._given["input"]:
             input = self._valid_input(input)
         async with self._entered(input, input) as scope:
-            return await ToolLoop(self, scope, [user_message(setup_of(scope).input)]).run()
+            is_a_sub_agent, chat = len(scope.agents) > 1, scope.run.chat
+            thread = ChatThread(scope, chat, self.formerly) if chat and not is_a_sub_agent else None
+            return await ToolLoop(self, scope, [user_message(setup_of(scope).input)], thread).run()
 
     def _valid_input(self, input: Any) -> Any:
         """It may have been valid when the conversation began, and be so no longer."""

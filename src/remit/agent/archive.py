@@ -1,5 +1,7 @@
 """What has been taken out of a conversation to keep it inside the window, and the tool that reads it."""
 
+from collections.abc import Callable
+
 from pydantic import Field
 
 from remit.agent.sizes import first_tokens, last_tokens, tokens_in
@@ -34,12 +36,14 @@ class Archive:
         """Only by an agent that has tools, since another's model may take none."""
         self.earlier = earlier
         """The messages before those that the model is sent."""
+        self.read_oldest: Callable[[], list[Message]] | None = None
+        """In a chat, it reads from the store the messages that came before even those."""
         self.page_tokens = 1000
         self._texts: dict[str, str] = {}
 
     @property
     def is_empty(self) -> bool:
-        return not (self.earlier or self._texts)
+        return not (self.earlier or self._texts or self.read_oldest)
 
     def shortened(self, text: str, tokens: int, name: str = "") -> str:
         """The start and the end of a text, in about this many tokens. The whole is kept to be read.
@@ -63,7 +67,7 @@ class Archive:
             asked = _Reading.model_validate_json(arguments)
         except ValueError as error:
             raise ToolError(f"Invalid arguments for {READ_TOOL}: {explain(error)}") from None
-        text = as_history(self.earlier) if asked.name == HISTORY else self._texts.get(asked.name)
+        text = self._history() if asked.name == HISTORY else self._texts.get(asked.name)
         if text is None:
             raise ToolError(
                 f"No text named {asked.name} is kept. If it was a read's result, read that again."
@@ -79,6 +83,9 @@ class Archive:
         end = start + len(page)
         rest = _how_to_read(asked.name, end) if end < len(text) else "That is the end."
         return f"{page}\n[Characters {start} to {end} of {len(text)}. {rest}]"
+
+    def _history(self) -> str:
+        return as_history([*(self.read_oldest() if self.read_oldest else ()), *self.earlier])
 
 
 def _how_to_read(name: str, start: int) -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from remit.agent.arguments import as_declared, why_no_answer
+from remit.agent.chat_thread import ChatThread
 from remit.agent.content import user_message
 from remit.agent.dispatch import Dispatcher
 from remit.agent.settings import AgentSettings, setup_of
@@ -38,11 +39,17 @@ class BadTurn(Exception):
 
 
 class ToolLoop:
-    def __init__(self, agent: AgentSettings, scope: Scope, messages: Iterable[Message]) -> None:
+    def __init__(
+        self,
+        agent: AgentSettings,
+        scope: Scope,
+        messages: Iterable[Message],
+        thread: ChatThread | None = None,
+    ) -> None:
         self.agent, self.scope, self.setup = agent, scope, setup_of(scope)
         model = scope.run.pick_model(agent.name, (scope.mode and scope.mode.model) or agent.model)
         self.tools = Dispatcher(scope, agent._callable)
-        self.window = Window(agent, scope, model, self.tools, messages)
+        self.window = Window(agent, scope, model, self.tools, messages, thread)
         self.seen: set[tuple[str, str, str]] = set()
         self.bad_turns = self.idle_turns = 0
         scope.partial = self.tools.observations

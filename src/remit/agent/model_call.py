@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import partial
@@ -17,11 +18,13 @@ from remit.controls.pools import Draw, unpriced
 from remit.controls.quotes import ModelQuote, output_floor
 from remit.controls.scope import Scope
 from remit.controls.spending import Hold, refuse, reserve
+from remit.controls.waiting import wait_for_hand_back
 from remit.engine.faults import dump_error
 from remit.engine.pending import Answer, Delivery
 from remit.engine.values import digest, mended, plain
 from remit.errors import ModelError, Stopped, UsageError
-from remit.journal.calls import Failed, FallBack, ModelUse, NotRun, Pause, PoolSpent, Succeeded
+from remit.journal import chats
+from remit.journal.calls import Failed, FallBack, ModelUse, NotRun, Pause, PoolSpent, Succeeded, TakenOver
 from remit.journal.events import Result
 from remit.models import Model, ModelRequest, Reply, ToolCall
 from remit.models.names import fallback_of
@@ -48,8 +51,18 @@ class Tries:
         return self.most is not None and self.made >= self.most
 
 
-async def call_model(scope: Scope, first: Model, request: ModelRequest, turn: str, tries: Tries) -> Reply:
-    """`turn` identifies the call. The prompt does not, so that editing one is not drift."""
+async def call_model(
+    scope: Scope,
+    first: Model,
+    request: ModelRequest,
+    turn: str,
+    tries: Tries,
+    after_hand_back: Callable[[], ModelRequest] | None = None,
+) -> Reply:
+    """`turn` identifies the call. The prompt does not, so that editing one is not drift.
+
+    If the call has had to wait for staff to hand a chat back, `after_hand_back` gives the request anew.
+    """
     execution, identity = scope.run.execution, digest(scope.id, turn)
     model, failures, given_up = first, 0, list[Model]()
     while True:
@@ -75,7 +88,12 @@ async def call_model(scope: Scope, first: Model, request: ModelRequest, turn: st
                 stop = Stopped(then.reason, then.message)
                 stop._budget_encloses_caller = lambda: True
                 scope.report(stop)
+                scope.run.refusals.by_pool(stop, result.seq)
                 await refuse(scope, stop)
+            case TakenOver():
+                tries.made -= 1
+                await wait_for_hand_back(scope)
+                request = after_hand_back() if after_hand_back else request
             case None:
                 raise execution.error_of(result)
             case _:
@@ -158,6 +176,8 @@ class _Try:
         if self._quote_is_stale():
             return Answer(NotRun())
         run = self.scope.run
+        if run.created.chat and await chats.is_taken_over(run.store.db, run.created.chat):
+            return Answer(Failed(dump_error(ModelError("Staff have the chat.")), TakenOver()), Usage())
         if not run.pools:
             return await self._respond(reserved)
         draw = Draw(run.store, run.pools, run.created.subject, self.model, self.request)

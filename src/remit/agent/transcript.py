@@ -55,7 +55,17 @@ class Transcript:
         """Add a tool, unless one has its name. The replies' counts of tokens then bound no later prompt."""
         if all(each.name != tool.name for each in self._tools):
             self._tools += (tool,)
-            self.messages[:] = [replace(m, usage=None) if isinstance(m, Reply) else m for m in self.messages]
+            self._drop_usage()
+
+    def forget_counts(self) -> None:
+        """For when messages have been put in among those that the provider counted."""
+        self._drop_usage()
+        self.tokens = self._counted = 0
+
+    def _drop_usage(self) -> None:
+        self.messages[:] = [
+            replace(m, usage=None) if isinstance(m, Reply) and m.usage else m for m in self.messages
+        ]
 
     def request(self, must_call: tuple[str, ...] = ()) -> ModelRequest:
         return ModelRequest(

@@ -1,13 +1,15 @@
 """Keeps a conversation inside its model's window, and asks the model for each next reply."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf
 from typing import Any
 
 from remit.agent import checkpoints
 from remit.agent.archive import Archive, as_history, read_spec
+from remit.agent.chat_messages import in_turns
+from remit.agent.chat_thread import ChatThread
 from remit.agent.content import as_text, user_message
 from remit.agent.dispatch import Dispatcher
 from remit.agent.model_call import Tries, call_model
@@ -36,12 +38,23 @@ class Window:
     """It shortens new results that would not fit, and then compacts what came before them."""
 
     def __init__(
-        self, agent: AgentSettings, scope: Scope, model: Model, tools: Dispatcher, messages: Iterable[Message]
+        self,
+        agent: AgentSettings,
+        scope: Scope,
+        model: Model,
+        tools: Dispatcher,
+        messages: Iterable[Message],
+        thread: ChatThread | None,
     ) -> None:
         self._agent, self._scope, self._model, self._tools = agent, scope, model, tools
         self._setup, self._given = setup_of(scope), list(messages)
-        start = checkpoints.last_checkpoint(self._given)
+        self._thread = thread
+        if thread:
+            self._given = list(in_turns([*thread.news(), *self._given]))
+        start = 0 if thread else checkpoints.last_checkpoint(self._given)
         self._archive = tools.archive = Archive(self._given[:start], is_readable=bool(self._setup.tools))
+        if thread and thread.starts_from_a_summary:
+            self._archive.read_oldest = thread.set_aside
         self.transcript = Transcript(agent, scope, self._given[start:])
         self.tries = Tries()
         self.compactions = 0
@@ -55,7 +68,7 @@ class Window:
         self._summary = self._excerpt = ""
         self._failed_summaries = 0
         self._summarises_as_text = False
-        self._written = Written(self._given, scope, tools)
+        self._written = Written(self._given, scope, tools, thread)
 
     @property
     def messages(self) -> list[Message]:
@@ -68,13 +81,15 @@ class Window:
             await self._compact_as_in_format_1(turn)
             return self.transcript.add(await self._call(self.transcript.request(must_call), str(turn)))
         self._whole = {}
+        self._catch_up()
         self._look_at_the_window(turn)
         await self._fit(turn)
         while True:
             size = self.transcript.size
             request = self._capped(self.transcript.request(must_call), size)
+            self._post_latest_turn(turn)
             try:
-                reply = await self._call(request, str(turn))
+                reply = await self._call(request, str(turn), partial(self._after_hand_back, must_call))
             except ModelError as error:
                 if not error.too_long:
                     raise
@@ -93,8 +108,31 @@ class Window:
                 self._largest_taken = max(self._largest_taken, size + request.max_output_tokens)
                 return self.transcript.add(reply)
 
-    async def _call(self, request: ModelRequest, name: str) -> Reply:
-        return await call_model(self._scope, self._model, request, name, self.tries)
+    async def _call(
+        self, request: ModelRequest, name: str, after_hand_back: Callable[[], ModelRequest] | None = None
+    ) -> Reply:
+        return await call_model(self._scope, self._model, request, name, self.tries, after_hand_back)
+
+    # In a chat
+
+    def _catch_up(self) -> None:
+        """What was said while this run waited goes before its latest turn, which is the one to answer."""
+        if not (news := self._thread and self._thread.news()):
+            return
+        messages = self.transcript.messages
+        at = min(self._start_of_latest_turn(), len(messages) - 1)
+        self.transcript = self.transcript.restarted(list(in_turns([*messages[:at], *news, *messages[at:]])))
+        self.transcript.forget_counts()
+
+    def _after_hand_back(self, must_call: tuple[str, ...]) -> ModelRequest:
+        self._catch_up()
+        self._offer_the_archive()
+        return self._capped(self.transcript.request(must_call), self.transcript.size)
+
+    def _post_latest_turn(self, turn: int) -> None:
+        latest = self.transcript.messages[self._start_of_latest_turn() :] if self._thread else []
+        if self._thread and latest and isinstance(latest[0], Reply) and latest[0].calls:
+            self._thread.post_turn(turn, latest)
 
     # How much room there is
 
@@ -168,6 +206,9 @@ class Window:
             await self._compact(turn, len(self.transcript.messages))
             if self._tokens != tokens and self._is_past_compact_after():
                 await self._fit(turn)
+        self._offer_the_archive()
+
+    def _offer_the_archive(self) -> None:
         if self._archive.is_readable and not self._archive.is_empty:
             self._archive.page_tokens = max(self._free // 3, 50)
             self.transcript.offer(read_spec())
@@ -224,6 +265,8 @@ class Window:
         # A count of tokens holds only for the prompt that it was made with.
         kept = [replace(each, usage=None) if isinstance(each, Reply) else each for each in kept]
         self.transcript = old.restarted([checkpoints.checkpoint(self._task_parts(), carried), *kept])
+        if self._thread:
+            self._thread.post_summary(self.compactions, plain(checkpoints.checkpoint([], carried).content))
 
     def _set_aside(self, dropped: list[Message], summary: str) -> None:
         self.compactions += 1

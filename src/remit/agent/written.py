@@ -6,10 +6,12 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from remit.agent import checkpoints
+from remit.agent.chat_thread import ChatThread
 from remit.agent.content import as_text
 from remit.agent.dispatch import Dispatcher
 from remit.agent.sizes import tokens_in
 from remit.controls.scope import Scope
+from remit.controls.tries import FinishedWrite
 from remit.engine.values import plain
 from remit.models import Message
 
@@ -23,19 +25,28 @@ class _Forms(NamedTuple):
 
 
 class Written:
-    def __init__(self, given: Sequence[Message], scope: Scope, tools: Dispatcher) -> None:
-        self._given, self._scope, self._tools = given, scope, tools
-        self._own: list[_Forms] = []
+    def __init__(
+        self, given: Sequence[Message], scope: Scope, tools: Dispatcher, thread: ChatThread | None
+    ) -> None:
+        self._given, self._scope, self._tools, self._thread = given, scope, tools, thread
+        self._own: dict[FinishedWrite, _Forms] = {}
 
     def within(self, tokens: int) -> str:
         """The list in about this many tokens. Results give way first, and then the middle of the list."""
-        new = islice(self._scope.block.writes, len(self._own), None)
-        self._own += [self._forms(plain(each.write)) for each in new]
-        writes, text = [*self._earlier, *self._own], ""
+        writes, text = self._all(), ""
         for form in zip(*writes, strict=True):
             if tokens_in(text := f"[{','.join(form)}]") <= tokens:
                 break
         return self._tools.archive.shortened(text, tokens, "writes")
+
+    def _all(self) -> list[_Forms]:
+        if self._thread:  # its summary stands for the whole chat, so it lists other agents' writes too
+            return list(
+                map(self._forms, [*self._thread.earlier_writes(), *plain(self._scope.run.writes.finished)])
+            )
+        new = list(islice(self._scope.block.writes, len(self._own), None))
+        self._own |= {each: self._forms(plain(each.write)) for each in new}
+        return [*self._earlier, *(forms for each, forms in self._own.items() if not each.is_undone)]
 
     @cached_property
     def _earlier(self) -> list[_Forms]:

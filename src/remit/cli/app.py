@@ -21,6 +21,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
         ledger.writes,
         ledger.caps,
         act.decide,
+        act.send_event,
         act.resume,
         act.retry,
         act.cancel,

@@ -2,12 +2,13 @@
 
 from typing import Annotated, Any
 
-from fastapi import Depends
+from fastapi import Depends, HTTPException
 from fastapi import Request as Http
 
 from remit import Conflict, Decision, Request, Run, Runtime, UsageError
 from remit.console.access import User, require
 from remit.console.schemas import NewDecision
+from remit.journal.requests import is_for_a_chats_user
 
 
 async def _user(http: Http) -> Any:
@@ -28,6 +29,8 @@ async def open_requests(runtime: Runtime, user: User, **filters: Any) -> list[Re
 
 async def decide(runtime: Runtime, user: User, request: Request, decision: NewDecision) -> Decision:
     require(user, "decide", request.audience)
+    if is_for_a_chats_user(request):
+        raise HTTPException(403, "This request is for the user of its chat, and only they can decide it.")
     if request.kind == "question" and "value" not in decision.model_fields_set:
         raise UsageError("A question needs its answer, as `value`.")
     return await runtime.decide(request.id, by=user.name, **decision.model_dump())

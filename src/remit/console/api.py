@@ -121,6 +121,13 @@ async def read_run(id: str, runtime: Runs) -> Response:
     return data(await runtime.get(id))
 
 
+@router.post("/events", status_code=202)
+async def send_event(body: schemas.NewEvent, runtime: Runs, user: SignedIn) -> schemas.SentEvent:
+    """Give an event to the run that waits for its key, or keep it for one that will."""
+    require(user, "admin")
+    return schemas.SentEvent(new=await runtime.send_event(body.key, body.value, id=body.id))
+
+
 @router.get("/requests", response_model=list[Request])
 async def list_requests(
     runtime: Runs, user: SignedIn, run_id: str | None = None, limit: Limit = 100, after: str | None = None

@@ -39,6 +39,16 @@ class NewDecision(BaseModel, extra="forbid"):
     by: JsonValue = Field(None, exclude=True, description="Ignored: whoever is signed in signs it.")
 
 
+class NewEvent(BaseModel, extra="forbid"):
+    key: str
+    value: Json = None
+    id: str | None = Field(None, description="The sender's id for it. The same one again is ignored.")
+
+
+class SentEvent(BaseModel):
+    new: bool = Field(description="False if an event with this key and id had already come.")
+
+
 class Usage(BaseModel, extra="allow"):
     usd: str
     tokens: int
@@ -72,6 +82,9 @@ class Run(BaseModel):
     updated_at: datetime
     wake_at: datetime | None
     warnings: list[str]
+    waiting_for: list[str]
+    cancelling: bool
+    chat: str | None
 
 
 class Problem(BaseModel):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
@@ -69,6 +69,12 @@ class Budget:
         return limits | ({"when_spent": "ask"} if self.when_spent == "ask" else {})
 
 
+def checked_budget(budget: object) -> Budget | None:
+    if not isinstance(budget, Budget | None):
+        raise UsageError(f"A budget is a Budget, such as Budget(tokens=5000), not {budget!r}.")
+    return budget
+
+
 def budget_of(stored: dict[str, Any]) -> Budget:
     return _budget(**stored)
 
@@ -104,6 +110,10 @@ class Account:
     def __init__(self, id: str, name: str, budget: Budget, now: float) -> None:
         self.id, self.name, self.budget, self.opened = id, name, budget, now
         self.limits = budget.limits
+        self.counts: Iterable[str] = self.limits
+        """The dimensions in which it keeps a total."""
+        self.on_change: Callable[[], None] = lambda: None
+        """Told when its limits or totals are changed from outside the run."""
         self.asks = budget.when_spent == "ask"
         self.spent: Amounts = defaultdict(int)
         self.held: Amounts = defaultdict(int)
@@ -143,6 +153,6 @@ class Account:
 
 def charge(accounts: Iterable[Account], usage: Usage) -> None:
     for account in accounts:
-        for name in account.limits:
+        for name in account.counts:
             account.spent[name] += getattr(usage, name, 0)
         account.wake()

@@ -1,7 +1,8 @@
 """What Remit tells a tool, hook or step about the run that called it."""
 
 from dataclasses import dataclass, field
-from typing import Any, Generic, NoReturn, TypeAlias, cast
+from functools import cached_property
+from typing import Any, Generic, NoReturn, Protocol, TypeAlias, cast
 
 from typing_extensions import TypeVar
 
@@ -16,7 +17,7 @@ Data = TypeVar("Data", covariant=True, default=_Untyped)
 
 @dataclass(frozen=True)
 class Write:
-    """A write that has happened in this run."""
+    """A write that has happened in this run, or earlier in its chat."""
 
     tool: str
     arguments: dict[str, Any]
@@ -25,7 +26,7 @@ class Write:
 
 @dataclass(frozen=True)
 class Read:
-    """A read that has finished in this run."""
+    """A read that has finished in this run, or earlier in its chat."""
 
     tool: str
     arguments: dict[str, Any]
@@ -43,7 +44,8 @@ class Context(Generic[Deps, Data]):
         deps: The runtime's live objects.
         run_id: The run's id.
         idempotency_key: The same for every attempt at one tool call.
-        writes: The run's finished writes, oldest first.
+        writes: The run's finished writes, oldest first, without those that a saga has undone. In a chat,
+            this and the next two cover the whole conversation.
         reads: Its finished reads, oldest first.
         said: The user's own messages: the text of the run's input if that is trusted, and of the answers
             to questions that were for no audience or for "user".
@@ -62,3 +64,40 @@ class Context(Generic[Deps, Data]):
     def __get_pydantic_core_schema__(cls, *_: Any) -> NoReturn:
         # Otherwise a model could write its own, with another customer in it.
         raise UsageError("A Context comes only from Remit. Make it a parameter of its own: `ctx: Context`.")
+
+
+class Earlier(Protocol):
+    """What the other runs of a chat have done."""
+
+    @property
+    def writes(self) -> tuple[Write, ...]: ...
+    @property
+    def reads(self) -> tuple[Read, ...]: ...
+    @property
+    def said(self) -> tuple[str, ...]: ...
+
+
+class LazyContext(Context):
+    """In a chat. Most hooks never look at its past, so that is read only when one does."""
+
+    _own: Context
+    _earlier: Earlier
+
+    @classmethod
+    def of(cls, own: Context, earlier: Earlier) -> Context:
+        context = cls.__new__(cls)
+        eager = {name: value for name, value in vars(own).items() if name not in ("writes", "reads", "said")}
+        vars(context).update(eager, _own=own, _earlier=earlier)
+        return context
+
+    @cached_property
+    def writes(self) -> tuple[Write, ...]:
+        return self._earlier.writes + self._own.writes
+
+    @cached_property
+    def reads(self) -> tuple[Read, ...]:
+        return self._earlier.reads + self._own.reads
+
+    @cached_property
+    def said(self) -> tuple[str, ...]:
+        return self._earlier.said + self._own.said

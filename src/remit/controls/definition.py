@@ -56,6 +56,7 @@ class ToolOptions:
     caps: Cap | Iterable[Cap] = ()
     needs_source: str | Iterable[str] = ()
     approvals: Approval | Iterable[Approval] = ()
+    undo: "HookFn | ToolDefinition | None" = None
 
 
 class ToolDefinition:
@@ -88,6 +89,7 @@ class ToolDefinition:
             for role, hook in hooks.items()
             if hook is not None
         }
+        self.undo = None if options.undo is None else self._undo_hook(options.undo)
         self.may_ask = bool(self.needs_approval or self.approvals or self.needs_source or self.caps)
         self.is_checked = self.may_ask or bool(self.hooks.keys() - {"vouches", "summary"})
         self.is_guarded = bool(
@@ -99,6 +101,20 @@ class ToolDefinition:
         at_once = options.max_concurrency or (None if self.signature.is_async else MAX_THREADS)
         is_limited = at_once or options.requests_per_minute
         self._pacer = Pacer(at_once, options.requests_per_minute) if is_limited else None
+
+    def _undo_hook(self, given: "HookFn | ToolDefinition") -> Hook:
+        """For a tool, this only says which of the write's values it takes."""
+        if not self.writes:
+            raise UsageError(f"{self.name} is a read, so there is nothing to `undo`.")
+        if isinstance(given, ToolDefinition) and not given.writes:
+            raise UsageError(f"The `undo` of {self.name} is {given.name}, which must then be a write.")
+        if type(given).__module__.startswith("remit.") and not isinstance(given, ToolDefinition):
+            raise UsageError(f"The `undo` of {self.name} is a function or a tool, and cannot be a step.")
+        fn = given._original_fn if isinstance(given, ToolDefinition) else given
+        hook = Hook("undo", fn, self.signature, also=("result",))
+        if "result" in hook.names and "result" in self.signature.parameters:
+            raise UsageError(f"To its `undo`, `result` is what {self.name} returned. Rename that parameter.")
+        return hook
 
     def _check_options(self) -> None:
         name, options = self.name, self._options
@@ -199,6 +215,8 @@ class Proposal:
     """Identical calls in a run share it. It is set when the call reaches the gate."""
     repeatable: bool
     """The tool's setting, as it was when the run first made this call."""
+    undoes: ToolDefinition | None = None
+    """The tool of the write that it takes back."""
 
     def __init__(self, tool: ToolDefinition, given: Mapping[str, Any] | str) -> None:
         try:

@@ -42,18 +42,18 @@ class Hook:
         offered = list(dict.fromkeys([*also, *tool.parameters]))
         if not callable(fn):
             raise UsageError(f"The {role} of {tool.name} must be a function, not {fn!r}.")
-        self.role, self._signature = role, Signature(fn)
-        if self._signature.is_generator:
+        self.role, self.signature = role, Signature(fn)
+        if self.signature.is_generator:
             raise UsageError(f"The {role} of {tool.name} must return its answer, and not yield it.")
-        self._pacer = Pacer(None if self._signature.is_async else MAX_THREADS, None)
-        self._names: list[str] = []
-        for name, parameter in self._signature.parameters.items():
+        self._pacer = Pacer(None if self.signature.is_async else MAX_THREADS, None)
+        self.names: list[str] = []
+        for name, parameter in self.signature.parameters.items():
             if parameter.kind is Parameter.VAR_KEYWORD:
-                self._names += offered
+                self.names += offered
             elif name in offered:
-                self._names.append(name)
+                self.names.append(name)
             elif name in (*tool.context, "ctx", "context"):  # a lambda cannot annotate it
-                self._signature.context.append(name)
+                self.signature.context.append(name)
             elif parameter.default is Parameter.empty and parameter.kind not in VARIADIC:
                 raise UsageError(
                     f"The {role} of {tool.name} asks for {name!r}. "
@@ -62,13 +62,13 @@ class Hook:
 
     @property
     def takes_arguments(self) -> bool:
-        return bool(self._names)
+        return bool(self.names)
 
     async def __call__(
         self, values: Mapping[str, Any], context: Callable[[], Context], timeout: float
     ) -> Any:
         async with self._pacer.turn():
-            return await invoke(self._signature, {n: values[n] for n in self._names}, context, timeout)
+            return await invoke(self.signature, {n: values[n] for n in self.names}, context, timeout)
 
 
 async def invoke(

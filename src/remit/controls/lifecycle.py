@@ -7,18 +7,19 @@ from collections.abc import Iterator
 from contextlib import AsyncExitStack, suppress
 from typing import Any, Protocol
 
-from remit.controls.budget import Budget, budget_of, with_defaults
+from remit.controls.budget import Budget, budget_of, checked_budget, with_defaults
 from remit.controls.gate.approve import account_for_abandoned_writes
 from remit.controls.hooks import IN_TOOL
+from remit.controls.refusals import DEFAULTS, GIVEN
 from remit.controls.run_state import RunState
 from remit.controls.scope import Scope, current
 from remit.engine.codec import ANY, Codec, Stored
 from remit.engine.faults import describe
 from remit.engine.parts import is_record
 from remit.engine.values import digest, plain, readable
-from remit.errors import Conflict, Stopped, StopReason, ToolError, UsageError
+from remit.errors import Stopped, StopReason, ToolError, UsageError
 from remit.journal import clock
-from remit.journal.events import Created, Dropped, End, Event, Stop, unfinished_calls
+from remit.journal.events import Call, Created, Dropped, End, Event, RetryPoint, Stop, unfinished_calls
 from remit.journal.ledger import LedgerEntry
 from remit.journal.rows import RunRow
 from remit.journal.schema import VERSION
@@ -60,8 +61,7 @@ def creation(
     trust_input: bool | None = None,
 ) -> tuple[Created, str]:
     """A run's first event, and the fingerprint that tells whether a second start is the same run."""
-    if not isinstance(budget, Budget | None):
-        raise UsageError(f"A budget is a Budget, such as Budget(tokens=5000), not {budget!r}.")
+    checked_budget(budget)
     if not isinstance(trust_input, bool | None):
         raise UsageError(f"`trust_input` is True or False, not {trust_input!r}.")
     step._accept(input)
@@ -74,7 +74,7 @@ def creation(
         exact_input=stored.exact,
         exact_context=_exact_context(context),
         context=ANY.dump({} if context is None else context, "The context"),
-        subject=_subject(step, context, subject),
+        subject=subject_of(step, context, subject),
         budgets=[each.to_json() for each in with_defaults(budget, step.budget)],
         seed=secrets.randbits(52),
         format=VERSION,
@@ -103,7 +103,7 @@ def _exact_context(context: Any) -> Any:
     return None
 
 
-def _subject(step: Runnable, context: Any, given: str | None) -> str | None:
+def subject_of(step: Runnable, context: Any, given: str | None) -> str | None:
     named = plain(context).get(step.subject) if step.subject and isinstance(plain(context), dict) else None
     if step.subject and named is None and given is None:
         raise UsageError(
@@ -130,9 +130,14 @@ async def main(state: RunState, step: Runnable) -> Stored:
     IN_TOOL.set(False)  # a tool may start a run of its own
     defaults, *given = map(budget_of, state.created.budgets)
     async with AsyncExitStack() as stack:
-        await stack.enter_async_context(Scope("The run (by default)", kind="run", budget=defaults, run=state))
+        await stack.enter_async_context(Scope(DEFAULTS, kind="run", budget=defaults, run=state))
         for budget in given:
-            await stack.enter_async_context(Scope("The run", kind="run", budget=budget))
+            await stack.enter_async_context(Scope(GIVEN[bool(state.chat)], kind="run", budget=budget))
+            if state.chat:
+                state.chat.share_budget(current().accounts[-1])
+        if state.chat and state.chat.was_taken_over:
+            current().note("Staff have taken over the chat, so this message is theirs to answer.")
+            return Stored(None)
         if not step._validates_its_input:
             state.note_validated(step._input_codec)
         output = await step(step._load_input(state.created.input, state.created.exact_input))
@@ -142,6 +147,8 @@ async def main(state: RunState, step: Runnable) -> Stored:
         if inspect.getcoroutinestate(call) == inspect.CORO_CREATED and call not in scheduled:
             call.close()
             raise UsageError(f"{name} was called without `await`, so it never ran.")
+    if state.chat and hasattr(output, "__reply__"):
+        return Codec(str).store(output.__reply__(), f"The reply of {step.name}")
     return step._output_codec.store(output, f"The output of {step.name}", maybe_valid=True)
 
 
@@ -153,25 +160,23 @@ def ending(state: RunState) -> End:
         return End(status="done", output=execution.output.json, exact_output=execution.output.exact)
     errors = list(_leaves(error))
     if isinstance(errors[0], Stopped) and all(isinstance(each, Stopped) for each in errors):
-        return End(status="stopped", stop=_stop(errors[0]))
+        retry = state.refusals.retry_point(errors)
+        return End(
+            status="stopped", stop=_stop(errors[0]), retry=retry and _with_obstacles(retry, state, error)
+        )
     logging.getLogger("remit").info("Run %s failed", execution.run_id, exc_info=error)
     message = describe(error)
     if isinstance(error, ToolError) and error.cause:
         message += f" {error.cause}"
-    retry = execution.retry_point()
-    retry.handler_writes = [f"{call}"[:500] for call in state.writes.made_in_handling(error, retry.to)]
-    return End(status="failed", error=message[:10_000], retry=retry)
-
-
-def refusal_to_retry(run_id: str, end: Event) -> Conflict | None:
-    """Why a run with this last event cannot be retried, if it cannot."""
-    if not (isinstance(end, End) and end.retry and end.retry.handler_writes):
-        return None
-    return Conflict(
-        f"Run {run_id} cannot be retried, because its code made writes while it handled the failure: "
-        f"{', '.join(end.retry.handler_writes[:10])}. They may have undone earlier work, and a retry would "
-        "go on as if that work still stood. Look at the run's writes, and start a new run for what is left."
+    return End(
+        status="failed", error=message[:10_000], retry=_with_obstacles(execution.retry_point(), state, error)
     )
+
+
+def _with_obstacles(retry: RetryPoint, state: RunState, error: BaseException) -> RetryPoint:
+    retry.handler_writes = [f"{call}"[:500] for call in state.writes.made_in_handling(error, retry.to)]
+    retry.undone = [f"{call}"[:500] for call in state.writes.undone_since(retry.to)]
+    return retry
 
 
 def cancellation(run: RunRow, events: list[Event], writes: list[LedgerEntry]) -> list[Event]:
@@ -180,17 +185,22 @@ def cancellation(run: RunRow, events: list[Event], writes: list[LedgerEntry]) ->
         Dropped(after=call.after, call=call.id, usage=call.reserved or Usage())
         for call in unfinished_calls(events)
     ]
+    undos = {
+        each.intent.key for each in events if isinstance(each, Call) and each.intent and each.intent.undoes
+    }
     done = [
         {"tool": write.tool, "arguments": write.arguments, "result": write.result}
         for write in writes
-        if write.state == "done"
+        if write.state == "done" and write.id not in undos
     ]
     in_doubt = [
         f"The outcome of {write.tool} {write.arguments} is unknown."
         for write in writes
         if write.state in ("started", "unknown")
     ]
-    stop = Stop(StopReason.CANCELLED, "The run was cancelled.", done, in_doubt)
+    undone = ", ".join(dict.fromkeys(write.tool for write in writes if write.state == "undone"))
+    message = f"The run was cancelled. Undone: {undone}." if undone else "The run was cancelled."
+    stop = Stop(StopReason.CANCELLED, message, done, in_doubt)
     added.append(End(status="cancelled", at=clock.now(), stop=stop))
     for seq, event in enumerate(added, len(events)):
         event.seq = seq

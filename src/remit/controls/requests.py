@@ -11,10 +11,19 @@ from remit.engine.values import digest, readable
 from remit.errors import UsageError
 from remit.journal import clock
 from remit.journal.calls import Succeeded
-from remit.journal.requests import Decision, Kind, Request
+from remit.journal.requests import USER, Decision, Kind, Request
 
 Deadline = timedelta | datetime | float
 """A moment, or a wait from now as a timedelta or in seconds."""
+
+
+STAFF = "*"
+"""As an audience: anybody but the user, even inside a scope that has an audience."""
+
+
+def staff(audience: str | None) -> str | None:
+    """The audience for a decision that is not the user's to make."""
+    return STAFF if audience == USER else audience
 
 
 class Decided(NamedTuple):
@@ -48,7 +57,11 @@ async def put(
         is_same: Whether a request in the journal is this one, after a deploy has changed `identity`.
     """
     execution = scope.run.execution
-    audience = audience or scope.audience or None
+    chat, audience = scope.run.created.chat, audience or scope.audience or None
+    if chat and kind == "question":
+        audience = audience or USER
+    if audience == STAFF or (chat and audience == USER and kind in ("unknown_outcome", "budget")):
+        audience = None
     if audience and not (isinstance(audience, str) and audience.isprintable()):
         raise UsageError(f'An audience is one name, such as "finance", not {audience!r}.')
     while True:
@@ -62,10 +75,11 @@ async def put(
             details={name: readable(value) for name, value in details.items()},
             tool=call.tool.name if call else None,
             arguments=call.json if call else None,
-            deadline=_due(deadline, now, scope.run.created.format),
+            deadline=due(deadline, now, scope.run.created.format),
             fallback=fallback,
             audience=audience,
             created_at=now,
+            chat=chat,
         )
         name, key = request.tool or scope.name, digest(identity)
         if execution.replaying and not execution.expects(kind, name, key):
@@ -89,15 +103,15 @@ def _stored_as(
     return None
 
 
-def _due(deadline: Deadline | None, now: datetime, format: int) -> datetime | None:
+def due(deadline: Deadline | None, now: datetime, format: int) -> datetime | None:
     if deadline is None:
         return None
     if isinstance(deadline, datetime) and deadline.tzinfo is None:
         raise UsageError("A deadline needs a time zone, as the run may go on from another machine.")
     with suppress(OverflowError, ValueError):
-        due = deadline if isinstance(deadline, datetime) else now + as_timedelta(deadline)
-        if format == 1 or clock.is_readable(due.timestamp()):
-            return due
+        moment = deadline if isinstance(deadline, datetime) else now + as_timedelta(deadline)
+        if format == 1 or clock.is_readable(moment.timestamp()):
+            return moment
     raise UsageError(f"The deadline {deadline} is too far off to store. For no deadline, pass None.")
 
 

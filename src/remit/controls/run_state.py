@@ -12,13 +12,15 @@ from typing import Any
 from remit.controls.budget import Account
 from remit.controls.caps import KnownCaps
 from remit.controls.carried import CarriedCost
-from remit.controls.context import Context, Write
+from remit.controls.chat_past import ChatPast
+from remit.controls.context import Context, LazyContext, Write
 from remit.controls.contract import Contract
 from remit.controls.definition import Proposal, Role, ToolDefinition
 from remit.controls.deploys.calls import StoredCalls
 from remit.controls.pools import Pool
 from remit.controls.provenance.sources import Sources
 from remit.controls.reads import FinishedRead
+from remit.controls.refusals import Refusals
 from remit.controls.verdicts import Consent
 from remit.controls.writes import RunWrites
 from remit.controls.writes_format_1 import Format1Writes
@@ -66,6 +68,8 @@ class RunState:
     caps: KnownCaps = field(default_factory=KnownCaps)
     """Those that its runtime has met."""
     has_a_store_of_its_own: bool = False
+    chat: ChatPast | None = None
+    """The other runs of its chat."""
     allows_other_calls: bool = True
     """Whether a replay accepts reworded text and removed tools. A regression test does not."""
     doubt: str | None = None
@@ -76,8 +80,7 @@ class RunState:
     named_writers: set[str] = field(default_factory=set)
     to_await: dict[Any, str] = field(default_factory=dict)
     """The coroutines of workflow code's writes and requests, with their names."""
-    refusals: int = 0
-    """How often a spent budget has stopped a call."""
+    refusals: Refusals = field(default_factory=Refusals)
     facts: dict[type, Any] = field(default_factory=dict)
     """The run's instance of each `Facts` class."""
     contracts: dict[Contract, Contract] = field(default_factory=dict)
@@ -99,6 +102,8 @@ class RunState:
         self._carried: list[CarriedCost] = []
         self.intercept = self.intercept or INTERCEPTED.get()
         self.execution.on_retry = self._carry_over
+        if self.chat:
+            self.execution.on_caught_up = self.chat.catch_up
 
     @property
     def created(self) -> Created:
@@ -110,11 +115,13 @@ class RunState:
 
     def _carry_over(self, rewind: Rewind) -> Refund:
         self.writes.rewind(rewind)
+        self.refusals.take_new_limits(rewind, self.accounts)
         self._carried.append(CarriedCost(rewind, self.accounts))
         return self._carried[-1].refund
 
     def open_account(self, account: Account) -> None:
         self.accounts[account] = None
+        self.refusals.open(account)
         for carried in self._carried:
             carried.charge(account)
 
@@ -152,4 +159,5 @@ class RunState:
         writes = (*self.writes.finished, *more)
         data, exact = plain(self.created.context), self.created.exact_context
         run_id, reads, said = self.execution.run_id, tuple(self.reads), self.sources.said
-        return Context(data, self.deps, run_id, idempotency_key, writes, reads, said, _exact_data=exact)
+        own = Context(data, self.deps, run_id, idempotency_key, writes, reads, said, _exact_data=exact)
+        return LazyContext.of(own, self.chat.so_far()) if self.chat else own

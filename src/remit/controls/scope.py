@@ -15,7 +15,7 @@ from remit.controls.hooks import IN_TOOL
 from remit.controls.run_state import RunState
 from remit.controls.setup import AgentSetup, ModeSettings, ScopeSetup
 from remit.controls.source import Source
-from remit.controls.tries import Block
+from remit.controls.tries import Block, OpenSaga
 from remit.engine.faults import describe
 from remit.engine.values import readable
 from remit.errors import Stopped, StopReason, UsageError
@@ -36,8 +36,9 @@ class Scope:
     """Those of them that are agents."""
     accounts: tuple[Account, ...] = ()
     """The enclosing budgets."""
-    metered: frozenset[str] = frozenset()
-    """Which of "usd" and "tokens" those limit."""
+    _metered: frozenset[str] = frozenset()
+    sagas: "tuple[OpenSaga, ...]" = ()
+    """Those that it is inside."""
     contracts: tuple[str, ...] = ()
     """The texts of the contracts in force."""
     mode: ModeSettings | None = None
@@ -68,6 +69,7 @@ class Scope:
         agent_setup: Callable[[], AgentSetup] | None = None,
         run: RunState | None = None,
         code: Callable[..., Any] | None = None,
+        is_a_saga: bool = False,
     ) -> None:
         self.parent = None if run else current()
         self.run: RunState = run or current().run
@@ -96,7 +98,9 @@ class Scope:
 
         def work_out_setup() -> dict[str, Any]:
             rules = self.run.contracts.get(contract, contract) if contract else None
-            return ScopeSetup(budget, hold_back, rules, agent_setup() if agent_setup else None).to_json()
+            return ScopeSetup(
+                budget, hold_back, rules, agent_setup() if agent_setup else None, is_a_saga
+            ).to_json()
 
         execution = self.run.execution
         known_as = execution.former_names.get(name, name)
@@ -115,7 +119,7 @@ class Scope:
         if self.kind != "run":
             self.path = (*parent.path, self.name)
         self.agents = (*parent.agents, self.name) if self.kind == "agent" else parent.agents
-        self.accounts, self.metered = parent.accounts, parent.metered
+        self.accounts, self._metered, self.sagas = parent.accounts, parent._metered, parent.sagas
         self.contracts, self.mode, self.audience = parent.contracts, parent.mode, parent.audience
         self.depth_left, self.read_only, self.writers = parent.depth_left, parent.read_only, parent.writers
         self._facts = parent._facts | self._facts
@@ -145,6 +149,11 @@ class Scope:
         self.note(
             f"Mode: {mode.name}. {mode.reason}", **{key: value for key, value in chosen.items() if value}
         )
+
+    @property
+    def metered(self) -> frozenset[str]:
+        """Which of "usd" and "tokens" the enclosing budgets limit."""
+        return self._metered | more if (more := self.run.refusals.metered) else self._metered
 
     @property
     def step_input(self) -> Any:
@@ -182,23 +191,31 @@ class Scope:
 
     async def __aenter__(self) -> Self:
         loop = self.run.execution.loop
-        seconds = inf
+        self._task, self._began = asyncio.current_task(), loop.active
+        self._seconds = self._unless_held_back = inf
         if hold_back := self.setup.hold_back:
             if hold_back.active_seconds:
-                seconds = self.seconds_left() - hold_back.active_seconds
+                self._unless_held_back = self.seconds_left() - hold_back.active_seconds
             self._hold_back(hold_back, 1)
         if self.setup.budget:
             account = self._account = Account(self.id, self.name, self.setup.budget, loop.active)
             self.accounts += (account,)
-            self.metered |= account.limits.keys() & {"usd", "tokens"}
+            self._metered |= account.limits.keys() & {"usd", "tokens"}
             self.run.open_account(account)
-            if not account.asks:
-                seconds = min(seconds, account.left(TIME, loop.active))
-        if seconds < inf:
-            self._task, self._seconds = asyncio.current_task(), max(seconds, 0)
-            self._watchdog = loop.watchdog(loop.active + seconds, self._expire)
+            account.on_change = self._set_watchdog
+        self._set_watchdog()
         self._token = CURRENT.set(self)
         return self
+
+    def _set_watchdog(self) -> None:
+        seconds, account = self._unless_held_back, self._account
+        if account and not account.asks:
+            seconds = min(seconds, account.left(TIME, self._began))
+        if self._watchdog:
+            self._watchdog.cancel()
+        if seconds < inf:
+            self._seconds = max(seconds, 0)
+            self._watchdog = self.run.execution.loop.watchdog(self._began + seconds, self._expire)
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
@@ -207,7 +224,7 @@ class Scope:
             return  # collected as garbage, outside its task
         CURRENT.reset(self._token)
         if self._account:
-            del self.run.accounts[self._account]
+            del self.run.accounts[self._account], self._account.on_change
         if self.setup.hold_back:
             self._hold_back(self.setup.hold_back, -1)
         if self._watchdog:
@@ -215,9 +232,9 @@ class Scope:
         stop = None
         cancelled_only_by_watchdog = self._expired and self._task and not self._task.uncancel()
         if cancelled_only_by_watchdog and isinstance(error, asyncio.CancelledError):
-            message = f"{self.name} has spent its budget of {show(TIME, self._seconds)}."
-            error = stop = Stopped(StopReason.TIME_BUDGET, message)
+            error = stop = self._out_of_time()
         self._record_exit(error)
+        self._task = None
         if stop:
             raise stop from None
 
@@ -239,8 +256,16 @@ class Scope:
         if self.parent:
             self.parent.rejected |= self.rejected
 
+    def _out_of_time(self) -> Stopped:
+        account = self._account if self._seconds < self._unless_held_back else None
+        seconds = account.limits.get(TIME, self._seconds) if account else self._seconds
+        stop = Stopped(StopReason.TIME_BUDGET, f"{self.name} has spent its budget of {show(TIME, seconds)}.")
+        if account and TIME in account.limits:
+            self.run.refusals.by_budget(stop, self._expired_at, account, TIME, self.accounts)
+        return stop
+
     def _expire(self) -> None:
-        self._expired = True
+        self._expired, self._expired_at = True, self.run.execution.input
         if self._task:
             self._task.cancel()
 

@@ -49,6 +49,7 @@ class ScopeSetup:
     hold_back: Budget | None = None
     contract: Contract | None = None
     agent: AgentSetup | None = None
+    is_a_saga: bool = False
 
     def to_json(self) -> dict[str, Any]:
         data = dict(vars(self.agent)) if self.agent else {}
@@ -58,11 +59,13 @@ class ScopeSetup:
             data["budget"] = self.budget.to_json()
         if self.hold_back:
             data["hold_back"] = self.hold_back.to_json()
+        if self.is_a_saga:
+            data["saga"] = True
         return data
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
-        setup = cls()
+        setup = cls(is_a_saga="saga" in data)
         if "budget" in data:
             setup.budget = budget_of(data["budget"])
         if "hold_back" in data:

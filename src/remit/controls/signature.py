@@ -8,7 +8,6 @@ from collections import abc
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import copy
-from dataclasses import replace
 from functools import cached_property, partial
 from types import GenericAlias, SimpleNamespace, UnionType
 from typing import Annotated, Any
@@ -134,7 +133,9 @@ class Signature:
         if not (codec := self._data_codecs.get(name)):
             return context
         try:
-            return replace(context, data=_data_as(codec, context))
+            typed = copy(context)  # `replace` would read a chat's whole past
+            vars(typed)["data"] = _data_as(codec, context)
+            return typed
         except ValueError as error:
             raise ToolError(f"The run's context is not what {self.name} expects: {explain(error)}") from None
 

@@ -99,13 +99,14 @@ async def _spent(scope: Scope, account: Account, dimension: str, need: Amounts) 
         if account.asks and account.limits[dimension] == limit:
             await _ask(scope, account, dimension, need, message)
     if account.limits[dimension] == limit:
+        scope.run.refusals.by_budget(stop, scope.run.execution.input, account, dimension, scope.accounts)
         await refuse(scope, stop)
 
 
 async def refuse(scope: Scope, stop: Stopped) -> None:
     run = scope.run
-    run.refusals += 1
-    if run.refusals > MAX_REFUSALS:
+    run.refusals.count += 1
+    if run.refusals.count > MAX_REFUSALS:
         run.execution.abort(stop)
         await run.execution.loop.create_future()
     await asyncio.sleep(0)

@@ -29,7 +29,7 @@ async def run_alone(step: lifecycle.Runnable, input: Any) -> Any:
     task = spawn(driver.drive(lifecycle.main(state, step), partial(lifecycle.ending, state)))
     row = await outlast_cancellation(task, driver.interrupt)
     if row.status == "waiting":
-        waits_for = row.requests[0].message if row.requests else "a long sleep."
+        waits_for = row.requests[0].message if row.requests else "an event or a long sleep."
         raise Stopped(
             StopReason.NEEDS_PERSON, f"{step.name} has to wait, so run it with a Runtime: {waits_for}"
         )

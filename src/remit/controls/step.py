@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, Generic, Protocol, Self, TypeVar, overload
 
-from remit.controls.budget import Budget
+from remit.controls.budget import Budget, checked_budget
 from remit.controls.context import Context
 from remit.controls.contract import Contract
 from remit.controls.definition import former_names
@@ -105,8 +105,7 @@ class Step(Steppable, Generic[In, Out]):
             raise UsageError(
                 f"{signature.name} yields, and a step returns one output. For progress, use `note`."
             )
-        if not isinstance(budget, Budget | None):
-            raise UsageError(f"A budget is a Budget, such as Budget(tokens=5000), not {budget!r}.")
+        checked_budget(budget)
         if writers is not None:
             listed = [writers] if isinstance(writers, str | Steppable) else writers
             writers = tuple(each if isinstance(each, str) else each.name for each in listed)

@@ -190,6 +190,7 @@ class _Method(Tool[..., Any]):
                 for each in unbound.caps
             ],
             approvals=[replace(each.approval, when=bind(each.approval.when)) for each in unbound.approvals],
+            undo=given.undo.__get__(instance) if isinstance(given.undo, Tool) else bind(given.undo),
         )
         super().__init__(MethodType(unbound._original_fn, instance), **vars(options))
         self.signature._locals = unbound.signature._locals
@@ -297,6 +298,7 @@ def tool(
     vouches: HookFn | None = None,
     approvals: Approval | Iterable[Approval] = (),
     summary: HookFn | None = None,
+    undo: HookFn | None = None,
 ) -> ToolDecorator: ...
 @overload
 def tool(fn: Callable[..., Any], /, *, effect: Effect, **options: Any) -> Tool[..., Any]: ...
@@ -326,6 +328,7 @@ def tool(  # type: ignore[misc]
     vouches: HookFn | None = None,
     approvals: Approval | Iterable[Approval] = (),
     summary: HookFn | None = None,
+    undo: HookFn | None = None,
 ) -> Any:
     """Make a tool of a sync or async function, generator, method or callable object.
 
@@ -365,6 +368,8 @@ def tool(  # type: ignore[misc]
         vouches: A hook that is also given `result`, and returns the values in it that are such sources.
         approvals: The approvals that a call needs, in order, each from another person.
         summary: A hook that returns the sentence that an approver reads.
+        undo: A function or a write tool that takes this write back, if a `saga` around it fails. It names
+            the arguments that it needs, and `result` for what the write returned.
 
     Raises:
         UsageError: An option is not valid, or it or a hook names a parameter that the tool does not have.
@@ -395,6 +400,7 @@ def tool(  # type: ignore[misc]
         caps=_kept(caps),
         needs_source=_kept(needs_source),
         approvals=_kept(approvals),
+        undo=undo,
     )
 
     def decorate(fn: Callable[..., Any]) -> Tool[..., Any]:

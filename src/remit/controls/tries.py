@@ -1,5 +1,6 @@
 """Which scopes are tries of the same work, and the writes that were made in each."""
 
+import asyncio
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -25,6 +26,8 @@ class Block:
     later: list["Block"] = field(default_factory=list)
     first_input: Hashable = None
     """What identified a step's input when the step began. Its code may change the input afterwards."""
+
+    saga: "OpenSaga | None" = None
 
     def __post_init__(self) -> None:
         if self.is_step:
@@ -76,6 +79,20 @@ class FinishedWrite:
     started: StartedWrite
     write: Write
     returned: Returned
+    is_undone: bool = False
+    is_left: bool = False
+    """Whether a saga has given up on undoing it."""
+
+
+@dataclass(eq=False)
+class OpenSaga:
+    """What the gate tells a saga."""
+
+    writes: dict[FinishedWrite, None] = field(default_factory=dict)
+    """Those that were made inside it, or taken over from another try, oldest first."""
+    callers: "dict[asyncio.Task[Any], asyncio.Event]" = field(default_factory=dict)
+    """The tasks that have a write at the gate, each with an event that is set when it has left."""
+    has_failed: bool = False
 
 
 class FailedSteps:

@@ -52,6 +52,8 @@ class RunWrites:
         self._seen_by_a_person: set[str] = set()
         self._approved_past: set[str] = set()
         """The undelivered writes beside which a person has approved another call from the same step."""
+        self._undos: list[tuple[int, Proposal]] = []
+        """The writes that a saga has set about undoing, each with the input at which it did."""
         self.retries = 0
         """How often the run has been retried, from format 2 on."""
         self._failed_steps = FailedSteps(by_first_input=True)
@@ -92,6 +94,7 @@ class RunWrites:
         for each in self._by_call[call.key]:
             if (each in unmatched or self._is_owed_to(block, each)) and fits(each):
                 self._deliver(block, each, to_another_try=each in unmatched)
+                _tell_sagas(block, each)
                 return each
         if in_agent and not call.repeatable:
             for each in reversed(self._by_call[call.key]):
@@ -158,6 +161,21 @@ class RunWrites:
         if not delivered:
             self._undelivered[finished] = None
         self._credit(started.block, finished)
+        _tell_sagas(started.block, finished)
+
+    def start_undo(self, finished: FinishedWrite, input: int) -> None:
+        self._undos.append((input, finished.started.call))
+
+    def undo(self, finished: FinishedWrite) -> None:
+        """From now on the run is as if it had not made this write, so an identical call is a new one."""
+        finished.is_undone = True
+        self._in_order = [each for each in self._in_order if each is not finished.write]
+        self._undelivered.pop(finished, None)
+        for key in {finished.started.call.key, finished.started.first_key}:
+            self._by_call[key].remove(finished)
+
+    def undone_since(self, input: int) -> list[Proposal]:
+        return [call for began, call in self._undos if began >= input]
 
     @property
     def finished(self) -> list[Write]:
@@ -215,7 +233,7 @@ class RunWrites:
             if this_try.earlier or this_try.later
             for other in this_try.other_tries()
             for finished in other.writes
-            if finished not in this_try.writes
+            if not (finished in this_try.writes or finished.is_undone)
         }
 
     def _in_flight_in_other_tries(self, block: Block) -> list[StartedWrite]:
@@ -235,3 +253,9 @@ class RunWrites:
             for record in self._abandoned.values()
             if record.id not in being_claimed
         ]
+
+
+def _tell_sagas(block: Block, finished: FinishedWrite) -> None:
+    for each in block.enclosing():
+        if each.saga:
+            each.saga.writes[finished] = None

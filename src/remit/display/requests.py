@@ -21,12 +21,12 @@ def sections(request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
 def typed_value(request: Request, text: str) -> Any:
     schema = request.details.get("schema", {})
     wants_text = any(form.get("type") == "string" for form in schema.get("anyOf", [schema]))
-    return text if wants_text else _json_or_text(text)
+    return text if wants_text else json_or_text(text)
 
 
 def typed_argument(request: Request, name: str, text: str) -> Any:
     """An argument that is stored as text, as money is, stays text."""
-    return text if isinstance((request.arguments or {}).get(name), str) else _json_or_text(text)
+    return text if isinstance((request.arguments or {}).get(name), str) else json_or_text(text)
 
 
 def _records(calls: dict[str, Any]) -> dict[str, Any]:
@@ -36,7 +36,7 @@ def _records(calls: dict[str, Any]) -> dict[str, Any]:
     return first if isinstance(first, dict) and all(each == first for each in records.values()) else records
 
 
-def _json_or_text(text: str) -> Any:
+def json_or_text(text: str) -> Any:
     try:
         value = json.loads(text)
         json.dumps(value, allow_nan=False)

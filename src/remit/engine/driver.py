@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from math import inf
@@ -15,9 +15,8 @@ from remit.engine.pending import Answer, Pending, Wait
 from remit.errors import Conflict, NotFound, StoreError, UsageError
 from remit.journal import clock
 from remit.journal.calls import Doubt, NotRun, Succeeded, Unknown, ends_write
-from remit.journal.events import End, Event, Result, Retry, Wake, Warned
-from remit.journal.rows import RunRow
-from remit.journal.schema import VERSION
+from remit.journal.events import Cancelled, CaughtUp, End, Event, Result, Retry, Wake, Warned
+from remit.journal.rows import WITHOUT_UNDO, RunRow
 from remit.journal.store import POLL_SECONDS, Store
 
 PARK_AFTER = 60
@@ -45,17 +44,21 @@ class _Arrival(NamedTuple):
 
 
 class Driver:
-    """Owns a claimed run until it ends, parks or is interrupted. A failed run is retried."""
+    """Owns a claimed run until it ends, parks or is interrupted."""
 
-    def __init__(self, store: Store, run: RunRow, events: list[Event], *, strict: bool = False) -> None:
+    def __init__(
+        self,
+        store: Store,
+        run: RunRow,
+        events: list[Event],
+        opening: Sequence[Event] = (),
+        *,
+        strict: bool = False,
+    ) -> None:
+        """`opening` are the numbered inputs that this owner adds before any other, such as a `Retry`."""
         self._store, self._run = store, run
-        self._unstored: list[Event] = []
-        self._retried_from: int | None = None
-        if isinstance(end := events[-1], End) and end.retry:
-            retry = Retry(to=end.retry.to, failed=end.retry.failed, format=VERSION)
-            retry.seq, retry.at, retry.active = len(events), clock.now(), end.active
-            self._unstored.append(retry)
-            self._retried_from = retry.to
+        self._unstored = list(opening)
+        self._retried_from = next((event.to for event in opening if isinstance(event, Retry)), None)
         self._history = History(events + self._unstored)
         self.execution = Execution(run.id, self._history, strict=strict)
         self.execution.on_drop = self._drop
@@ -69,7 +72,7 @@ class Driver:
         self.unsaved: list[Result] = []
         """After a store error, the results that may not be in the journal."""
         self._deadlines: dict[str, float] = {}
-        """That of each open request, by its call's id."""
+        """That of each open request or wait for an event, by its call's id."""
         self._waiter: asyncio.Future[None] | None = None
         self._began = 0.0
         self.crowded: Callable[[], bool] = lambda: False
@@ -80,7 +83,7 @@ class Driver:
         """The whole journal, if there is a `try_replay`."""
         self._tried_to = 0
         """The journal's length when that was last called."""
-        self._signalled = self._interrupted = self._cancelled = False
+        self._signalled, self._interrupted, self._cancelled = bool(run.cancelling), False, 0
 
     def nudge(self) -> None:
         """A decision or cancellation has been stored. May be called from any thread."""
@@ -125,7 +128,9 @@ class Driver:
         execution.replay(main)
         self._began = clock.monotonic() - execution.loop.active
         self._run.summary.error = None
-        if all(isinstance(event, Retry) for event in self._history.inputs):
+        if self._retried_from is not None:
+            self._run.summary.stop = None
+        if all(isinstance(event, Retry | CaughtUp) for event in self._history.inputs):
             self._inbox.append(_Arrival(Wake(), internal=True))
         fresh = {pending.call.id for pending in execution.fresh}
         for id, pending in execution.pending.items():
@@ -150,13 +155,18 @@ class Driver:
                     self._check_that_it_replays()
                     break
             if execution.finished:
-                return await self._end(ending())
+                return await (self._leave() if execution.cancelled else self._end(ending()))
             if execution.log or self._unstored:
                 await self._flush()
             if self._signalled:
                 await self._read_signals()
-            if self._interrupted or self._cancelled:
+            if self._interrupted or self._cancelled == WITHOUT_UNDO:
                 return await self._leave()
+            if self._cancelled and not execution.open_sagas:
+                return await self._leave()
+            if self._cancelled and not execution.cancelled:
+                await self._unwind_for_sagas()
+                continue
             if execution.fresh:
                 self._launch_fresh()
                 await asyncio.sleep(0)  # they start now, and one that answers at once needs no wait
@@ -170,6 +180,14 @@ class Driver:
                 await self._wait()
             elif parked := await self._park():
                 return parked
+
+    async def _unwind_for_sagas(self) -> None:
+        """This comes before any result that is waiting, so that the code starts nothing more."""
+        cancelled = Cancelled()
+        self._stamp(cancelled)
+        await self._flush()
+        self.execution.deliver(cancelled)
+        self._signalled = True
 
     def _check_that_it_replays(self) -> None:
         execution = self.execution
@@ -220,7 +238,7 @@ class Driver:
             return [each for each in inbox if each.call not in failures]
         return inbox
 
-    def _stamp(self, event: Wake | Result) -> Wake | Result:
+    def _stamp(self, event: Wake | Result | Cancelled) -> Wake | Result | Cancelled:
         """Give an input its time and its place in the journal."""
         self._collect()
         event.at, event.active = round(clock.now(), 6), round(clock.monotonic() - self._began, 6)
@@ -299,7 +317,9 @@ class Driver:
     async def _read_signals(self) -> None:
         self._signalled = False
         self._launch_fresh(only_requests=True)  # one can be decided as soon as it is stored
-        self._cancelled, decisions = await self._store.signals(self._run, list(self._deadlines))
+        self._cancelled, decisions = await self._store.signals(
+            self._run, list(self._deadlines), reopen=self.execution.cancelled
+        )
         for id, decision in sorted(decisions.items(), key=lambda item: item[1]["at"]):
             del self._deadlines[id]
             if self.execution.loop.sleeps.next() <= decision["at"]:  # a sleep ended first, and wins a race

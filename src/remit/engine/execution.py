@@ -7,18 +7,21 @@ from dataclasses import dataclass, replace
 from math import inf
 from typing import Any, TypeVar
 
-from remit.engine.faults import causes, describe, load_error
-from remit.engine.frames import loop_over_a_set, waiting_line
+from remit.engine.drift import drift
+from remit.engine.faults import causes, load_error
+from remit.engine.frames import loop_over_a_set
 from remit.engine.history import History, Rewind
 from remit.engine.loop import OUTSIDE, Task
 from remit.engine.pending import Delivery, Pending, Perform, Wait
 from remit.engine.tracebacks import is_about_another_loop
 from remit.engine.values import digest
 from remit.engine.watch import WatchedLoop, quieten_repeated_logs
-from remit.errors import Drift, UsageError
-from remit.journal.calls import Action, Failed, Helper, ModelUse, ToolUse, Unknown, kind_of
+from remit.errors import UsageError
+from remit.journal.calls import Action, EventWait, Failed, Helper, ModelUse, ToolUse, Unknown, kind_of
 from remit.journal.events import (
     Call,
+    Cancelled,
+    CaughtUp,
     Dropped,
     Entered,
     Forgot,
@@ -89,6 +92,10 @@ class Execution:
         """Calls to make once the log is stored."""
         self.on_drop: Callable[[str], object] = lambda call_id: None
         self.on_retry: Callable[[Rewind], Refund] = lambda rewind: lambda call, cost: None
+        self.on_caught_up: Callable[[CaughtUp], None] = lambda event: None
+        self.open_sagas = 0
+        self.cancelled = False
+        """Whether the code has been told to unwind, because the run is cancelled."""
         self.output: Any = None
         self.error: BaseException | None = None
         self.ending = False
@@ -112,6 +119,11 @@ class Execution:
     def replaying(self) -> bool:
         """Whether the journal has what this input led to."""
         return self.input <= self.history.known
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether the code is only being unwound to free its memory."""
+        return self._closed
 
     def expects(self, kind: str, name: str, identity: str) -> bool:
         """On replay, whether the journal has this call next."""
@@ -215,6 +227,10 @@ class Execution:
         """Record a request, which gets its id here, and wait for its decision. See `call` for the rest."""
         return await self._call(request, name, identity, scope, _wait_for(request), None)
 
+    async def wait(self, wait: EventWait, identity: str, scope: str) -> Result:
+        """Record a wait for something outside, and wait for that or for its deadline."""
+        return await self._call(wait, "event", identity, scope, _wait_for(wait), None)
+
     async def _call(
         self,
         action: Action,
@@ -225,7 +241,7 @@ class Execution:
         delivery: Delivery | None,
     ) -> Result:
         future = self.loop.create_future()
-        if self._closed or (self.ending and not getattr(asyncio.current_task(), "protected", False)):
+        if self._closed or (self.ending and not _is_protected()):
             await future  # calls are disabled, so this waits to be cancelled
         key = self._key(kind_of(action), name, identity)
         id = self.number(key)
@@ -248,8 +264,10 @@ class Execution:
             pending.call = self.history.started[self.input].get(id, call)
             if pending.call is call and (task := asyncio.current_task()):
                 self._unexpected.append(task)
-            if request := pending.call.request:  # the stored deadline is the one that counts
-                pending.how = _wait_for(request)
+            if isinstance(
+                stored := pending.call.action, Request | EventWait
+            ):  # its deadline is the one that counts
+                pending.how = _wait_for(stored)
             if bool(pending.reuse) != pending.call.reused:  # the facts differ since a deploy
                 pending.reuse = None if pending.reuse else _lost(id)
         try:
@@ -268,10 +286,15 @@ class Execution:
             return
         pending.reuse, pending.call.reused = earlier.result, True
 
-    async def protect(self, work: Coroutine[Any, Any, T]) -> tuple["asyncio.Task[T]", BaseException | None]:
-        """Let `work` finish whatever happens. Returns its task, and any cancellation that was put off."""
+    async def protect(
+        self, work: Coroutine[Any, Any, T], *, even_at_the_end: bool = False
+    ) -> tuple["asyncio.Task[T]", BaseException | None]:
+        """Let `work` finish whatever happens. Returns its task, and any cancellation that was put off.
+
+        Work that begins once the run is ending can make no call, unless it has `even_at_the_end`.
+        """
         task = self.loop.create_task(work)
-        task.protected = not self.ending
+        task.protected = even_at_the_end or not self.ending
         cancelled = None
         while not task.done():
             try:
@@ -319,15 +342,24 @@ class Execution:
             self.deliver(event)
             expected = self.history.started[event.seq]
             if event.seq < self.history.known and self._started.keys() != expected.keys():
-                raise self._drift(expected)
+                raise drift(
+                    self.run_id, expected, self._started, self.error, [*self._unexpected, *self.loop.tasks]
+                )
 
     def deliver(self, event: Input) -> None:
+        if isinstance(event, CaughtUp):
+            self._started = {}
+            self.on_caught_up(event)
+            return
         self.input, self.loop.wall, self.loop.active = event.seq, event.at, event.active
         self._started, self.loop.repeating = {}, self.replaying
         if isinstance(event, Retry):
             self._rewind(self.history.rewinds[event.seq])
             return
-        if isinstance(event, Result):
+        if isinstance(event, Cancelled):
+            self.cancelled = True
+            self.abort(asyncio.CancelledError())
+        elif isinstance(event, Result):
             pending = self.pending.get(event.call)
             if pending and not pending.future.done():
                 del self.pending[event.call]
@@ -375,7 +407,7 @@ class Execution:
             quieten_repeated_logs()
         self.unwind()
         # These point back at it, and the collector would otherwise have to find the whole run.
-        del self.on_drop, self.on_retry, self.loop.on_io
+        del self.on_drop, self.on_retry, self.on_caught_up, self.loop.on_io
         self._origins.clear()
         self.loop.watchdogs.clear()
 
@@ -413,32 +445,19 @@ class Execution:
                 result = rewind.results.get(call.id) or _lost(call.id)
                 self._reusable[key].append(Reusable(call, result, refund))
 
-    def _drift(self, expected: Collection[str]) -> Drift:
-        was, now = _only_in(expected, self._started), _only_in(self._started, expected)
-        if was == now:
-            change = f"{was.removeprefix('check ')} has other arguments or types than were recorded"
-        else:
-            change = f"it recorded {was}, but the code now starts {now}"
-        if self.error:
-            change += f" and raises {describe(self.error)}"
-        lines = filter(None, map(waiting_line, [*self._unexpected, *self.loop.tasks]))
-        where = f" at {line}" if (line := next(lines, None)) else ""
-        drift = Drift(
-            f"Run {self.run_id} no longer matches its code{where}: {change}. The run is intact. "
-            "Put the change under `if patched(...)`, or restore the old code and register the new code "
-            "beside it with another `version`. If the code has not changed, it reads a clock, a random "
-            "value or outside state: move that into a tool."
-        )
-        drift._finding = f"{where}: {change}"
-        return drift
-
 
 class Refused(BaseException):
     """Stops I/O under `strict`. It is no `Exception`, so code that retries on an outage lets it pass."""
 
 
-def _wait_for(request: Request) -> Wait:
-    return Wait(request.deadline.timestamp() if request.deadline else inf)
+def _is_protected() -> bool:
+    return getattr(asyncio.current_task(), "protected", False)
+
+
+def _wait_for(what: Request | EventWait) -> Wait:
+    if isinstance(what, EventWait):
+        return Wait(inf if what.deadline is None else what.deadline)
+    return Wait(what.deadline.timestamp() if what.deadline else inf)
 
 
 def _cost_of_dropping(pending: Pending) -> Usage | None:
@@ -454,12 +473,6 @@ def _cost_of_dropping(pending: Pending) -> Usage | None:
 def _lost(call_id: str) -> Result:
     """The result to reuse for a call that had none when its run failed."""
     return Result(call=call_id, outcome=Unknown())
-
-
-def _only_in(ids: Collection[str], others: Collection[str]) -> str:
-    """The kinds and names of the calls that are not among the others."""
-    calls = [id.rpartition(":")[0].replace(":", " ", 1) for id in ids if id not in others]
-    return ", ".join(dict.fromkeys(calls)) or "nothing more"
 
 
 def _memory_change(event: Remembered | Forgot) -> str:

@@ -8,6 +8,8 @@ from typing import Any
 from remit.journal.calls import NotRun
 from remit.journal.events import (
     Call,
+    Cancelled,
+    CaughtUp,
     Dropped,
     End,
     Entered,
@@ -20,6 +22,7 @@ from remit.journal.events import (
     Remembered,
     Result,
     Retry,
+    SpentBudget,
     Wake,
     Warned,
     cost_of,
@@ -47,6 +50,9 @@ class Rewind:
     """Every write that the run has finished, before the failure or after it."""
     format: int = 1
     """The format that the retry was made in."""
+    budget: dict[str, Any] | None = None
+    """As for a `Retry`, like the next."""
+    spent: list[SpentBudget] = field(default_factory=list)
 
     def scopes_around(self, call: Call) -> list[str]:
         scopes: dict[str, None] = {}
@@ -110,6 +116,7 @@ class History:
                 rewind = self.rewinds[event.seq] = _rewind(undone)
                 before = events[: event.seq]
                 rewind.writes, rewind.format = _finished_writes(before), event.format
+                rewind.budget, rewind.spent = event.budget, event.spent
                 rewind.parents = {old.id: old.parent for old in before if isinstance(old, Entered)}
             if not isinstance(event, End):
                 kept.append(event)
@@ -122,7 +129,7 @@ class History:
                 self.answered.add(event.call)
                 self.unfinished.pop(event.call, None)
                 return
-            case Wake():
+            case Wake() | Cancelled() | CaughtUp():
                 self.inputs.append(event)
                 return
             case Warned():  # one can be added at any moment, so it says nothing of which outputs are stored
@@ -161,6 +168,8 @@ def _rewind(undone: list[Event]) -> Rewind:
         if isinstance(event, Result):
             outcome = NotRun() if _original(event) in failed else event.outcome
             rewind.results[event.call] = replace(event, outcome=outcome, original=_original(event))
+        if isinstance(event, Dropped) and event.call.startswith("event:"):  # any event went back to the store
+            rewind.results.pop(event.call, None)
         if isinstance(event, Result | Dropped) and event.call in really_made and (cost := cost_of(event)):
             rewind.costs.append((really_made[event.call], cost))
     return rewind
@@ -170,7 +179,7 @@ def _finished_writes(events: list[Event]) -> list[WriteRecord]:
     log = WriteLog()
     for event in events:
         log.feed(event)
-    return [record for record in log.records if record.state == "done"]
+    return [record for record in log.records if record.state == "done" and not record.undoes]
 
 
 def _original(result: Result) -> int:

@@ -26,7 +26,7 @@ Perform = Callable[[], Awaitable[Answer]]
 
 @dataclass(slots=True, frozen=True)
 class Wait:
-    """Stands in for `Perform` when there is nothing to do but wait for a decision."""
+    """Stands in for `Perform` when there is nothing to do but wait for a decision or an event."""
 
     deadline: float
     """A wall time, or infinity."""

@@ -12,6 +12,7 @@ from remit.engine.frames import is_remits, outwards, users_line
 from remit.engine.loop import OUTSIDE, Loop
 from remit.engine.tracebacks import HandlerLoop
 from remit.errors import UsageError
+from remit.journal.chat_records import READING_A_CHAT
 
 _EVENTS = {
     event: what
@@ -55,7 +56,7 @@ class WatchedLoop(HandlerLoop):
         _listen()
 
     def _report(self, what: str) -> None:
-        if not self.on_io:
+        if not self.on_io or READING_A_CHAT.get():
             return
         frames = []
         for frame in outwards(sys._getframe(2)):

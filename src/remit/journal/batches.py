@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -19,6 +20,11 @@ IDLE_SECONDS = 1
 
 LOCKED = " /* FOR UPDATE */"
 """Ends a query whose rows must not change until the commit. SQLite has one writer, and needs no such lock."""
+SHARED = " /* FOR KEY SHARE */"
+"""Ends a query whose rows must not be deleted until the commit."""
+UNLESS_LOCKED = " /* FOR UPDATE SKIP LOCKED */"
+"""Like `LOCKED`, but it leaves out the rows that another transaction has locked."""
+ADVISORY_LOCK = "/* pg_advisory_xact_lock */"
 
 
 class Connection(Protocol):
@@ -52,6 +58,17 @@ class Database(ABC):
     @abstractmethod
     async def run(self, work: Callable[[Connection], T], *, writes: bool = True) -> T:
         """`work` may refuse by raising a `RemitError`, provided that it leaves the tables consistent."""
+
+    def read_blocking(self, work: Callable[[Connection], T]) -> T:
+        """For a read that sync code turns out to need. Any thread may call it."""
+        [outcome] = self._transact([Job(work, False, None)])  # type: ignore[arg-type]
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome  # type: ignore[no-any-return]
+
+    @abstractmethod
+    def _transact(self, jobs: list[Job]) -> list[Any]:
+        """Each job's result, or its error."""
 
     async def run_unsynced(self, work: Callable[[Connection], T]) -> T:
         """For a change that matters only if a later commit is made. That one takes it to the disk too."""
@@ -139,6 +156,11 @@ class Lane:
             for loop, outcomes in by_loop.items():
                 with suppress(RuntimeError):  # that loop has closed, so nobody is waiting
                     loop.call_soon_threadsafe(_resolve, outcomes)
+
+
+def lock_name(db: Connection, name: str) -> None:
+    """Hold up any other transaction that locks this name, until the commit."""
+    db.execute(f"SELECT {ADVISORY_LOCK}(?)", (zlib.crc32(name.encode()),))
 
 
 def attempt(job: Job, db: Connection) -> Any:

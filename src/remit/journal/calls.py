@@ -46,6 +46,8 @@ class Intent:
     approved_by: tuple[str, ...] | None = None
     """None in a journal of format 1, which did not record it."""
     caps: tuple[CapUse, ...] = ()
+    undoes: str | None = None
+    """The id of the write that this one takes back."""
 
 
 @dataclass(slots=True)
@@ -53,6 +55,20 @@ class ToolUse:
     arguments: dict[str, Any]
     intent: Intent | None = None
     """None for a read."""
+    exact: Any = None
+    """In a chat, what rebuilds the arguments for its later runs, if they are not plain JSON."""
+
+
+@dataclass(slots=True, frozen=True)
+class EventWait:
+    """Waiting for something outside."""
+
+    key: str
+    deadline: float | None = None
+    schema: dict[str, Any] | None = None
+    """That of the value which is wanted."""
+    is_for_hand_back: bool = False
+    """It waits for staff to hand the run's chat back, and no event can end it."""
 
 
 @dataclass(slots=True)
@@ -65,7 +81,7 @@ class ModelUse:
 Helper = Literal["check", "preview", "snapshot", "vouches", "reconcile", "recall", "instructions", "backoff"]
 """Remit's own calls: to a tool's hooks, to memory, to async instructions, and the pause between two tries."""
 
-Action = ToolUse | ModelUse | Request | Helper
+Action = ToolUse | ModelUse | Request | EventWait | Helper
 
 
 def kind_of(action: Action) -> str:
@@ -75,6 +91,8 @@ def kind_of(action: Action) -> str:
         return "model"
     if isinstance(action, Request):
         return action.kind
+    if isinstance(action, EventWait):
+        return "event"
     return action
 
 
@@ -132,12 +150,20 @@ class PoolSpent:
     message: str
 
 
+@dataclass(slots=True, frozen=True)
+class TakenOver:
+    """The call was not sent, because staff have taken over the run's chat."""
+
+
+Then = Pause | FallBack | PoolSpent | TakenOver
+
+
 @dataclass(slots=True)
 class Failed:
     """The call raised an error. For a write, that means that it did not happen."""
 
     error: StoredError
-    then: Pause | FallBack | PoolSpent | None = None
+    then: Then | None = None
     """What follows the failure. It is stored so that a replay does not depend on today's settings."""
 
 

@@ -1,31 +1,24 @@
-"""Events as JSON. No other module knows the stored keys, and `decode` reads every format."""
+"""Events as JSON. Only this and `call_encoding.py` know the stored keys, and `decode` reads every format."""
 
 import json
+from dataclasses import asdict
 from typing import Any, assert_never
 
 from pydantic_core import to_json
 
-from remit.errors import StopReason, StoreError
-from remit.journal.calls import (
-    Action,
-    CapUse,
-    Doubt,
-    Failed,
-    FallBack,
-    Intent,
-    ModelUse,
-    NotRun,
-    Outcome,
-    Pause,
-    PoolSpent,
-    Reconciled,
-    StoredError,
-    Succeeded,
-    ToolUse,
-    Unknown,
+from remit.errors import StoreError
+from remit.journal.call_encoding import (
+    Json,
+    decode_action,
+    decode_outcome,
+    decode_usage,
+    encode_call,
+    encode_result,
 )
 from remit.journal.events import (
     Call,
+    Cancelled,
+    CaughtUp,
     Created,
     Dropped,
     End,
@@ -35,20 +28,18 @@ from remit.journal.events import (
     Forgot,
     LimitHit,
     Note,
+    Posted,
     Recorded,
     Remembered,
     Result,
     Retry,
     RetryPoint,
     Settled,
+    SpentBudget,
     Stop,
     Wake,
     Warned,
 )
-from remit.journal.requests import Request
-from remit.models.usage import Usage
-
-Json = dict[str, Any]
 
 
 def dumps(value: Any) -> str:
@@ -72,9 +63,9 @@ def encode(event: Event) -> Json:
     data: Json
     match event:
         case Call():
-            data = _encode_call(event)
+            data = encode_call(event)
         case Result():
-            data = _encode_result(event)
+            data = encode_result(event)
         case Entered():
             data = {"type": "enter", "after": event.after, "id": event.id, "value": event.setup}
             data |= {"kind": event.kind, "name": event.name, "scope": event.parent}
@@ -108,6 +99,14 @@ def encode(event: Event) -> Json:
             data = {"type": "remember", "after": event.after, "memory": encode_memory(event)}
         case Forgot():
             data = {"type": "forget", "after": event.after, "key": event.key}
+        case Posted():
+            data = {"type": "post", "after": event.after, "key": event.key}
+        case Cancelled():
+            data = {"type": "cancel", "at": event.at, "t": event.active}
+        case CaughtUp():
+            data = {"type": "chat", "at": event.at, "position": event.position, "spent": event.spent}
+            if event.taken_over:
+                data["taken_over"] = True
         case Created():
             data = {"type": "created", "at": event.at, "workflow": event.workflow, "version": event.version}
             data |= {"input": event.input, "context": event.context, "subject": event.subject}
@@ -118,9 +117,13 @@ def encode(event: Event) -> Json:
                 data["exact_context"] = event.exact_context
             if not event.trust_input:
                 data["trust_input"] = False
+            if event.chat is not None:
+                data["chat"] = event.chat
         case Retry():
             data = {"type": "retry", "at": event.at, "t": event.active}
             data |= {"to": event.to, "failed": event.failed, "format": event.format}
+            if event.budget:
+                data |= {"budget": event.budget, "spent": list(map(asdict, event.spent))}
         case End():
             data = _encode_end(event)
         case _:
@@ -143,7 +146,7 @@ def decode(data: Json) -> Event:
                 id=data["id"],
                 name=data["name"],
                 scope=data["scope"],
-                action=_decode_action(data),
+                action=decode_action(data),
                 reused=data.get("reused", False),
             )
         case "result":
@@ -151,8 +154,8 @@ def decode(data: Json) -> Event:
                 at=data["at"],
                 active=data["t"],
                 call=data["call"],
-                outcome=_decode_outcome(data),
-                usage=_decode_usage(data),
+                outcome=decode_outcome(data),
+                usage=decode_usage(data),
                 frees=data.get("frees"),
                 reused=data.get("reused", False),
                 original=data.get("first"),
@@ -176,7 +179,7 @@ def decode(data: Json) -> Event:
         case "wake":
             event = Wake(at=data["at"], active=data["t"])
         case "drop":
-            event = Dropped(after=data["after"], call=data["call"], usage=_decode_usage(data))
+            event = Dropped(after=data["after"], call=data["call"], usage=decode_usage(data))
         case "note":
             event = Note(
                 after=data["after"],
@@ -193,6 +196,17 @@ def decode(data: Json) -> Event:
             event = Remembered(after=data["after"], **data["memory"])
         case "forget":
             event = Forgot(after=data["after"], key=data["key"])
+        case "post":
+            event = Posted(after=data["after"], key=data["key"])
+        case "cancel":
+            event = Cancelled(at=data["at"], active=data["t"])
+        case "chat":
+            event = CaughtUp(
+                at=data["at"],
+                position=data["position"],
+                spent=data["spent"],
+                taken_over=data.get("taken_over", False),
+            )
         case "created":
             event = Created(
                 at=data["at"],
@@ -206,6 +220,7 @@ def decode(data: Json) -> Event:
                 exact_input=data.get("exact_input"),
                 exact_context=data.get("exact_context"),
                 trust_input=data.get("trust_input", True),
+                chat=data.get("chat"),
                 format=data.get("format", 1),
             )
         case "retry":
@@ -214,6 +229,8 @@ def decode(data: Json) -> Event:
                 active=data["t"],
                 to=data["to"],
                 failed=data["failed"],
+                budget=data.get("budget"),
+                spent=_decode_spent(data),
                 format=data.get("format", 1),
             )
         case "end":
@@ -225,7 +242,7 @@ def decode(data: Json) -> Event:
                 exact_output=data.get("exact_output"),
                 stop=Stop(**data["stop"]) if "stop" in data else None,
                 error=data.get("error"),
-                retry=RetryPoint(**data["retry"]) if "retry" in data else None,
+                retry=_decode_retry_point(data["retry"]) if "retry" in data else None,
             )
         case other:
             raise ValueError(f"there is no event of type {other!r}")
@@ -262,193 +279,17 @@ def _encode_end(end: End) -> Json:
         data["retry"] = {"to": end.retry.to, "failed": end.retry.failed}
         if end.retry.handler_writes:
             data["retry"]["handler_writes"] = end.retry.handler_writes
+        if end.retry.undone:
+            data["retry"]["undone"] = end.retry.undone
+        if end.retry.spent:
+            data["retry"]["spent"] = list(map(asdict, end.retry.spent))
     return data
 
 
-def _decode_usage(data: Json) -> Usage | None:
-    return Usage.from_json(data["usage"]) if "usage" in data else None
+def _decode_retry_point(data: Json) -> RetryPoint:
+    fields: Json = data | {"spent": _decode_spent(data)}
+    return RetryPoint(**fields)
 
 
-# Calls
-
-
-def _encode_call(call: Call) -> Json:
-    data: Json = {
-        "type": "call",
-        "after": call.after,
-        "id": call.id,
-        "kind": call.kind,
-        "name": call.name,
-        "scope": call.scope,
-    }
-    match action := call.action:
-        case ModelUse():
-            data["model"] = action.model
-            data["reserved"] = action.reserved.to_json()
-        case ToolUse():
-            data["arguments"] = action.arguments
-            data["reserved"] = {"tool_calls": 1}
-            if action.intent:
-                data |= _encode_intent(action.intent)
-        case Request():
-            data["request"] = action.to_json()
-        case str():
-            pass
-        case _:
-            assert_never(action)
-    if call.reused:
-        data["reused"] = True
-    return data
-
-
-def _encode_intent(intent: Intent) -> Json:
-    data: Json = {"effect": intent.effect, "key": intent.key}
-    if intent.locked:
-        data["lock"] = True
-    if intent.once is not None:
-        data["once"] = intent.once
-    if intent.approved_by is not None:
-        data["approved_by"] = list(intent.approved_by)
-    if intent.caps:
-        data["caps"] = [each.to_json() for each in intent.caps]
-    return data
-
-
-def _decode_action(data: Json) -> Action:
-    if data["kind"] == "model":
-        return ModelUse(data["model"], Usage.from_json(data["reserved"]))
-    if data["kind"] == "tool":
-        return ToolUse(data["arguments"], _decode_intent(data) if "effect" in data else None)
-    if "request" in data:
-        return Request.from_json(data["request"])
-    helper: Action = data["kind"]
-    return helper
-
-
-def _decode_intent(data: Json) -> Intent:
-    approved_by = tuple(data["approved_by"]) if "approved_by" in data else None
-    caps = tuple(map(CapUse.from_json, data.get("caps", ())))
-    return Intent(data["effect"], data["key"], data.get("lock", False), data.get("once"), approved_by, caps)
-
-
-# Results
-
-
-def _encode_result(result: Result) -> Json:
-    data: Json = {"type": "result", "call": result.call, "at": result.at, "t": result.active}
-    _add_outcome(data, result.outcome)
-    if result.usage is not None:
-        data["usage"] = result.usage.to_json()
-    if result.frees is not None:
-        data["frees"] = result.frees
-    if result.reused:
-        data["reused"] = True
-    if result.original is not None:
-        data["first"] = result.original
-    return data
-
-
-def _add_outcome(data: Json, outcome: Outcome) -> None:
-    match outcome:
-        case Succeeded():
-            data["status"] = "ok"
-            if outcome.has_value:
-                data["value"] = outcome.value
-            if outcome.problem is not None:
-                data["problem"] = outcome.problem
-            if outcome.exact is not None:
-                data["exact"] = outcome.exact
-        case Failed():
-            data |= {"status": "error", "error": encode_error(outcome.error), **_encode_then(outcome.then)}
-        case Unknown():
-            data["status"] = "lost"
-            if outcome.why is not None:
-                data["why"] = outcome.why
-            if outcome.doubt is not Doubt.DISCONNECTED:
-                data["timed_out"] = True
-            if outcome.doubt is Doubt.UNANSWERED:
-                data["ended"] = True
-        case NotRun():
-            data["status"] = "again"
-        case Reconciled():
-            _add_outcome(data, outcome.result or Succeeded(has_value=False))
-            data["happened"] = outcome.happened
-            if outcome.why is not None:
-                data["why"] = outcome.why
-            if outcome.too_late_to_land:
-                data["too_late_to_land"] = True
-            if outcome.ask_again_at is not None:
-                data["ask_again_at"] = outcome.ask_again_at
-        case _:
-            assert_never(outcome)
-
-
-def _decode_outcome(data: Json) -> Outcome:
-    match data["status"]:
-        case "ok":
-            result = Succeeded(data.get("value"), "value" in data, data.get("problem"), data.get("exact"))
-            if "happened" not in data:
-                return result
-            return Reconciled(
-                data["happened"],
-                result if data["happened"] else None,
-                data.get("why"),
-                data.get("too_late_to_land", False),
-                data.get("ask_again_at"),
-            )
-        case "error":
-            return Failed(decode_error(data["error"]), _decode_then(data))
-        case "lost":
-            return Unknown(data.get("why"), _decode_doubt(data))
-        case "again":
-            return NotRun()
-        case other:
-            raise ValueError(f"there is no result of status {other!r}")
-
-
-def _decode_doubt(data: Json) -> Doubt:
-    if not data.get("timed_out"):
-        return Doubt.DISCONNECTED
-    # Format 1 did not say whether the tool's code had ended.
-    return Doubt.UNANSWERED if data.get("ended") else Doubt.RUNNING
-
-
-def _encode_then(then: Pause | FallBack | PoolSpent | None) -> Json:
-    match then:
-        case Pause():
-            return {"pause": then.seconds}
-        case FallBack():
-            return {"fall_back": True}
-        case PoolSpent():
-            return {"pool": [str(then.reason), then.message]}
-        case None:
-            return {}
-        case _:
-            assert_never(then)
-
-
-def _decode_then(data: Json) -> Pause | FallBack | PoolSpent | None:
-    if "pause" in data:
-        return Pause(data["pause"])
-    if "fall_back" in data:
-        return FallBack()
-    if "pool" in data:
-        reason, message = data["pool"]
-        return PoolSpent(StopReason(reason), message)
-    return None
-
-
-def encode_error(error: StoredError) -> Json:
-    data: Json = {"types": error.types, "message": error.message, "args": error.args, "state": error.state}
-    if error.lost:
-        data["lost"] = error.lost
-    if error.members is not None:
-        data["members"] = [encode_error(member) for member in error.members]
-    return data
-
-
-def decode_error(data: Json) -> StoredError:
-    members = [decode_error(member) for member in data["members"]] if "members" in data else None
-    return StoredError(
-        data["types"], data["message"], data["args"], data["state"], members, data.get("lost", {})
-    )
+def _decode_spent(data: Json) -> list[SpentBudget]:
+    return [SpentBudget(**each) for each in data.get("spent", ())]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from remit.journal.calls import Action, Intent, ModelUse, Outcome, ToolUse, kind_of, one_tool_call
+from remit.journal.chat_content import Content
 from remit.journal.requests import Request
 from remit.models.usage import Usage
 
@@ -39,6 +40,8 @@ class Created(_Numbered):
     exact_context: Any = None
     trust_input: bool = True
     """Whether the input is a source for arguments that need one."""
+    chat: str | None = None
+    """The id of the chat of which the input is a message."""
 
 
 # Inputs
@@ -70,15 +73,44 @@ class Result(_Input):
     """The `seq` of the result that a reused one is a copy of."""
 
 
+@dataclass(slots=True)
+class SpentBudget:
+    """A limit that stopped a run."""
+
+    dimension: str
+    limit: str
+    accounts: list[str]
+    """The ids of the budgets around the call that was refused."""
+
+
 @dataclass(slots=True, kw_only=True)
 class Retry(_Input):
-    """A failed run goes back to an earlier input."""
+    """A run that failed, or that a budget or a pool stopped, goes back to an earlier input."""
 
     to: int
     failed: list[int]
     """The `seq` of each result whose call is to be made again."""
     format: int
     """The format that the retry was made in, which may be later than the run's."""
+    budget: dict[str, Any] | None = None
+    """The new limits."""
+    spent: list[SpentBudget] = field(default_factory=list)
+
+
+@dataclass(slots=True, kw_only=True)
+class Cancelled(_Input):
+    """The run is cancelled while a saga is open, so its code unwinds. Other runs just end."""
+
+
+@dataclass(slots=True, kw_only=True)
+class CaughtUp(_Input):
+    """It is the run's turn in its chat. This wakes no code."""
+
+    position: int
+    """The run sees the chat as it was at this position."""
+    spent: dict[str, str]
+    """What the chat's other runs have used, by a budget's dimensions."""
+    taken_over: bool = False
 
 
 # Outputs
@@ -217,6 +249,16 @@ class Forgot(_Output):
     key: str
 
 
+@dataclass(slots=True, kw_only=True)
+class Posted(_Output):
+    """Something was added to the run's chat, for its later runs."""
+
+    key: str
+    """A later one with the same key takes its place."""
+    content: Content | None = None
+    """It is stored in the chat alone, so an event that has been read back has none."""
+
+
 # The end
 
 
@@ -232,12 +274,15 @@ class Stop:
 
 @dataclass(slots=True)
 class RetryPoint:
-    """Where a retry of a failed run would go back to. `to` and `failed` are as for `Retry`."""
+    """Where a retry of the run would go back to. `to` and `failed` are as for `Retry`."""
 
     to: int
     failed: list[int]
     handler_writes: list[str] = field(default_factory=list)
     """The writes that code made while it handled the failure. A retry is refused if there are any."""
+    undone: list[str] = field(default_factory=list)
+    """The writes that a saga has undone since that input. These rule out a retry too."""
+    spent: list[SpentBudget] = field(default_factory=list)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -253,9 +298,20 @@ class End(_Numbered):
     retry: RetryPoint | None = None
 
 
-Input = Wake | Result | Retry
+Input = Wake | Result | Retry | Cancelled | CaughtUp
 Output = (
-    Call | Dropped | Settled | Entered | Exited | Recorded | Note | LimitHit | Warned | Remembered | Forgot
+    Call
+    | Dropped
+    | Settled
+    | Entered
+    | Exited
+    | Recorded
+    | Note
+    | LimitHit
+    | Warned
+    | Remembered
+    | Forgot
+    | Posted
 )
 Event = Created | Input | Output | End
 

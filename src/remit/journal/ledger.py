@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from remit.errors import NotFound
+from remit.journal import large
 from remit.journal.batches import Connection
 from remit.journal.encoding import dumps, parse
 from remit.journal.write_log import WriteRecord, WriteState
@@ -41,13 +42,20 @@ class Filter:
     since: float | None = None
 
 
-def save(db: Connection, run_id: str, subject: str | None, record: WriteRecord, *, is_new: bool) -> None:
-    result = dumps(record.result.value) if record.result and record.result.has_value else None
+def save(
+    db: Connection, run: int, run_id: str, subject: str | None, record: WriteRecord, *, is_new: bool
+) -> None:
+    def stored(value: Any) -> str:
+        return large.pack(value, whole=range(2)).save(db, run)
+
+    result = stored(record.result.value) if record.result and record.result.has_value else None
     # Only another run with the same `once` key reads this.
-    exact = dumps(record.result.exact) if record.once and record.result and record.result.exact else None
+    exact = stored(record.result.exact) if record.once and record.result and record.result.exact else None
     if not is_new and record.state != "started":  # this leaves most of the indexes alone
         update = "UPDATE writes SET state = ?, result = ?, exact_result = ? WHERE id = ?"
         db.execute(update, (record.state, result, exact, record.id))
+        if record.state == "undone":
+            db.execute("UPDATE writes SET once = NULL WHERE id = ?", (record.id,))
         return
     db.execute(
         "INSERT INTO writes"
@@ -56,7 +64,7 @@ def save(db: Connection, run_id: str, subject: str | None, record: WriteRecord, 
         " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET state = excluded.state,"
         " at = excluded.at, once = excluded.once, approved_by = excluded.approved_by",
         (
-            *(record.id, run_id, subject, record.tool, dumps(record.arguments), record.call_key),
+            *(record.id, run_id, subject, record.tool, stored(record.arguments), record.call_key),
             *(result, exact, record.state, record.at, record.once, dumps(record.approved_by)),
         ),
     )
@@ -72,7 +80,7 @@ def page(db: Connection, wanted: Filter, limit: int = 2**62, before: str | None 
         conditions.append("(at, num) < (?, ?)")
         values += last
     query = f"SELECT * FROM writes WHERE {' AND '.join(conditions)} ORDER BY at DESC, num DESC LIMIT ?"
-    return [as_entry(row) for row in db.execute(query, (*values, limit)).fetchall()]
+    return [as_entry(db, row) for row in db.execute(query, (*values, limit)).fetchall()]
 
 
 def _conditions(wanted: Filter) -> tuple[list[str], list[Any]]:
@@ -92,14 +100,14 @@ def _conditions(wanted: Filter) -> tuple[list[str], list[Any]]:
     return conditions, values
 
 
-def as_entry(row: Mapping[str, Any]) -> LedgerEntry:
+def as_entry(db: Connection, row: Mapping[str, Any]) -> LedgerEntry:
     return LedgerEntry(
         id=row["id"],
         run_id=row["run_id"],
         subject=row["subject"],
         tool=row["tool"],
-        arguments=parse(row["arguments"] or "null"),
-        result=parse(row["result"] or "null"),
+        arguments=large.unpack(db, row["arguments"] or "null"),
+        result=large.unpack(db, row["result"] or "null"),
         approved_by=parse(row["approved_by"]),
         at=datetime.fromtimestamp(row["at"], UTC),
         state=row["state"],

@@ -6,10 +6,9 @@ lock as started, and from then on it is freed only when the write's outcome is k
 
 from dataclasses import dataclass
 
-from remit.journal import ledger, rows
+from remit.journal import large, ledger, rows
 from remit.journal.batches import Connection
 from remit.journal.calls import Succeeded
-from remit.journal.encoding import parse
 from remit.journal.store import Store
 
 
@@ -60,8 +59,8 @@ async def claim_once(store: Store, run_id: str, once: str, holder: str) -> Taken
             return lock if isinstance(lock, Taken) else Busy()
         if row["state"] != "done" and _is_being_settled(db, store, row["run_id"]):
             return Busy(row["run_id"])
-        entry = ledger.as_entry(row)
-        exact = parse(row["exact_result"] or "null")
+        entry = ledger.as_entry(db, row)
+        exact = large.unpack(db, row["exact_result"] or "null")
         return Used(entry, row["call_key"], Succeeded(entry.result, row["result"] is not None, exact=exact))
 
     return await store.db.run(work)

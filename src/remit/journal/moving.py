@@ -8,21 +8,8 @@ from typing import Any
 from remit.errors import Conflict, StoreError, UsageError
 from remit.journal.batches import Connection
 from remit.journal.postgres import Postgres
+from remit.journal.schema import TABLES
 from remit.journal.sqlite import SQLite
-
-_KEYS = {
-    "runs": "num",
-    "events": "run, seq",
-    "requests": "num",
-    "locks": "name",
-    "memories": "subject, key",
-    "pools": "name, period, subject",
-    "tombstones": "id",
-    "writes": "num",
-    "spend": "run, seq",
-    "cap_uses": "run, write_id, cap",
-    "cap_totals": "cap, key",
-}
 
 
 async def move(source: SQLite, target: Postgres) -> dict[str, int]:
@@ -37,13 +24,13 @@ def _copy(old: Connection, source: SQLite, target: Postgres) -> dict[str, int]:
     counts = {}
     with target.connection() as new, new.transaction():
         new.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
-        new.execute(f"LOCK {', '.join(_KEYS)}")
-        for table in _KEYS:
+        new.execute(f"LOCK {', '.join(TABLES)}")
+        for table in TABLES:
             if new.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchone():
                 raise UsageError(
                     f"{target.name} already holds {table}, so nothing was copied. Use an empty store."
                 )
-        for table, key in _KEYS.items():
+        for table, key in TABLES.items():
             query = f"SELECT * FROM {table} ORDER BY {key}"
             with new.cursor().copy(f"COPY {table} FROM STDIN") as copy:
                 for row in old.execute(query):

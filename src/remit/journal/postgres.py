@@ -15,9 +15,19 @@ from weakref import WeakSet
 
 from remit.errors import StoreError, UsageError
 from remit.journal import forks
-from remit.journal.batches import LOCKED, Connection, Database, Job, Lane, attempt
+from remit.journal.batches import (
+    ADVISORY_LOCK,
+    LOCKED,
+    SHARED,
+    UNLESS_LOCKED,
+    Connection,
+    Database,
+    Job,
+    Lane,
+    attempt,
+)
 from remit.journal.migration import migrate, still_in_use
-from remit.journal.schema import VERSION, too_new
+from remit.journal.schema import TABLES, VERSION, too_new
 
 try:
     import psycopg
@@ -96,7 +106,7 @@ class Postgres(Database):
     async def scrub(self) -> None:
         def work() -> None:
             with self.connection() as db:
-                db.execute("VACUUM runs, events, requests, memories, pools, locks, writes, spend, cap_uses")
+                db.execute(f"VACUUM {', '.join(TABLES)}")
 
         await self._readers.between(work)
 
@@ -287,7 +297,9 @@ class _Dialect:
 @lru_cache(512)
 def _translated(sql: str, writes: bool) -> Any:
     sql = sql.replace("?", "%s").replace("group_concat(", "string_agg(")
-    return sql.replace(LOCKED, " FOR UPDATE" if writes else "")
+    for comment in (LOCKED, SHARED, UNLESS_LOCKED, ADVISORY_LOCK):
+        sql = sql.replace(comment, comment.replace("/*", "").replace("*/", "") if writes else "")
+    return sql
 
 
 def _row_maker(cursor: "psycopg.Cursor[Any]") -> Any:

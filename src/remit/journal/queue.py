@@ -6,7 +6,6 @@ from typing import Any
 
 from remit.journal import rows
 from remit.journal.batches import LOCKED, Connection
-from remit.journal.encoding import dumps
 from remit.journal.events import ENDED
 from remit.journal.requests import Request
 from remit.journal.rows import RunRow
@@ -24,8 +23,8 @@ async def ready(
     """The ids and crash counts of runs that can move and that need one of these workflows, or none."""
     has_code = f" OR workflow || '@' || version IN ({rows.marks(known)})"
     query = (
-        f"SELECT id, crashes FROM runs WHERE wake_at <= ? AND owner IS NULL AND (cancelling = 1{has_code})"
-        " AND crashes < ? ORDER BY wake_at LIMIT ?"
+        f"SELECT id, crashes FROM runs WHERE wake_at <= ? AND owner IS NULL"
+        f" AND ({rows.ANY_WORKER_CAN_CANCEL}{has_code}) AND crashes < ? ORDER BY wake_at LIMIT ?"
     )
     values = (time.time(), *map("@".join, known), 2**30 if suspects else SUSPECT, limit)
     return await store.db.run(
@@ -74,7 +73,7 @@ async def mark_lacking_code(
             run.summary.error = why(run)
             errors.append(run.summary.error)
             query = "UPDATE runs SET lacks_code = 1, summary = ? WHERE num = ?"
-            db.execute(query, (dumps(run.summary.to_json()), run.num))
+            db.execute(query, (rows.packed_summary(run).save(db, run.num), run.num))
         return errors
 
     return await store.db.run(mark) if await store.db.run(find, writes=False) else []
@@ -104,7 +103,7 @@ async def recover(store: Store, id: str, owner: str) -> str | None:
 def disown(db: Connection, run: RunRow) -> str | None:
     """Make a run ready for another owner, or set it aside and say why."""
     crashes, why = run.crashes + 1, None
-    if crashes >= MAX_CRASHES and not run.cancelling:
+    if crashes >= MAX_CRASHES and run.cancelling in (0, rows.UNDOING):
         why = run.summary.error = (
             f"Set aside: its process died {crashes} times in a row with no call finished. "
             "Remove the cause, and then resume or cancel it."
@@ -114,7 +113,7 @@ def disown(db: Connection, run: RunRow) -> str | None:
     db.execute(
         "UPDATE runs SET owner = NULL, crashes = ?, status = ?, wake_at = ?, updated_at = ?, summary = ?"
         " WHERE num = ?",
-        (crashes, status, wake_at, now, dumps(run.summary.to_json()), run.num),
+        (crashes, status, wake_at, now, rows.packed_summary(run).save(db, run.num), run.num),
     )
     db.execute("DELETE FROM locks WHERE run = ? AND started = 0", (run.num,))
     return why
@@ -127,8 +126,9 @@ async def put_off(store: Store, id: str, why: str, seconds: float) -> None:
             run.summary.error = why
             now = time.time()
             db.execute(
-                "UPDATE runs SET status = 'waiting', wake_at = ?, updated_at = ?, summary = ? WHERE num = ?",
-                (now + seconds, now, dumps(run.summary.to_json()), run.num),
+                "UPDATE runs SET status = 'waiting', in_line = 0, wake_at = ?, updated_at = ?, summary = ?"
+                " WHERE num = ?",
+                (now + seconds, now, rows.packed_summary(run).save(db, run.num), run.num),
             )
 
     await store.db.run(work)
@@ -151,7 +151,9 @@ async def due_notices(
             f" WHERE num IN ({rows.marks(nums)}) AND notify_at <= ? RETURNING id, body, tries",
             (time.time() + lease, *nums, time.time()),
         )
-        return [(request, row["tries"]) for row in taken.fetchall() for request in rows.as_requests([row])]
+        return [
+            (request, row["tries"]) for row in taken.fetchall() for request in rows.as_requests(db, [row])
+        ]
 
     nums = await store.db.run(due, writes=False)
     return await store.db.run(take) if nums else []

@@ -18,6 +18,12 @@ EARLIER_WRITES = "done_by_an_earlier_try"
 APPROVED_BY = "already_approved_by"
 """The detail that lists who has approved the call so far. None of them may approve it again."""
 
+UNDOES = "write_to_undo"
+"""The detail with the id of a write whose undo has failed. The choice "undone" says that they did it."""
+
+USER = "user"
+"""The audience that is not staff."""
+
 
 @dataclass(frozen=True)
 class Decision:
@@ -40,6 +46,7 @@ class Request:
     """Something that a run is waiting for a person to decide.
 
     `fallback` is chosen at the `deadline`. The console lets only members of `audience` decide it.
+    `chat` is the id of the chat in which it arose. There, one for the audience "user" is not shown to staff.
     """
 
     id: str
@@ -55,6 +62,7 @@ class Request:
     audience: str | None = None
     created_at: datetime | None = None
     decision: Decision | None = None
+    chat: str | None = None
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Request":
@@ -75,8 +83,17 @@ class Request:
             "deadline": self.deadline and self.deadline.timestamp(),
             "fallback": self.fallback,
         }
-        optional = {"tool": self.tool, "arguments": self.arguments, "audience": self.audience}
+        optional = {
+            "tool": self.tool,
+            "arguments": self.arguments,
+            "audience": self.audience,
+            "chat": self.chat,
+        }
         return data | {name: value for name, value in optional.items() if value is not None}
+
+
+def is_for_a_chats_user(request: Request) -> bool:
+    return request.chat is not None and request.audience == USER
 
 
 def show_the_same_facts(one: Request, other: Request) -> bool:

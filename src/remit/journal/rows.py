@@ -1,7 +1,6 @@
 """Reading and writing rows, inside a transaction that someone else holds."""
 
 import hashlib
-import json
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,15 +8,38 @@ from dataclasses import dataclass
 from typing import Any
 
 from remit.errors import Conflict, NotFound, StoreError, UsageError
-from remit.journal import caps, clock
+from remit.journal import caps, clock, large, waits
 from remit.journal.batches import LOCKED, Connection
 from remit.journal.books import Books, Entries
+from remit.journal.calls import EventWait
+from remit.journal.chat_line import Turn
 from remit.journal.encoding import decode, dumps, encode, encode_memory, parse
-from remit.journal.events import Call, Dropped, Event, Forgot, Remembered, Result, Retry, Settled
-from remit.journal.requests import DEADLINE, Request
+from remit.journal.events import Call, Cancelled, Dropped, Event, Forgot, Remembered, Result, Retry, Settled
+from remit.journal.requests import DEADLINE, Request, is_for_a_chats_user
 from remit.journal.summary import Summary
 
-_UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+_UNREADABLE = (
+    StoreError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+    RecursionError,
+)
+
+
+# The values of `RunRow.cancelling`, other than 0.
+CANCELLING = 1
+UNDOING = 2
+"""The run has an open saga, so it takes its code to end it."""
+WITHOUT_UNDO = 3
+"""Its sagas' writes are to be left as they are."""
+
+ANY_WORKER_CAN_CANCEL = f"cancelling IN ({CANCELLING}, {WITHOUT_UNDO})"
+
+FOR_THE_USER = "\tuser"
+"""The stored audience of a request that appears in its chat. No member of staff can have it."""
 
 
 @dataclass
@@ -37,7 +59,7 @@ class RunRow:
     """The open ones."""
     owner: str | None = None
     wake_at: float | None = None
-    cancelling: bool = False
+    cancelling: int = 0
     crashes: int = 0
     """How many of its owners in a row have died with no call finished."""
     relay_at: float | None = None
@@ -47,8 +69,13 @@ class RunRow:
     """Whether its owner claimed it with a ticket."""
     lacks_code: bool = False
     """Whether a worker has said that it does not have the run's workflow."""
+    chat: str | None = None
+    """The id of the chat of which it answers a message."""
+    in_line: bool = False
     books: Books | None = None
     """Never stored. Set for its owner."""
+    turn: Turn | None = None
+    """Never stored. Set for the owner of a chat's run."""
     exception: BaseException | None = None
     """Never stored. Set by the owner that saw the run fail."""
 
@@ -58,7 +85,7 @@ class Commit:
     """Events that are stored together. It is made outside the transaction, which may be tried again."""
 
     events: list[Event]
-    body: str
+    body: large.Packed
     entries: Entries
 
 
@@ -96,7 +123,8 @@ def lost_run(id: str) -> Conflict:
 def as_run(db: Connection, row: Any) -> RunRow:
     """A run whose row is damaged says so in its error, so that it can still be listed and cancelled."""
     try:
-        summary, context = Summary.from_json(json.loads(row["summary"])), json.loads(row["context"])
+        summary = Summary.from_json(large.unpack(db, row["summary"]))
+        context = large.unpack(db, row["context"])
     except _UNREADABLE:
         summary, context = Summary(error="The store's record of this run is corrupt."), None
     parsed = {"summary": summary, "context": context, "requests": open_requests(db, row["num"])}
@@ -105,15 +133,15 @@ def as_run(db: Connection, row: Any) -> RunRow:
 
 def open_requests(db: Connection, run: int) -> list[Request]:
     query = "SELECT id, body FROM requests WHERE run = ? AND state = 'open' ORDER BY +num"
-    return as_requests(db.execute(query, (run,)))
+    return as_requests(db, db.execute(query, (run,)).fetchall())
 
 
-def as_requests(found: Iterable[Any]) -> list[Request]:
+def as_requests(db: Connection, found: Iterable[Any]) -> list[Request]:
     """Rows with an `id` and a `body`. One that cannot be read is logged, and does not hide the others."""
     requests = []
     for row in found:
         try:
-            requests.append(Request.from_json(json.loads(row["body"])))
+            requests.append(Request.from_json(large.unpack(db, row["body"])))
         except _UNREADABLE:
             logging.getLogger("remit").error(
                 "Request %s is corrupt in the store, and is left out.", row["id"]
@@ -121,12 +149,14 @@ def as_requests(found: Iterable[Any]) -> list[Request]:
     return requests
 
 
-def read_events(db: Connection, run: int, after: int = -1) -> list[Event]:
+def read_events(db: Connection, run: int, after: int = -1, upto: int = 2**62) -> list[Event]:
     rows = db.execute(
-        "SELECT body FROM events WHERE run = ? AND seq > ? ORDER BY seq", (run, after)
+        "SELECT body FROM events WHERE run = ? AND seq > ? AND seq <= ? ORDER BY seq", (run, after, upto)
     ).fetchall()
     with suppress(*_UNREADABLE):
-        events = [decode(data) for (body,) in rows for data in json.loads(body) if data["seq"] > after]
+        known: dict[str, str] = {}
+        stored = (data for (body,) in rows for data in large.unpack(db, body, known))
+        events = [decode(data) for data in stored if data["seq"] > after]
         if not events or events[-1].seq == after + len(events):
             return events
     [(id,)] = db.execute("SELECT id FROM runs WHERE num = ?", (run,))
@@ -140,10 +170,20 @@ def body_of(events: list[Event]) -> str:
     return dumps([encode(event) for event in events])
 
 
+def packed_events(events: list[Event], chat: str | None) -> large.Packed:
+    """As `body_of`. A whole value is a field of an event, or of one of those, as an agent's tools are."""
+    return large.pack([encode(event) for event in events], in_a_chat=bool(chat), whole=range(2, 4))
+
+
+def packed_summary(run: RunRow) -> large.Packed:
+    return large.pack(run.summary.to_json(), in_a_chat=bool(run.chat), whole=range(1, 3))
+
+
 def insert(db: Connection, run: RunRow, commit: Commit) -> None:
     """Store events, and with them their effect on the ledger, spend, requests, locks and memory."""
     if commit.events:
-        db.execute("INSERT INTO events VALUES (?, ?, ?)", (run.num, commit.events[-1].seq, commit.body))
+        body = commit.body.save(db, run.num)
+        db.execute("INSERT INTO events VALUES (?, ?, ?)", (run.num, commit.events[-1].seq, body))
     commit.entries.save(db, run.num, run.id, run.subject)
     for event in commit.events:
         apply(db, run, event)
@@ -153,18 +193,19 @@ def apply(db: Connection, run: RunRow, event: Event) -> None:
     match event:
         case Call(reused=False):
             if request := event.request:
-                db.execute(
-                    "INSERT INTO requests (id, run, call, state, body, audience, notify_at)"
-                    " VALUES (?, ?, ?, 'open', ?, ?, 0)",
-                    (request.id, run.num, event.id, dumps(request.to_json()), request.audience or ""),
-                )
+                _open_request(db, run.num, event.id, request)
+            elif isinstance(wait := event.action, EventWait):
+                if wait.is_for_hand_back and run.chat:
+                    waits.start_for_hand_back(db, run.num, event.id, run.chat)
+                else:
+                    waits.start(db, run.num, event.id, wait)
             elif (intent := event.intent) and intent.locked:
                 db.execute("UPDATE locks SET started = 1 WHERE run = ? AND holder = ?", (run.num, intent.key))
         case Result(frees=str() as key) | Settled(key=key):
             db.execute("DELETE FROM locks WHERE run = ? AND holder = ?", (run.num, key))
             caps.release(db, run.num, key)
         case Dropped():
-            close_request(db, run.num, event.call)
+            close_call(db, run.num, event.call)
         case Remembered():
             _forget(db, run, event.key)
             db.execute(
@@ -174,8 +215,26 @@ def apply(db: Connection, run: RunRow, event: Event) -> None:
             )
         case Forgot():
             _forget(db, run, event.key)
+        case Cancelled():
+            mark_as_undoing(db, run.num)
         case Retry():
             db.execute("UPDATE runs SET cancelling = 0 WHERE num = ?", (run.num,))
+
+
+def mark_as_undoing(db: Connection, run: int) -> None:
+    db.execute("UPDATE runs SET cancelling = ? WHERE num = ? AND cancelling = ?", (UNDOING, run, CANCELLING))
+
+
+def _open_request(db: Connection, run: int, call: str, request: Request) -> None:
+    body = large.pack(request.to_json(), whole=range(1, 2)).save(db, run)
+    audience, notify_at = (
+        (FOR_THE_USER, None) if is_for_a_chats_user(request) else (request.audience or "", 0)
+    )
+    db.execute(
+        "INSERT INTO requests (id, run, call, state, body, audience, notify_at)"
+        " VALUES (?, ?, ?, 'open', ?, ?, ?)",
+        (request.id, run, call, body, audience, notify_at),
+    )
 
 
 def _forget(db: Connection, run: RunRow, key: str) -> None:
@@ -184,13 +243,23 @@ def _forget(db: Connection, run: RunRow, key: str) -> None:
     db.execute(query, (run.subject, key, clock.now()))
 
 
-def close_request(db: Connection, run: int, call: str) -> None:
+def close_call(db: Connection, run: int, call: str) -> None:
+    """The run no longer waits for this call, which may be a request or a wait for an event."""
+    if call.startswith("event:"):
+        waits.drop(db, run, call)
+        return
     query = "UPDATE requests SET state = 'closed' WHERE run = ? AND call = ? AND state = 'open'"
     db.execute(query, (run, call))
 
 
 def withdraw(db: Connection, run: int) -> None:
     db.execute("UPDATE requests SET state = 'closed' WHERE run = ? AND state = 'open'", (run,))
+
+
+def reopen(db: Connection, run: int, calls: list[str]) -> None:
+    query = "UPDATE requests SET state = 'open' WHERE run = ? AND call = ? AND state = 'closed'"
+    for call in calls:
+        db.execute(query, (run, call))
 
 
 def find_request(db: Connection, id: str) -> Any:
@@ -205,7 +274,7 @@ def standing(db: Connection, row: Any) -> dict[str, Any] | None:
     """The request's decision. Once its deadline has passed, that is its fallback."""
     if row["decision"]:
         return dict(parse(row["decision"]))
-    request = parse(row["body"])
+    request = large.unpack(db, row["body"])
     if row["state"] == "open" and request.get("deadline") and request["deadline"] <= clock.now():
         return record(
             db, row["id"], {"choice": request["fallback"], "by": DEADLINE, "at": request["deadline"]}

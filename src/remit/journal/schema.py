@@ -78,10 +78,61 @@ MIGRATIONS: list[list[str]] = [
             terms TEXT NOT NULL, PRIMARY KEY (cap, key)) WITHOUT ROWID""",
         # Whoever changes a total first locks this table's one row.
         "CREATE TABLE cap_turn AS SELECT 1 AS turn",
+        # See `large.py`.
+        "CREATE TABLE large (hash TEXT PRIMARY KEY, body TEXT NOT NULL)",
+        """CREATE TABLE large_uses (
+            run INTEGER NOT NULL, hash TEXT NOT NULL, PRIMARY KEY (run, hash)) WITHOUT ROWID""",
+        "CREATE INDEX large_uses_by_hash ON large_uses (hash)",
+        # `key` and `id` are hashes. `body` is NULL once a wait has claimed the event.
+        """CREATE TABLE outside_events (
+            num INTEGER PRIMARY KEY, key TEXT NOT NULL, id TEXT UNIQUE, at REAL NOT NULL, body TEXT)""",
+        "CREATE INDEX outside_events_unclaimed ON outside_events (key, num) WHERE body IS NOT NULL",
+        "CREATE INDEX outside_events_by_time ON outside_events (at)",
+        # A run's call that waits for an outside event. `answer` is NULL until one comes or it is too late.
+        """CREATE TABLE waits (
+            num INTEGER PRIMARY KEY, run INTEGER NOT NULL, call TEXT NOT NULL, key TEXT NOT NULL,
+            deadline REAL, event INTEGER, answer TEXT, UNIQUE (run, call))""",
+        "CREATE INDEX waits_open ON waits (key, num) WHERE answer IS NULL",
+        # See `chat_line.py` and `chat_entries.py`. `in_line` is set while a run waits for its turn.
+        "ALTER TABLE runs ADD COLUMN chat TEXT",
+        "ALTER TABLE runs ADD COLUMN in_line INTEGER NOT NULL DEFAULT 0",
+        """CREATE INDEX runs_by_chat ON runs (chat, num)
+            WHERE chat IS NOT NULL AND status IN ('running', 'waiting')""",
+        """CREATE TABLE chats (
+            num INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, subject TEXT, position INTEGER NOT NULL,
+            floor INTEGER, taken_by TEXT, spent TEXT NOT NULL, latest INTEGER, updated_at REAL NOT NULL)""",
+        "CREATE INDEX chats_by_subject ON chats (subject) WHERE subject IS NOT NULL",
+        """CREATE TABLE chat_entries (
+            chat INTEGER NOT NULL, seq INTEGER NOT NULL, run INTEGER, kind TEXT NOT NULL, key TEXT,
+            closed INTEGER, at REAL NOT NULL, body TEXT NOT NULL, PRIMARY KEY (chat, seq))""",
+        "CREATE INDEX chat_entries_by_kind ON chat_entries (chat, kind, seq)",
+        "CREATE INDEX chat_entries_open ON chat_entries (chat, closed) WHERE closed IS NOT NULL",
+        "CREATE INDEX chat_entries_by_key ON chat_entries (chat, key) WHERE key IS NOT NULL",
     ],
 ]
 
 VERSION = len(MIGRATIONS)
+
+TABLES = {
+    "runs": "num",
+    "events": "run, seq",
+    "requests": "num",
+    "locks": "name",
+    "memories": "subject, key",
+    "pools": "name, period, subject",
+    "tombstones": "id",
+    "writes": "num",
+    "spend": "run, seq",
+    "cap_uses": "run, write_id, cap",
+    "cap_totals": "cap, key",
+    "large": "hash",
+    "large_uses": "run, hash",
+    "outside_events": "num",
+    "waits": "num",
+    "chats": "num",
+    "chat_entries": "chat, seq",
+}
+"""Each table that holds data, with its key."""
 
 
 def too_new(store: str, version: int) -> StoreError:

@@ -6,14 +6,17 @@ from collections.abc import Callable, Collection
 from typing import Any, Literal
 
 from remit.errors import Conflict, UsageError
-from remit.journal import clock, rows
+from remit.journal import chat_line, clock, decisions, large, rows, waits
 from remit.journal.batches import LOCKED, Connection, Database
 from remit.journal.books import Books, Entries
 from remit.journal.calls import Succeeded
-from remit.journal.encoding import dumps, parse
-from remit.journal.events import ENDED, Created, Event, Result
+from remit.journal.chat_entries import OpenChat
+from remit.journal.encoding import parse
+from remit.journal.events import ENDED, Created, End, Event, Result
+from remit.journal.new_runs import NewRun
 from remit.journal.requests import Request
 from remit.journal.rows import RunRow
+from remit.journal.signals import signal
 from remit.journal.sqlite import SQLite
 
 POLL_SECONDS = 0.1
@@ -23,6 +26,8 @@ NOW = 0.0
 """As a time in the outbox, this is due whatever the clock says."""
 
 Change = Literal["claimed", "appended", "released"]
+Retries = Callable[[End], bool]
+"""Given the last event of a run that has failed or stopped, whether it is to be claimed all the same."""
 
 _TOUCH = "UPDATE runs SET summary = ?, updated_at = ?, crashes = ? WHERE num = ? AND owner = ?"
 
@@ -40,6 +45,13 @@ def database(location: str) -> Database:
 def _is_progress(event: Event) -> bool:
     """Whether a model or tool call has succeeded."""
     return isinstance(event, Result) and isinstance(event.outcome, Succeeded) and event.usage is not None
+
+
+def _goes_on(db: Connection, run: RunRow, retry: Retries) -> bool:
+    if run.status not in ("failed", "stopped"):
+        return False
+    end = rows.read_events(db, run.num)[-1]
+    return isinstance(end, End) and retry(end)
 
 
 class Store:
@@ -60,28 +72,8 @@ class Store:
 
         The same id and fingerprint again changes nothing.
         """
-        body, context = rows.body_of([created]), dumps(created.context)
-
-        def work(db: Connection) -> None:
-            now = created.at
-            times = (now + head_start, now, now)
-            new = db.execute(
-                "INSERT INTO runs (id, workflow, version, fingerprint, status, wake_at, created_at,"
-                " updated_at, summary, context, subject) VALUES (?, ?, ?, ?, 'running', ?, ?, ?, '{}', ?, ?)"
-                " ON CONFLICT DO NOTHING RETURNING num",
-                (id, created.workflow, created.version, fingerprint, *times, context, created.subject),
-            ).fetchone()
-            if not new:
-                if rows.find_run(db, id).fingerprint != fingerprint:
-                    raise Conflict(f"Run {id} already exists with another workflow, input or context.")
-            elif db.execute("SELECT 1 FROM tombstones WHERE id = ?", (rows.tombstone(id),)).fetchone():
-                db.execute("DELETE FROM runs WHERE num = ?", (new[0],))
-                raise Conflict(f"Run {id} was erased or pruned, and its id cannot be used again.")
-            else:
-                db.execute("INSERT INTO events VALUES (?, 0, ?)", (new[0], body))
-                self._relay(db, new[0], now + head_start if head_start else NOW)
-
-        await self.db.run(work)
+        new = NewRun(id, created, fingerprint, head_start)
+        await self.db.run(lambda db: new.insert(db, remote=self.db.remote))
 
     async def get(self, id: str) -> RunRow:
         return await self.db.run(lambda db: rows.find_run(db, id), writes=False)
@@ -109,36 +101,51 @@ class Store:
             lambda db: rows.read_events(db, rows.find_run(db, id).num, after), writes=False
         )
 
-    async def cancel(self, id: str) -> None:
+    async def cancel(self, id: str, *, undo: bool = True) -> None:
         """Ask for the run to be cancelled. Its present or next owner ends it."""
 
         def work(db: Connection) -> None:
             run = rows.find_run(db, id)
             if run.status not in ENDED:
-                db.execute("UPDATE runs SET cancelling = 1 WHERE num = ?", (run.num,))
-                self._signal(db, run.num)
-                rows.withdraw(db, run.num)
+                if not (run.cancelling and undo):  # otherwise the requests of its undos stay open
+                    how = rows.CANCELLING if undo else rows.WITHOUT_UNDO
+                    db.execute("UPDATE runs SET cancelling = ? WHERE num = ?", (how, run.num))
+                    rows.withdraw(db, run.num)
+                signal(db, run.num)
 
         await self.db.run(work)
 
     # Ownership
 
     async def claim(
-        self, id: str, *, retry: bool = False, ticket: str = ""
+        self, id: str, *, retry: Retries | None = None, ticket: str = ""
     ) -> tuple[RunRow, list[Event] | None]:
-        """Become the run's owner and get its events, unless it has ended or has another live owner."""
+        """Become the run's owner and get its events, unless it has ended or has another live owner.
+
+        Nor if it is another run's turn in its chat. It is then woken when its own comes.
+        """
 
         def work(db: Connection) -> tuple[RunRow, list[Event] | None]:
             run = rows.find_run(db, id)
-            if run.status in ENDED and not (retry and run.status == "failed"):
+            if run.status in ENDED and not (retry and _goes_on(db, run, retry)):
                 return run, None
             me = self.owners.register()
             if (run.owner != me and self.owners.is_alive(run.owner)) or ticket not in ("", run.ticket):
                 return run, None
+            chat = OpenChat(db, run.chat) if run.chat else None
+            has_to_wait = bool(chat and chat_line.has_to_wait(db, chat, run.num))
+            if has_to_wait and run.status in ENDED:
+                raise Conflict(f"The chat of run {id} is answering another message. Try again in a moment.")
+            if has_to_wait and not run.cancelling:
+                chat_line.join_line(db, run.num)
+                return rows.find_run(db, id), None
             events = rows.read_events(db, run.num)
+            if chat:
+                run.turn = chat_line.take_turn(db, chat, run.num, events, alone=not has_to_wait)
             run.ticketed = bool(ticket)
             db.execute(
-                "UPDATE runs SET owner = ?, wake_at = NULL, lacks_code = 0, ticketed = ? WHERE num = ?",
+                "UPDATE runs SET owner = ?, wake_at = NULL, lacks_code = 0, in_line = 0, ticketed = ?"
+                " WHERE num = ?",
                 (me, int(run.ticketed), run.num),
             )
             if not ticket:  # so that Temporal watches over this owner, if it is slow to let go
@@ -154,10 +161,10 @@ class Store:
 
     async def append(self, run: RunRow, events: list[Event]) -> bool:
         """Add events as the owner. True if a decision or cancellation is waiting to be read."""
-        commit, summary = await self._prepare(run, events), dumps(run.summary.to_json())
+        commit, summary = await self._prepare(run, events), rows.packed_summary(run)
         if run.crashes and any(map(_is_progress, events)):
             run.crashes = 0
-        values = (summary, clock.now(), run.crashes, run.num, self.owners.token)
+        values = (summary.text, clock.now(), run.crashes, run.num, self.owners.token)
 
         def work(db: Connection) -> bool:
             signalled = False
@@ -166,6 +173,7 @@ class Store:
                 db.execute(_TOUCH, values)
             if run.status != "running":
                 db.execute("UPDATE runs SET status = 'running' WHERE num = ?", (run.num,))
+            summary.save(db, run.num)
             rows.insert(db, run, commit)
             return signalled
 
@@ -184,7 +192,7 @@ class Store:
         force: bool = True,
     ) -> RunRow | None:
         """Add events and let go. Without `force`, do neither and return None if a signal is waiting."""
-        commit, summary = await self._prepare(run, events), dumps(run.summary.to_json())
+        commit, summary = await self._prepare(run, events), rows.packed_summary(run)
 
         def work(db: Connection) -> RunRow | None:
             signalled, now = self.fence(db, run), clock.now()
@@ -195,11 +203,20 @@ class Store:
             db.execute(
                 "UPDATE runs SET owner = NULL, crashes = 0, status = ?, wake_at = ?, summary = ?,"
                 " updated_at = ? WHERE num = ?",
-                (status, now if signalled and not ended else wake_at, summary, now, run.num),
+                (
+                    status,
+                    now if signalled and not ended else wake_at,
+                    summary.save(db, run.num),
+                    now,
+                    run.num,
+                ),
             )
             db.execute("DELETE FROM locks WHERE run = ? AND (? OR started = 0)", (run.num, ended))
             if ended:
                 rows.withdraw(db, run.num)
+                db.execute("DELETE FROM waits WHERE run = ?", (run.num,))
+            if run.chat and status != "running":
+                chat_line.wake_next(db, run.chat)
             released = rows.find_run(db, run.id)
             if not run.ticketed:
                 self._relay(db, run.num, None if ended and not released.ticket else NOW)
@@ -211,10 +228,10 @@ class Store:
 
     async def _prepare(self, run: RunRow, events: list[Event]) -> rows.Commit:
         if not events:
-            return rows.Commit([], "", Entries([]))
+            return rows.Commit([], large.Packed(""), Entries([]))
         if run.books is None:
             run.books = Books(await self.events(run.id))
-        return rows.Commit(events, rows.body_of(events), run.books.take(events))
+        return rows.Commit(events, rows.packed_events(events, run.chat), run.books.take(events))
 
     def _tell(self, run: RunRow, events: list[Event], what: Change) -> None:
         for watcher in self.watchers:
@@ -222,11 +239,6 @@ class Store:
                 watcher(run.id, events, what)
             except Exception:
                 logging.getLogger("remit").exception("A watcher of run %s failed", run.id)
-
-    def _signal(self, db: Connection, run: int) -> None:
-        now = clock.now()
-        db.execute("UPDATE runs SET wake_at = ?, updated_at = ? WHERE num = ?", (now, now, run))
-        self._relay(db, run, NOW)
 
     def _relay(self, db: Connection, run: int, at: float | None) -> None:
         """Put a run in the outbox. Any process may have to, whether or not it knows of Temporal."""
@@ -251,18 +263,26 @@ class Store:
             self._signalled[1].update(row[0] for row in found)
         return run.num in self._signalled[1]
 
-    async def signals(self, run: RunRow, calls: list[str]) -> tuple[bool, dict[str, dict[str, Any]]]:
-        """Whether the run is to be cancelled, and the decisions on these calls, deadlines included."""
+    async def signals(
+        self, run: RunRow, calls: list[str], *, reopen: bool = False
+    ) -> tuple[int, dict[str, dict[str, Any]]]:
+        """The run's `cancelling`, and the decisions and events for these calls, or their deadlines.
 
-        def work(db: Connection) -> tuple[bool, dict[str, dict[str, Any]]]:
+        With `reopen`, those of their requests that were closed when the run was cancelled are open again.
+        """
+
+        def work(db: Connection) -> tuple[int, dict[str, dict[str, Any]]]:
             self.fence(db, run)
             [(cancelling,)] = db.execute(
                 "UPDATE runs SET wake_at = NULL WHERE num = ? RETURNING cancelling", (run.num,)
             )
+            if reopen:
+                rows.reopen(db, run.num, calls)
             query = "SELECT * FROM requests WHERE run = ? AND call = ?"
             found = [row for call in calls for row in db.execute(query, (run.num, call)).fetchall()]
-            decisions = {row["call"]: rows.standing(db, row) for row in found}
-            return bool(cancelling), {call: decision for call, decision in decisions.items() if decision}
+            decided = {row["call"]: said for row in found if (said := rows.standing(db, row))}
+            came = waits.answers(db, run.num, [call for call in calls if call.startswith("event:")])
+            return cancelling, decided | came
 
         self._signalled[1].discard(run.num)
         return await self.db.run(work)
@@ -281,37 +301,25 @@ class Store:
             if audiences is not None:
                 clause += f" AND audience IN ('', {rows.marks(audiences)})"
                 values += audiences
+            if audiences is not None or not run_id:
+                clause += " AND audience <> ?"
+                values.append(rows.FOR_THE_USER)
             query = f"SELECT id, body FROM requests WHERE state = 'open' AND {clause} ORDER BY num LIMIT ?"
-            return rows.as_requests(db.execute(query, (*values, limit)))
+            return rows.as_requests(db, db.execute(query, (*values, limit)).fetchall())
 
         return await self.db.run(work, writes=False)
 
     async def request(self, id: str) -> Request:
-        row = await self.db.run(lambda db: rows.find_request(db, id), writes=False)
-        decision = parse(row["decision"] or "null")
-        return Request.from_json(parse(row["body"]) | {"decision": decision})
+        def work(db: Connection) -> Request:
+            row = rows.find_request(db, id)
+            decision = parse(row["decision"] or "null")
+            return Request.from_json(large.unpack(db, row["body"]) | {"decision": decision})
+
+        return await self.db.run(work, writes=False)
 
     async def decide(self, id: str, decision: dict[str, Any]) -> dict[str, Any]:
         """Store the decision and mark its run ready. Returns the decision that stands."""
-
-        def work(db: Connection) -> dict[str, Any]:
-            db.execute(f"SELECT 1 FROM runs WHERE num = ?{LOCKED}", (rows.find_request(db, id)["run"],))
-            row = rows.find_request(db, id)  # again, now that no other decision can come between
-            if standing := rows.standing(db, row):
-                if any(
-                    standing.get(part) != decision.get(part)
-                    for part in ("choice", "by", "value", "arguments")
-                ):
-                    raise Conflict(
-                        f"Request {id} was already decided: {standing['choice']}, by {standing['by']}."
-                    )
-                return standing
-            if row["state"] != "open":
-                raise Conflict(f"Request {id} is closed: its run has ended or gone on without it.")
-            self._signal(db, row["run"])
-            return rows.record(db, id, decision)
-
-        return await self.db.run(work)
+        return await self.db.run(lambda db: decisions.decide(db, id, decision))
 
     # Memory
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from remit.errors import StopReason
+from remit.journal.calls import EventWait
 from remit.journal.encoding import encode_stop
-from remit.journal.events import Call, End, Event, LimitHit, Stop, Warned, cost_of
+from remit.journal.events import Call, Dropped, End, Event, LimitHit, Result, Stop, Warned, cost_of
 from remit.models.usage import Usage
 
 
@@ -28,11 +29,17 @@ class Summary:
     stop: Stop | None = None
     error: str | None = None
     """Why the run failed, or why a worker had to leave it waiting."""
+    waits: dict[str, str] = field(default_factory=dict)
+    """The key of each outside event that it waits for, by the id of the call."""
 
     def add(self, event: Event) -> None:
         """Take in the run's next event."""
         if isinstance(event, Call):  # half of all events
+            if isinstance(event.action, EventWait) and not event.action.is_for_hand_back:
+                self.waits[event.id] = event.action.key
             return
+        if self.waits and isinstance(event, Result | Dropped):
+            self.waits.pop(event.call, None)
         if cost := cost_of(event):
             self.usage += cost
         elif isinstance(event, LimitHit):
@@ -57,6 +64,8 @@ class Summary:
             data["stop"] = encode_stop(self.stop)
         if self.error is not None:
             data["error"] = self.error
+        if self.waits:
+            data["waits"] = self.waits
         return data
 
     @classmethod
@@ -74,4 +83,5 @@ class Summary:
             exact_output=data.get("exact_output"),
             stop=stop,
             error=data.get("error"),
+            waits=dict(data.get("waits", ())),
         )

@@ -4,12 +4,14 @@ import sqlite3
 from dataclasses import replace
 
 from remit.journal import clock, rows
+from remit.journal.calls import EventWait
 from remit.journal.encoding import dumps, parse
 from remit.journal.events import ENDED, Call, Created, Event, Forgot, Remembered
 from remit.journal.migration import build_books
+from remit.journal.requests import Request
 from remit.journal.rows import RunRow
 from remit.journal.sqlite import SQLite
-from remit.journal.store import Store
+from remit.journal.store import Retries, Store
 from remit.journal.summary import Summary
 
 _COLUMNS = "id workflow version fingerprint status owner wake_at created_at updated_at subject"
@@ -76,7 +78,7 @@ class Transient(Store):
         await super().create(id, created, fingerprint, head_start=head_start)
 
     async def claim(
-        self, id: str, *, retry: bool = False, ticket: str = ""
+        self, id: str, *, retry: Retries | None = None, ticket: str = ""
     ) -> tuple[RunRow, list[Event] | None]:
         with self.db.mutex:
             created = self._unclaimed.pop(id, None)
@@ -116,7 +118,9 @@ class Transient(Store):
             if not (self.db.held and events):
                 return False
             for event in events:
-                if isinstance(event, Remembered | Forgot) or (isinstance(event, Call) and event.request):
+                if isinstance(event, Remembered | Forgot) or (
+                    isinstance(event, Call) and isinstance(event.action, Request | EventWait)
+                ):
                     return False
             self.db.held[run.id][1].append((events[-1].seq, rows.body_of(events)))
             run.updated_at = clock.now()

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from remit.errors import Conflict, StoreError
-from remit.journal import caps, ledger, rows
-from remit.journal.batches import LOCKED, Connection
+from remit.journal import caps, chat_line, large, ledger, rows, waits
+from remit.journal.batches import LOCKED, Connection, lock_name
 from remit.journal.events import ENDED, Event
 from remit.journal.rows import RunRow
 from remit.journal.store import Store
@@ -52,6 +52,8 @@ async def erase(store: Store, subject: str, terms: dict[str, caps.Terms]) -> int
                 )
         for table in ("memories", "pools"):
             db.execute(f"DELETE FROM {table} WHERE subject = ?", (subject,))
+        for chat in db.execute(f"SELECT num FROM chats WHERE subject = ?{LOCKED}", (subject,)).fetchall():
+            _delete_chat(db, chat["num"])
         count = _bury(db, found)
         caps.forget_expired(db, terms)
         return count
@@ -67,7 +69,7 @@ async def prune(store: Store, before: float, terms: dict[str, caps.Terms]) -> in
     def work(db: Connection, most: int) -> list[Any]:
         found = db.execute(
             f"SELECT num, id FROM runs WHERE num > ? AND status || '' IN ({_ENDED}) AND owner IS NULL"
-            f" AND updated_at < ? ORDER BY num LIMIT ?{LOCKED}",
+            f" AND chat IS NULL AND updated_at < ? ORDER BY num LIMIT ?{LOCKED}",
             (after, before, most),
         ).fetchall()
         _bury(db, found)
@@ -87,6 +89,8 @@ async def prune(store: Store, before: float, terms: dict[str, caps.Terms]) -> in
 
     while page := await next_page():
         after, total = page[-1]["num"], total + len(page)
+    total += await _prune_chats(store, before)
+    await store.db.run(waits.forget_expired)
     await store.db.run(
         lambda db: db.execute("DELETE FROM memories WHERE expires_at <= ?", (time.time(),)).rowcount
     )
@@ -95,12 +99,38 @@ async def prune(store: Store, before: float, terms: dict[str, caps.Terms]) -> in
     return total
 
 
+async def _prune_chats(store: Store, before: float) -> int:
+    """A chat goes whole, once nothing has happened in it since then. Until then it keeps all its runs."""
+    idle = "SELECT num, id FROM chats WHERE updated_at < ?"
+
+    def work(db: Connection, id: str) -> int:
+        lock_name(db, f"chat {id}")
+        chat = db.execute(f"{idle} AND id = ?{LOCKED}", (before, id)).fetchone()
+        if not chat or db.execute(f"SELECT 1 FROM runs WHERE {chat_line.UNFINISHED}", (id,)).fetchone():
+            return 0
+        query = "SELECT num, id, owner FROM runs WHERE num IN (SELECT run FROM chat_entries WHERE chat = ?)"
+        runs = db.execute(query + LOCKED, (chat["num"],)).fetchall()
+        if any(run["owner"] for run in runs):  # it is being retried
+            return 0
+        _delete_chat(db, chat["num"])
+        return _bury(db, runs)
+
+    chats = await store.db.run(lambda db: db.execute(idle, (before,)).fetchall(), writes=False)
+    return sum([await store.db.run(partial(work, id=chat["id"])) for chat in chats])
+
+
+def _delete_chat(db: Connection, chat: int) -> None:
+    db.execute("DELETE FROM chat_entries WHERE chat = ?", (chat,))
+    db.execute("DELETE FROM chats WHERE num = ?", (chat,))
+
+
 def _bury(db: Connection, runs: list[Any]) -> int:
     for run in runs:
-        for table in ("events", "requests", "locks", "spend"):
+        for table in ("events", "requests", "locks", "spend", "waits"):
             db.execute(f"DELETE FROM {table} WHERE run = ?", (run["num"],))
         caps.redact(db, run["num"])
         ledger.redact(db, run["id"])
         db.execute("DELETE FROM runs WHERE num = ?", (run["num"],))
         db.execute("INSERT INTO tombstones VALUES (?) ON CONFLICT DO NOTHING", (rows.tombstone(run["id"]),))
+    large.release(db, [run["num"] for run in runs])
     return len(runs)

@@ -15,7 +15,7 @@ from remit.journal.calls import (
     Unknown,
 )
 from remit.journal.events import Call, Created, End, Event, Result, Retry, Settled, Wake
-from remit.journal.requests import Decision, Request
+from remit.journal.requests import UNDOES, Decision, Request
 
 WriteState = Literal["started", "done", "not_done", "unknown", "undone"]
 
@@ -36,6 +36,7 @@ class WriteRecord:
     caps: tuple[CapUse, ...] = ()
     ended_at: float | None = None
     """When it was known to be done, or when its run ended without knowing."""
+    undoes: str | None = None
 
 
 class WriteLog:
@@ -51,6 +52,8 @@ class WriteLog:
         """By the id of a call that asks a hook or a person whether the write happened."""
         self._findings: dict[str, bool | None] = {}
         """By write, the latest answer to that. A "no" counts only if the gate then settles the write."""
+        self._failed_undos: dict[str, WriteRecord] = {}
+        """By the id of the request that asks a person what to do about the write."""
         self._old_approvals: _Format1Approvals | None = None
 
     def feed(self, event: Event) -> list[WriteRecord]:
@@ -58,10 +61,14 @@ class WriteLog:
         changed = None
         if isinstance(event, Result):
             self._now = event.at
+            if event.call in self._failed_undos:
+                return self._dealt_with(self._failed_undos.pop(event.call), event.outcome)
             if not event.reused:
                 changed = self._answered(event)
             if changed:
                 changed.ended_at = event.at if changed.state == "done" else None
+                if changed.undoes and changed.state == "done":
+                    return [changed, _undone(self._by_key[changed.undoes])]
         elif isinstance(event, Call):
             if not event.reused:
                 changed = self._called(event)
@@ -88,6 +95,8 @@ class WriteLog:
             about = self._latest.get(call.identity)
         elif isinstance(action, Request) and action.kind == "unknown_outcome":
             about = self._by_key.get(action.details["idempotency_key"])
+        elif isinstance(action, Request) and action.kind == "escalation" and UNDOES in action.details:
+            self._failed_undos[call.id] = self._by_key[action.details[UNDOES]]
         elif isinstance(action, Request) and self._old_approvals:
             self._old_approvals.asked[call.id] = call
         if about:
@@ -106,6 +115,7 @@ class WriteLog:
                 id, call.name, use.arguments, call.identity, intent.once, approved_by, self._now
             )
             self._by_key[intent.key], record.caps = record, intent.caps
+            record.undoes = intent.undoes
             self.records.append(record)
         elif record.state == "not_done":
             record.state, record.at, record.once = "started", self._now, intent.once
@@ -137,12 +147,22 @@ class WriteLog:
             record.state, record.result = "unknown", None
         self._findings[record.id] = happened
 
+    def _dealt_with(self, record: WriteRecord, outcome: Outcome) -> list[WriteRecord]:
+        by_hand = isinstance(outcome, Succeeded) and outcome.value["choice"] == "undone"
+        return [_undone(record)] if by_hand else []
+
     def _settled(self, key: str) -> WriteRecord | None:
         record = self._by_key.get(key)
         if record and self._findings.pop(record.id, None) is False and record.state == "unknown":
             record.state = "not_done"
             return record
         return None
+
+
+def _undone(record: WriteRecord) -> WriteRecord:
+    """Its `once` key is free again. It still counts under its caps."""
+    record.state, record.once = "undone", None
+    return record
 
 
 def _end_attempt(record: WriteRecord, outcome: Outcome) -> None:

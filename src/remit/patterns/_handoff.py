@@ -60,6 +60,10 @@ class Thread:
         """What a peer last said."""
         return next((turn.message for turn in reversed(self.turns) if turn.peer == peer), None)
 
+    def __reply__(self) -> str:
+        """What a chat's user is told."""
+        return self.turns[-1].message
+
     def __prompt__(self) -> list[Any]:
         turns = [f"{turn.peer} to {turn.to}: {turn.message}" for turn in self.turns]
         choose = (

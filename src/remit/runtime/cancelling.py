@@ -1,13 +1,39 @@
-"""Ending a cancelled run, which takes none of its code."""
+"""Ending a cancelled run. That takes none of its code, once any sagas have undone their writes."""
 
 from datetime import datetime
 
 from remit.controls import lifecycle
-from remit.journal import clock, ledger
+from remit.controls.setup import ScopeSetup
+from remit.engine.history import History
+from remit.journal import clock, ledger, rows
 from remit.journal.calls import Succeeded
 from remit.journal.events import Call, Event, Result, Settled, unfinished_calls
 from remit.journal.rows import RunRow
 from remit.journal.store import Store
+from remit.journal.write_log import WriteLog
+
+
+def has_writes_to_undo(run: RunRow, events: list[Event]) -> bool:
+    """Whether a cancelled run is inside a saga, and has made a write that may stand."""
+    if run.cancelling == rows.WITHOUT_UNDO:
+        return False
+    history, writes = History(events), WriteLog()
+    scopes = (scope for entered in history.entered.values() for scope in entered.values())
+    if not any(ScopeSetup.from_json(each.setup).is_a_saga for each in scopes if each.id not in history.left):
+        return False
+    for event in events:
+        writes.feed(event)
+    return any(each.state not in ("not_done", "undone") and not each.undoes for each in writes.records)
+
+
+async def leave_to_a_worker(store: Store, run: RunRow) -> RunRow:
+    """Let go of a cancelled run whose code is needed, and is not here."""
+    run.summary.error = (
+        f"Run {run.id} is cancelled, but its saga has yet to be undone. That is left to a worker with "
+        f"version {run.version} of the workflow {run.workflow}."
+    )
+    await store.db.run(lambda db: rows.mark_as_undoing(db, run.num))
+    return await store.release(run, [], "waiting", clock.now()) or run
 
 
 async def end_cancelled(store: Store, run: RunRow, events: list[Event]) -> RunRow:

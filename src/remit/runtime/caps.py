@@ -1,6 +1,6 @@
 """The caps of a runtime's workflows, and how much of each is used."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
@@ -36,18 +36,24 @@ def caps_in(steps: Iterable[Step[Any, Any]]) -> KnownCaps:
     Raises:
         UsageError: Two of them differ, and have one name.
     """
-    known, seen = KnownCaps(), set[int]()
+    known = KnownCaps()
+    for tool in tools_in(steps):
+        known.add(tool.name, tool.caps)
+    return known
+
+
+def tools_in(steps: Iterable[Step[Any, Any]]) -> Iterator[Tool[..., Any]]:
+    seen = set[int]()
     left: list[Any] = list(steps)
     while left:
         if id(part := left.pop()) in seen:
             continue
         seen.add(id(part))
         if isinstance(part, Tool):
-            known.add(part.name, part.caps)
+            yield part
         elif isinstance(part, Step):
             named = Source([part._signature.fn]).references
             left += [*part.parts, *(each for each in named if issubclass(type(each), Steppable))]
-    return known
 
 
 async def usage_of(store: Store, known: list[Cap], name: str | None, key: str | None) -> list[CapUsage]:

@@ -5,29 +5,34 @@ import difflib
 import logging
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping
+from contextlib import aclosing
 from functools import partial
 from typing import Any, Self, TypedDict, TypeVar, Unpack, get_args, overload
 
 from remit.controls.approvals import has_approved, second_approval
-from remit.controls.budget import Budget
+from remit.controls.budget import Budget, checked_budget
 from remit.controls.pools import Pool, distinct
 from remit.controls.step import Step, StepLike
 from remit.controls.tools import Tool
+from remit.controls.waiting import checked_key
 from remit.engine.codec import ANY
 from remit.errors import Conflict, UsageError
-from remit.journal import clock, forks
+from remit.journal import clock, forks, waits
 from remit.journal import events as journal
-from remit.journal.encoding import encode
+from remit.journal.chat_records import ExportedChat
+from remit.journal.encoding import dumps, encode
 from remit.journal.requests import APPROVED_BY, DEADLINE, Decision, Request
 from remit.journal.rows import RunRow
 from remit.journal.schema import VERSION
-from remit.journal.store import Change, Store
+from remit.journal.store import Store
 from remit.journal.transient import Transient
+from remit.runtime.chat import Chat
 from remit.runtime.loops import BackgroundLoop, stops_when_the_caller_returns
 from remit.runtime.operations import Operations, checked_limit
+from remit.runtime.readers import Readers, checked_cursor
 from remit.runtime.run import Run, Status, view
-from remit.runtime.runner import Models, Runner
-from remit.runtime.stream import Event, Finished, Reader
+from remit.runtime.runner import Models, Runner, refuse_workflow_code
+from remit.runtime.stream import Event
 from remit.runtime.trace import Node, build_trace
 from remit.runtime.worker import Worker
 
@@ -72,8 +77,7 @@ class AsyncRuntime(Operations):
         if not isinstance(strict, bool):
             raise UsageError(f"`strict` is True or False, not {strict!r}.")
         self._store = Transient() if store == ":memory:" else Store(os.fspath(store))
-        self._readers: dict[str, list[Reader]] = {}
-        self._store.watchers.append(partial(_tell_readers, self._readers))
+        self._readers = Readers(self._store)
         self._runner = Runner(
             self._store,
             workflows,
@@ -81,7 +85,7 @@ class AsyncRuntime(Operations):
             models,
             distinct(pools),
             on_request,
-            partial(_tell_text, self._readers),
+            self._readers.hear,
             strict=strict,
         )
         self._background = BackgroundLoop(at_exit=self._runner.close)
@@ -90,7 +94,6 @@ class AsyncRuntime(Operations):
 
     def _after_fork(self) -> None:
         self._worker = None
-        self._readers.clear()
 
     @property
     def deps(self) -> Any:
@@ -194,45 +197,96 @@ class AsyncRuntime(Operations):
         background, so a reader that leaves does not stop it.
         """
         check_options("stream", options.keys() - {"queue"})
-        if type(after) is not int:
-            raise UsageError(f"`after` is an event's cursor, which is an int, and not {after!r}.")
+        checked_cursor(after)
         if not (resume or isinstance(what, str)):
             raise UsageError("With resume=False, give the id of the run to watch.")
         id = what if isinstance(what, str) else (await self._runner.create(what, *input, **options))[0]
-        reader = Reader(id, after)
-        self._readers.setdefault(id, []).append(reader)
-        try:
-            task = None
-            if resume and not options.get("queue"):
-                task = self._runner.in_background(id, as_starter=not isinstance(what, str))
-                task.add_done_callback(reader.wake)
-            while True:
-                idle = task is None or task.done()
-                run = await self.get(id)
-                for event in reader.read(await self._store.events(id, reader.read_to)):
-                    yield event
-                if task and task.done() and not task.cancelled():
-                    task.result()
-                if idle and (run.status != "running" or (task and task.cancelled())):
-                    yield Finished(id, reader.read_to, (), run)
-                    return
-                await reader.wait()
-        finally:
-            self._readers[id].remove(reader)
-            if not self._readers[id]:
-                del self._readers[id]
+        start = partial(self._runner.in_background, id, as_starter=not isinstance(what, str))
+        takes_it_on = resume and not options.get("queue")
+        async with aclosing(
+            self._readers.follow(id, after, self.get, start if takes_it_on else None)
+        ) as events:
+            async for event in events:
+                yield event
+
+    def chat(
+        self,
+        step: StepLike[Any, Any],
+        id: str,
+        *,
+        subject: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
+    ) -> Chat:
+        """A handle on a stored conversation. Making it touches nothing, and the first message creates it.
+
+        Args:
+            step: What answers each message: an agent, or a workflow that leads to agents.
+            id: The chat's.
+            subject: Whom it is about. That cannot change, and a handle with another gets a `Conflict`.
+            context: As for a run. With None, a message has that of the one before.
+            budget: For the whole conversation. With None, a message has that of the one before.
+
+        Raises:
+            UsageError: The id or the subject is not valid.
+        """
+        return Chat(self, step, id, subject, context, budget)
+
+    async def send_event(self, key: str, value: Any = None, *, id: str | None = None) -> bool:
+        """Give an event to the run that waits for its key, and mark that run ready. This needs no code.
+
+        If no run is waiting, the event is kept for 30 days, for the first that does.
+
+        Args:
+            key: As in `wait_for_event`.
+            value: Anything that can be stored as JSON, of up to 1,000,000 bytes.
+            id: The sender's id for the event. Another with the same key and id is ignored for 30 days.
+
+        Returns:
+            Whether the event is new.
+
+        Raises:
+            UsageError: An argument is not valid, or the value is too large.
+        """
+        return (await self._send_event(key, value, id))[0]
+
+    async def _send_event(self, key: str, value: Any, id: str | None) -> tuple[bool, str | None]:
+        refuse_workflow_code()
+        key = checked_key(key, "An event's key")
+        id = None if id is None else checked_key(id, "An event's id")
+        stored = ANY.dump(value, "An event's value")
+        if (size := len(dumps(stored).encode())) > waits.MAX_BYTES:
+            raise UsageError(f"An event's value has {size:,} bytes, and the limit is {waits.MAX_BYTES:,}.")
+        is_new, run_id = await self._store.db.run(lambda db: waits.send(db, key, stored, id))
+        if run_id:
+            self._tell_of_news(run_id)
+        return is_new, run_id
+
+    def _tell_of_news(self, run_id: str) -> None:
+        self._runner.nudge(run_id)
+        if self._worker:
+            self._worker.wake()
 
     async def resume(self, id: str) -> Run[Any]:
         """Continue a run until it finishes or has to wait. One that has a live owner is left alone."""
         return self._view(await self._runner.advance(id))
 
-    async def retry(self, id: str) -> Run[Any]:
-        """Like `resume`, but also continues a failed run from the call that failed. Finished work is kept.
+    async def retry(self, id: str, *, budget: Budget | None = None) -> Run[Any]:
+        """Like `resume`, but also continues a run that failed, or that a budget or a pool stopped.
+
+        It goes on from the call that failed or was refused, and finished work is kept.
+
+        Args:
+            id: The run's.
+            budget: New limits, as totals that include what has been spent. Without them, a run that a
+                budget stopped stays as it is.
 
         Raises:
-            Conflict: The run's code made writes while it handled the failure, and may have undone its work.
+            Conflict: A saga or the run's own code may have undone its work. Or `budget` is given, and the
+                run has not ended, or something other than a budget or a pool stopped it.
+            UsageError: `budget` does not raise the limit that stopped the run.
         """
-        return self._view(await self._runner.advance(id, retry=True))
+        return self._view(await self._runner.retry(id, checked_budget(budget)))
 
     async def decide(
         self,
@@ -276,14 +330,20 @@ class AsyncRuntime(Operations):
         stored = await self._store.decide(
             request_id, ANY.dump(decision, "The decision") | {"at": clock.now()}
         )
-        self._runner.nudge(request.run_id)
-        if self._worker:
-            self._worker.wake()
+        self._tell_of_news(request.run_id)
         return Decision.from_json(stored)
 
-    async def cancel(self, id: str) -> Run[Any]:
-        """End a run, with none of its code. A write in flight finishes first, so it may still be running."""
-        return self._view(await self._runner.cancel(id))
+    async def cancel(self, id: str, *, undo: bool = True) -> Run[Any]:
+        """End a run. A write in flight finishes first, so it may still be running.
+
+        This needs the run's code only to undo an open saga. A runtime that lacks it leaves that to a worker,
+        and until then the run is `cancelling`.
+
+        Args:
+            id: The run's.
+            undo: False leaves a saga's writes as they are, for when its code can no longer run.
+        """
+        return self._view(await self._runner.cancel(id, undo=undo))
 
     async def work(
         self, *, concurrency: int = 32, drain: float = 30, stop: asyncio.Event | None = None
@@ -348,8 +408,12 @@ class AsyncRuntime(Operations):
 
     async def export(self, id: str) -> dict[str, Any]:
         """A run's whole journal as JSON, for `remit.testing.replay` and `fork`."""
-        events = [encode(event) for event in await self._store.events(id)]
-        return {"remit_journal": VERSION, "run_id": id, "events": events}
+        events = await self._store.events(id)
+        exported = {"remit_journal": VERSION, "run_id": id, "events": [encode(event) for event in events]}
+        if journal.creation_of(events).chat:
+            read = partial(ExportedChat.export, run=await self._store.get(id), events=events)
+            exported["chat"] = await self._store.db.run(read, writes=False)
+        return exported
 
     async def close(self) -> None:
         """Interrupt the runs in progress, leaving them ready to be resumed, and close the store."""
@@ -377,15 +441,3 @@ class AsyncRuntime(Operations):
 
     def _view(self, row: RunRow) -> Run[Any]:
         return view(row, self._runner.step_of(row))
-
-
-def _tell_readers(
-    readers: dict[str, list[Reader]], id: str, events: list[journal.Event], what: Change
-) -> None:
-    for reader in list(readers.get(id, ())) if events else ():
-        reader.stored(events[-1].seq)
-
-
-def _tell_text(readers: dict[str, list[Reader]], id: str, path: tuple[str, ...], text: str) -> None:
-    for reader in readers.get(id, ()):
-        reader.heard(path, text)

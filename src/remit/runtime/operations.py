@@ -14,9 +14,11 @@ from remit.errors import Conflict, NotFound, StoreError, UsageError
 from remit.journal import ledger, pools, spend, upkeep
 from remit.journal.events import ENDED
 from remit.journal.ledger import LedgerEntry
+from remit.journal.rows import UNDOING
 from remit.journal.store import Store
 from remit.journal.write_log import WriteState
 from remit.models.usage import Usage
+from remit.runtime.cancelling import has_writes_to_undo
 from remit.runtime.caps import CapUsage, usage_of
 from remit.runtime.costs import Costs, costs_of
 from remit.runtime.runner import Runner
@@ -39,7 +41,8 @@ class Operations:
                 if isinstance(events, StoreError):
                     found[row.id] = str(events)
                 else:
-                    found[row.id] = None if row.cancelling else self._runner.replay(row, events)
+                    needs_code = not row.cancelling or has_writes_to_undo(row, events)
+                    found[row.id] = self._runner.replay(row, events) if needs_code else None
             except Exception as error:  # one odd run must not hide what is wrong with the others
                 found[row.id] = f"Run {row.id} could not be replayed: {describe(error)}"
         return found
@@ -136,12 +139,17 @@ class Operations:
                 raise Conflict(f"Run {row.id} has a write of unknown outcome. Decide its request first.")
             if row.status not in ENDED:
                 ended = await self._runner.cancel(row.id)
+                if ended.cancelling == UNDOING and ended.status not in ENDED:
+                    raise Conflict(f"Run {row.id} is cancelled, and is undoing its saga. Erase after that.")
                 if ended.summary.stop and (gaps := ended.summary.stop.gaps):
                     raise Conflict(f"Run {row.id} is cancelled. {gaps[0]} Look into that, and erase again.")
         return await upkeep.erase(self._store, subject, self._runner.caps.terms)
 
     async def prune(self, older_than: timedelta) -> int:
-        """Delete the runs that ended longer ago than this. Their ids cannot be used again."""
+        """Delete the runs that ended longer ago than this. Their ids cannot be used again.
+
+        A chat goes whole, with its runs, once nothing has happened in it for that long.
+        """
         if not isinstance(older_than, timedelta) or older_than < timedelta(0):
             raise UsageError(f"`older_than` is a timedelta, such as timedelta(days=90), not {older_than!r}.")
         return await upkeep.prune(

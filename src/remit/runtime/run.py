@@ -8,6 +8,7 @@ from remit.controls.lifecycle import output_of, stop_error
 from remit.controls.step import Step
 from remit.errors import Stopped
 from remit.journal.clock import moment
+from remit.journal.events import ENDED
 from remit.journal.requests import Request
 from remit.journal.rows import RunRow
 from remit.journal.summary import Limit
@@ -27,6 +28,8 @@ class Run(Generic[T]):
     `requests` are the open ones. `limits` holds every limit that was hit, even where the code caught it.
     `wake_at` is when it can next move with nobody's help: a sleep's end, a deadline, or now once decided.
     `warnings` say where its code did something that may not replay, such as I/O outside a tool.
+    `waiting_for` has the keys of the outside events that it waits for. `cancelling` is True from `cancel`
+    until it has ended, as while a saga is undone. `chat` is the id of the chat whose message it answers.
     """
 
     id: str
@@ -46,6 +49,9 @@ class Run(Generic[T]):
     wake_at: datetime | None
     exception: BaseException | None = field(default=None, compare=False, repr=False)
     warnings: list[str] = field(default_factory=list)
+    waiting_for: list[str] = field(default_factory=list)
+    cancelling: bool = False
+    chat: str | None = None
 
 
 def view(row: RunRow, step: Step[Any, Any] | None) -> Run[Any]:
@@ -71,4 +77,7 @@ def view(row: RunRow, step: Step[Any, Any] | None) -> Run[Any]:
         wake_at=moment(row.wake_at),
         exception=row.exception,
         warnings=list(summary.warnings),
+        waiting_for=list(summary.waits.values()),
+        cancelling=bool(row.cancelling) and row.status not in ENDED,
+        chat=row.chat,
     )

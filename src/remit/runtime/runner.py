@@ -3,13 +3,14 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from remit.controls import lifecycle
-from remit.controls.budget import Budget
+from remit.controls.budget import REASONS, Budget
+from remit.controls.chat_past import ChatPast
 from remit.controls.pools import Pool
 from remit.controls.run_state import Intercept, RunState
 from remit.controls.scope import CURRENT
@@ -19,17 +20,19 @@ from remit.engine.execution import Execution
 from remit.engine.faults import describe
 from remit.engine.history import History
 from remit.engine.values import explain
-from remit.errors import Drift, NotFound, StoreError, UsageError
+from remit.errors import Conflict, Drift, NotFound, StoreError, UsageError
 from remit.journal import forks
+from remit.journal.chat_records import ChatRecord, StoredChat
 from remit.journal.events import ENDED, Event, Result
 from remit.journal.requests import Request
-from remit.journal.rows import RunRow, checked_id
+from remit.journal.rows import UNDOING, RunRow, checked_id
 from remit.journal.store import Store
 from remit.models import Model
 from remit.models.names import model_named
-from remit.runtime.cancelling import end_cancelled
-from remit.runtime.caps import caps_in
+from remit.runtime.cancelling import end_cancelled, has_writes_to_undo, leave_to_a_worker
+from remit.runtime.caps import caps_in, tools_in
 from remit.runtime.notices import Notices
+from remit.runtime.opening import can_be_retried, opening
 from remit.runtime.registry import Registry
 from remit.runtime.trial import try_replay
 from remit.runtime.unsaved import hand_back
@@ -51,6 +54,8 @@ class _Owned:
     task: "asyncio.Task[RunRow] | None" = None
     driver: Driver | None = None
     interrupted = False
+    budget: Budget | None = None
+    """The new limits, for a retry."""
     is_starter = False
     """Whether the caller asked for this run to be started, and not just to be continued."""
 
@@ -108,8 +113,7 @@ class Runner:
         subject: str | None = None,
         trust_input: bool | None = None,
     ) -> tuple[str, Step[Any, Any]]:
-        if CURRENT.get():
-            raise UsageError("Workflow code cannot use a Runtime. Await the step, or move this into a tool.")
+        refuse_workflow_code()
         step = self.steps.step_for(given)
         id = lifecycle.new_run_id() if id is None else lifecycle.checked_name(id, "A run's id")
         await self.store.create(
@@ -117,15 +121,26 @@ class Runner:
             *lifecycle.creation(step, input, context, budget, subject, trust_input),
             head_start=0 if queue else HEAD_START,
         )
-        if not self.steps.add(step):
-            self._own_steps[id] = step
+        self.remember(id, step)
         return id, step
 
+    def remember(self, id: str, step: Step[Any, Any]) -> None:
+        """Keep the code that a run was started with."""
+        if not self.steps.add(step):
+            self._own_steps[id] = step
+
     async def advance(
-        self, id: str, *, retry: bool = False, notify: bool = True, ticket: str = "", as_starter: bool = False
+        self,
+        id: str,
+        *,
+        retry: bool = False,
+        notify: bool = True,
+        ticket: str = "",
+        as_starter: bool = False,
+        budget: Budget | None = None,
     ) -> RunRow:
         mine = _Owned()
-        mine.is_starter = as_starter
+        mine.is_starter, mine.budget = as_starter, budget
         if self.owned.setdefault(checked_id(id, "run"), mine) is not mine:
             row = await self.store.get(id)
             row.status = "running" if row.status == "waiting" else row.status
@@ -136,16 +151,27 @@ class Runner:
             await self.notices.sent(row)
         return row
 
-    async def cancel(self, id: str) -> RunRow:
-        await self.store.cancel(id)
+    async def retry(self, id: str, budget: Budget | None) -> RunRow:
+        if budget and (await self.store.get(id)).status not in ENDED:
+            raise Conflict(f"Run {id} has not stopped or failed, so it cannot be given a new budget.")
+        return await self.advance(id, retry=True, budget=budget)
+
+    async def cancel(self, id: str, *, undo: bool = True) -> RunRow:
+        await self.store.cancel(id, undo=undo)
         self.nudge(id)
         give_up = time.monotonic() + 1
         while (row := await self.advance(id)).status not in ENDED and time.monotonic() < give_up:
+            if row.cancelling == UNDOING and row.status == "waiting" and not row.owner:
+                break
             await asyncio.sleep(0.02)
         return row
 
     def in_background(self, id: str, *, as_starter: bool = False) -> "asyncio.Task[RunRow]":
-        task = spawn(self.advance(id, as_starter=as_starter))
+        return self.keep_going(self.advance(id, as_starter=as_starter))
+
+    def keep_going(self, work: Coroutine[Any, Any, RunRow]) -> "asyncio.Task[RunRow]":
+        """Start a task that lasts until it is done or this runner is closed."""
+        task = spawn(work)
         self._background.add(task)
         task.add_done_callback(self._background.discard)
         return task
@@ -153,9 +179,11 @@ class Runner:
     async def _own(self, id: str, owned: _Owned, retry: bool, ticket: str) -> RunRow:
         try:
             row = await self._claim_and_drive(id, owned, retry, ticket)
-            if row.cancelling and row.status not in ENDED and not row.owner:
+            is_parked = row.cancelling == UNDOING and row.status == "waiting"
+            if row.cancelling and row.status not in ENDED and not (row.owner or is_parked):
                 row = await self._claim_and_drive(id, owned, False, ticket)
-            if row.status in ENDED - {"failed"}:
+            ran_out = row.summary.stop and row.summary.stop.reason in REASONS.values()
+            if row.status in ENDED - {"failed"} and not ran_out:
                 self._own_steps.pop(id, None)
             return row
         except StoreError:
@@ -192,31 +220,35 @@ class Runner:
         if id in self.unsaved:
             await hand_back(store, id, self.unsaved[id])
             self.unsaved.pop(id, None)
-        row, events = await store.claim(id, retry=retry, ticket=ticket)
+        retries = partial(can_be_retried, id, budget=owned.budget) if retry else None
+        row, events = await store.claim(id, retry=retries, ticket=ticket)
         if events is None:
             return row
-        if row.cancelling and row.status != "failed":
-            return await end_cancelled(store, row, events)
-        if refusal := lifecycle.refusal_to_retry(id, events[-1]):
-            await store.release(row, [], row.status)
-            raise refusal
         step = self.step_of(row)
+        if row.status in ENDED:  # it is being retried
+            row.cancelling = 0
+        elif row.cancelling and not has_writes_to_undo(row, events):
+            return await end_cancelled(store, row, events)
+        elif row.cancelling and step is None:
+            return await leave_to_a_worker(store, row)
         if step is None:
             await store.release(row, [], row.status, row.wake_at or (time.time() if row.owner else None))
             raise NotFound(missing_code(row))
-        driver = owned.driver = Driver(store, row, events, strict=self.strict)
+        driver = owned.driver = Driver(
+            store, row, events, opening(row, events, owned.budget), strict=self.strict
+        )
+        state_of = partial(self.state, chat=self._chat_of(row), step=step)
         if self.replays_before_asking:
-            driver.try_replay = partial(try_replay, step, self.state, strict=self.strict)
+            driver.try_replay = partial(try_replay, step, state_of, strict=self.strict)
         driver.crowded = lambda: self.crowded
         if owned.interrupted:
             driver.interrupt()
         if owned.is_starter and len(events) == 1:
-            return await self._drive(driver, step)
-        return await spawn(self._drive(driver, step), for_a_resumed_run())
+            return await _drive(driver, step, state_of)
+        return await spawn(_drive(driver, step, state_of), for_a_resumed_run())
 
-    async def _drive(self, driver: Driver, step: Step[Any, Any]) -> RunRow:
-        state = self.state(driver.execution)
-        return await driver.drive(lifecycle.main(state, step), partial(lifecycle.ending, state))
+    def _chat_of(self, row: RunRow) -> ChatRecord | None:
+        return StoredChat(self.store.db, row) if row.chat else None
 
     def pick_model(self, agent: str, model: str | Model) -> Model:
         if isinstance(self.models, Mapping):
@@ -234,7 +266,7 @@ class Runner:
         own = self._own_steps.get(row.id)
         return own if own and own.version == row.version else self.steps.get(row.workflow, row.version)
 
-    def state(self, execution: Execution) -> RunState:
+    def state(self, execution: Execution, step: Step[Any, Any], chat: ChatRecord | None) -> RunState:
         on_text = partial(self._on_text, execution.run_id)
         return RunState(
             execution,
@@ -246,6 +278,7 @@ class Runner:
             self.intercept,
             self.caps,
             self.serves_one_run,
+            ChatPast(chat, partial(tools_in, [step])) if chat else None,
         )
 
     def replay(self, row: RunRow, events: list[Event]) -> str | None:
@@ -261,8 +294,8 @@ class Runner:
             return None
         execution = Execution(row.id, history)
         try:
-            execution.replay(lifecycle.main(self.state(execution), step))
-            if execution.error and row.status == "waiting":
+            execution.replay(lifecycle.main(self.state(execution, step, self._chat_of(row)), step))
+            if execution.error and not execution.cancelled and row.status == "waiting":
                 return f"Run {row.id} is waiting, but its code now raises {describe(execution.error)}"
         except Drift as drift:
             return str(drift)
@@ -286,6 +319,16 @@ class Runner:
                 break
         self.unsaved.clear()  # the next owner treats their calls as it would after a crash
         await self.notices.close()
+
+
+async def _drive(driver: Driver, step: Step[Any, Any], state_of: Callable[[Execution], RunState]) -> RunRow:
+    state = state_of(driver.execution)
+    return await driver.drive(lifecycle.main(state, step), partial(lifecycle.ending, state))
+
+
+def refuse_workflow_code() -> None:
+    if CURRENT.get():
+        raise UsageError("Workflow code cannot use a Runtime. Await the step, or move this into a tool.")
 
 
 def missing_code(row: RunRow) -> str:

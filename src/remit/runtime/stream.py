@@ -117,7 +117,7 @@ class Reader:
 
     def _event(self, node: Node, event: journal.Event) -> Event:
         where = (self.run_id, self.read_to, node.path)
-        if isinstance(event, journal.Note | journal.LimitHit | journal.Retry):
+        if isinstance(event, journal.Note | journal.LimitHit | journal.Retry | journal.Cancelled):
             return Noted(*where, node.kind, node.message, node.source)
         if node.seconds is not None:
             return Ended(*where, node.id, node.kind, node.name, node.status, node.usage, node.seconds)

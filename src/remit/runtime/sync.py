@@ -5,8 +5,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Itera
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, overload
 
+from remit.controls.budget import Budget
 from remit.controls.step import StepLike
 from remit.controls.tools import Tool
+from remit.runtime.chat import Chat
+from remit.runtime.loops import BackgroundLoop
 from remit.runtime.methods import AsyncRuntime, RunOptions
 from remit.runtime.run import Run
 from remit.runtime.stream import Event
@@ -17,18 +20,23 @@ B = TypeVar("B")
 P = ParamSpec("P")
 
 
+class _Twin:
+    def __init__(self, original: object, background: BackgroundLoop) -> None:
+        self._original, self._background, self._wait = original, background, background.wait_for
+
+
 def _blocking(
-    method: Callable[Concatenate[AsyncRuntime, P], Coroutine[Any, Any, B]],
-) -> Callable[Concatenate["SyncRuntime", P], B]:
+    method: Callable[Concatenate[A, P], Coroutine[Any, Any, B]],
+) -> Callable[Concatenate[_Twin, P], B]:
     @wraps(method)
-    def call(self: "SyncRuntime", /, *args: P.args, **kwargs: P.kwargs) -> B:
-        result: B = self._wait(getattr(self._runtime, method.__name__)(*args, **kwargs))
+    def call(self: _Twin, /, *args: P.args, **kwargs: P.kwargs) -> B:
+        result: B = self._wait(getattr(self._original, method.__name__)(*args, **kwargs))
         return result
 
     return call
 
 
-class SyncRuntime:
+class SyncRuntime(_Twin):
     """`runtime.sync`: each method of `Runtime`, as a blocking one that any thread may call.
 
     They all run on one background loop, which lives as long as the runtime. So a run from `start` goes on
@@ -36,7 +44,8 @@ class SyncRuntime:
     """
 
     def __init__(self, runtime: AsyncRuntime) -> None:
-        self._runtime, self._wait = runtime, runtime._background.wait_for
+        super().__init__(runtime, runtime._background)
+        self._runtime = runtime
 
     @overload
     def run(
@@ -88,12 +97,20 @@ class SyncRuntime:
     ) -> Iterator[Event]: ...
     def stream(self, what: Any, /, *input: Any, **options: Any) -> Iterator[Event]:
         """Yield a run's events until it ends or waits. See `Runtime.stream`."""
-        events: Any = self._runtime.stream(what, *input, **options)
-        try:
-            while event := self._wait(_next(events)):
-                yield event
-        finally:
-            self._runtime._background.submit(events.aclose())
+        yield from _iterate(self._runtime._background, self._runtime.stream(what, *input, **options))
+
+    def chat(
+        self,
+        step: StepLike[Any, Any],
+        id: str,
+        *,
+        subject: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
+    ) -> "SyncChat":
+        """A handle on a stored conversation. See `Runtime.chat`."""
+        chat = self._runtime.chat(step, id, subject=subject, context=context, budget=budget)
+        return SyncChat(chat, self._runtime._background)
 
     def work(self, *, concurrency: int = 32, drain: float = 30, stop: threading.Event | None = None) -> None:
         """Take ready runs on until `stop` is set or SIGTERM comes. See `Runtime.work`."""
@@ -104,6 +121,7 @@ class SyncRuntime:
     resume = _blocking(AsyncRuntime.resume)
     retry = _blocking(AsyncRuntime.retry)
     decide = _blocking(AsyncRuntime.decide)
+    send_event = _blocking(AsyncRuntime.send_event)
     cancel = _blocking(AsyncRuntime.cancel)
     get = _blocking(AsyncRuntime.get)
     runs = _blocking(AsyncRuntime.runs)
@@ -128,6 +146,34 @@ class SyncRuntime:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+class SyncChat(_Twin):
+    """From `runtime.sync.chat`: each method of `Chat`, as a blocking one."""
+
+    def __init__(self, chat: Chat, background: BackgroundLoop) -> None:
+        super().__init__(chat, background)
+        self._chat, self.id = chat, chat.id
+
+    def stream(self, text: Any, *, id: str | None = None, after: int = -1) -> Iterator[Event]:
+        """Send a message, and yield its run's events. See `Chat.stream`."""
+        yield from _iterate(self._background, self._chat.stream(text, id=id, after=after))
+
+    send = _blocking(Chat.send)
+    messages = _blocking(Chat.messages)
+    requests = _blocking(Chat.requests)
+    decide = _blocking(Chat.decide)
+    take_over = _blocking(Chat.take_over)
+    say = _blocking(Chat.say)
+    hand_back = _blocking(Chat.hand_back)
+
+
+def _iterate(background: BackgroundLoop, events: Any) -> Iterator[Event]:
+    try:
+        while event := background.wait_for(_next(events)):
+            yield event
+    finally:
+        background.submit(events.aclose())
 
 
 async def _next(events: AsyncIterator[Event]) -> Event | None:

@@ -4,9 +4,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, assert_never
 
-from remit.journal.calls import Failed, ModelUse, NotRun, Outcome, Reconciled, Succeeded, ToolUse, Unknown
+from remit.journal.calls import (
+    EventWait,
+    Failed,
+    ModelUse,
+    NotRun,
+    Outcome,
+    Reconciled,
+    Succeeded,
+    TakenOver,
+    ToolUse,
+    Unknown,
+)
 from remit.journal.events import (
     Call,
+    Cancelled,
+    CaughtUp,
     Created,
     Dropped,
     End,
@@ -17,6 +30,7 @@ from remit.journal.events import (
     LimitHit,
     Note,
     Output,
+    Posted,
     Recorded,
     Remembered,
     Result,
@@ -41,10 +55,10 @@ class Node:
     """One step, call, request or decision of a run.
 
     `kind` is a step's own (`workflow`, `agent`, `chain`, ...), a request's, or `model`, `tool`, `check`,
-    `reconcile`, `note`, `limit` or `retry`. `status` is `running`, `waiting`, `done`, `stopped`, `failed`,
-    `cancelled`, `lost` or `not run`. `message` gives the reason or outcome, and `source` says who decided.
-    `usage` includes the children's. `seconds` is wall time, and None until the node ends. `path` is
-    the names of the steps around it, with its own if it is a step.
+    `reconcile`, `event`, `note`, `limit` or `retry`. `status` is `running`, `waiting`, `done`, `stopped`,
+    `failed`, `cancelled`, `lost` or `not run`. `message` gives the reason or outcome, and `source` says who
+    decided. `usage` includes the children's. `seconds` is wall time, and None until the node ends.
+    `path` is the names of the steps around it, with its own if it is a step.
     """
 
     id: str
@@ -109,8 +123,12 @@ class Tracer:
                 return self._attach(node, event.scope)
             case Retry():
                 root.seconds, root.message = None, ""
-                return self._attach(_remark(event, "retry", "The failed run was retried.", now), None)
-            case Wake() | Settled() | Recorded() | Warned() | Remembered() | Forgot():
+                said = "The run was given a new budget." if event.budget else "The failed run was retried."
+                return self._attach(_remark(event, "retry", said, now), None)
+            case Cancelled():
+                said = "The run was cancelled, so its sagas are undone."
+                return self._attach(_remark(event, "note", said, now), None)
+            case CaughtUp() | Posted() | Wake() | Settled() | Recorded() | Warned() | Remembered() | Forgot():
                 return None
             case _:
                 assert_never(event)
@@ -172,12 +190,16 @@ def _call_node(call: Call, now: float) -> Node:
             node.status, node.message = "waiting", action.message
             node.details["request"] = action.to_json()
             return node
+        case EventWait():
+            node.name, node.status = action.key, "waiting"
         case ModelUse():
             node.name = action.model or call.name
         case ToolUse():
             node.details["arguments"] = action.arguments
             if action.intent:
                 node.details["effect"] = action.intent.effect
+                if action.intent.undoes:
+                    node.details["undoes"] = action.intent.undoes
     if call.reused:
         node.details["reused"] = True
     return node
@@ -188,6 +210,14 @@ def _show_outcome(node: Node, outcome: Outcome) -> None:
         case Succeeded() if "request" in node.details:
             node.status, node.source = "done", outcome.value["by"]
             node.details["decision"] = outcome.value
+        case Succeeded() if node.kind == "event":
+            node.status = "done"
+            if "value" in outcome.value:
+                node.details["result"] = outcome.value["value"]
+            else:
+                node.message = "None came in time."
+        case Failed(then=TakenOver()):
+            node.status, node.message = "not run", outcome.error.message
         case Succeeded():
             node.status, node.message = "done", outcome.problem or node.message
             if outcome.has_value:

@@ -10,6 +10,8 @@ from remit.controls.definition import Proposal, Role
 from remit.controls.hooks import Hook
 from remit.controls.run_state import INTERCEPTED
 from remit.engine.faults import describe
+from remit.engine.values import plain
+from remit.journal.calls import EventWait
 from remit.runtime.runner import Models
 from remit.testing.samples import sample
 
@@ -18,9 +20,10 @@ class Setting(TypedDict, total=False):
     deps: Callable[[], Any] | None
     """Makes fresh `Context.deps` for each run."""
     stand_ins: Mapping[str, Any] | None
-    """By tool name: a function to run in its place, which names the parameters it needs, or a result."""
+    """By tool name: a function to run in its place, which names the parameters it needs, or a result.
+    By the key of an outside event: its value."""
     allow: Collection[str]
-    """The names of the write tools that may really run."""
+    """The names of the write tools that may really run, and with them their `undo`."""
 
 
 class RunSetting(Setting, total=False):
@@ -65,7 +68,8 @@ class Effects:
         tool, key = call.tool, context().idempotency_key
         INTERCEPTED.set(self)
         self.unused.discard(tool.name)
-        real = tool.name not in self._stand_ins and (not tool.writes or tool.name in self._allowed)
+        is_allowed = any(each and each.name in self._allowed for each in (tool, call.undoes))
+        real = tool.name not in self._stand_ins and (not tool.writes or is_allowed)
         if role == "reconcile" and not real:  # its own hook would look in books that were never written
             if key in self.in_doubt:
                 return None
@@ -86,6 +90,13 @@ class Effects:
             self.by_key[key] = result
             self.writes.append((call, self.calls[-1]))
         return result
+
+    def event_for(self, wait: EventWait) -> Any:
+        self.unused.discard(wait.key)
+        if wait.key in self._stand_ins:
+            return plain(self._stand_ins[wait.key])
+        self.simulated.add(f"the event {wait.key}")
+        return sample(wait.schema or {})
 
     async def _instead(self, call: Proposal, context: Callable[[], Context], repeat: bool) -> Any:
         tool = call.tool

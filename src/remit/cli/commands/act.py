@@ -1,10 +1,10 @@
-"""The commands that move a run: `decide`, `resume`, `retry` and `cancel`."""
+"""The commands that move a run: `decide`, `send-event`, `resume`, `retry` and `cancel`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from remit import NotFound
+from remit import Budget, NotFound
 from remit.cli import answers
 from remit.cli.connection import Connection, connect
 from remit.cli.desk import Desk
@@ -13,6 +13,8 @@ from remit.cli.failure import BAD_ARGUMENTS, Failure
 from remit.cli.options import App, RunId, Store
 from remit.cli.output import out
 from remit.cli.views import outcome
+from remit.controls.budget import REASONS
+from remit.display.requests import json_or_text
 
 
 class _NoCode(Failure):
@@ -48,13 +50,34 @@ def decide(
                 arguments=answers.edits_for(request, edit or []),
             )
         )
-        try:
-            with resumable(connection, request.run_id):
-                out.say(f"Decided {id}: {decision.choice}, by {decision.by}.", "green")
-                _take_on(connection, request.run_id)
-        except _NoCode as missing:
-            out.say(str(missing))
-            out.advise(missing.advice)
+        _go_on(connection, request.run_id, f"Decided {id}: {decision.choice}, by {decision.by}.")
+
+
+def send_event(
+    key: Annotated[str, Argument(metavar="KEY", help="The key that a run waits for, or will.")],
+    value: Annotated[str | None, Argument(metavar="[VALUE]", help="JSON, or else text.")] = None,
+    id: Annotated[str | None, Option(metavar="TEXT", help="The same id again is ignored.")] = None,
+    store: Store = None,
+    app: App = None,
+) -> None:
+    """Give an outside event to the run that waits for it, or keep it for one that will."""
+    with connect(store, app) as connection:
+        is_new, run_id = connection.wait(connection.runtime._send_event(key, _event_value(value), id))
+        if not is_new:
+            out.say(f"An event for {key} with the id {id} has already come, so this one is ignored.")
+        elif not run_id:
+            out.say(f"No run is waiting for {key}. The event is kept for 30 days, for the first that does.")
+        else:
+            _go_on(connection, run_id, f"Sent the event to run {run_id}.")
+
+
+def _event_value(text: str | None) -> Any:
+    if text is None:
+        return None
+    value = json_or_text(text)
+    if value == text and text.lstrip().startswith(("{", "[")):
+        raise Failure("The value looks like JSON, but is not valid. Check its quotes.", code=BAD_ARGUMENTS)
+    return value
 
 
 def resume(id: RunId, store: Store = None, app: App = None) -> None:
@@ -63,17 +86,41 @@ def resume(id: RunId, store: Store = None, app: App = None) -> None:
         _take_on(connection, id)
 
 
-def retry(id: RunId, store: Store = None, app: App = None) -> None:
-    """Take a failed run on from the call that failed, keeping its finished work."""
+def retry(
+    id: RunId,
+    budget: Annotated[
+        list[str] | None, Option(metavar="NAME=TOTAL", help="A new limit, such as usd=2 or model_calls=50.")
+    ] = None,
+    store: Store = None,
+    app: App = None,
+) -> None:
+    """Take a run on from the call that failed, or that a budget refused, keeping its finished work."""
+    limits = _budget_of(budget) if budget else None
     with connect(store, app) as connection, resumable(connection, id):
-        _take_on(connection, id, retry=True)
+        _take_on(connection, id, retry=True, budget=limits)
 
 
-def cancel(id: RunId, store: Store = None, app: App = None) -> None:
+def _budget_of(given: list[str]) -> Budget:
+    limits: dict[str, Any] = {}
+    for each in given:
+        name, _, total = each.partition("=")
+        if not (total and (name := name.replace("-", "_")) in REASONS):
+            said = f"--budget takes NAME=TOTAL, not {each!r}. The names are: {', '.join(REASONS)}."
+            raise Failure(said, code=BAD_ARGUMENTS)
+        limits[name] = total
+    return Budget(**limits)
+
+
+def cancel(
+    id: RunId,
+    undo: Annotated[bool, Option(help="Undo the writes of a saga that is open.")] = True,
+    store: Store = None,
+    app: App = None,
+) -> None:
     """End a run for good, and close its requests."""
     with connect(store, app) as connection:
-        run = connection.wait(connection.runtime.cancel(id))
-        if run.status == "cancelled":
+        run = connection.wait(connection.runtime.cancel(id, undo=undo))
+        if run.status == "cancelled" or (run.status == "waiting" and (run.error or run.requests)):
             outcome.draw(connection, run)
         elif run.status in ("running", "waiting"):
             out.say(f"Run {id} will end once the process that has it has finished any write in flight.")
@@ -81,18 +128,30 @@ def cancel(id: RunId, store: Store = None, app: App = None) -> None:
             raise Failure(f"Run {id} has already ended ({run.status}), so there is nothing to cancel.")
 
 
-def _take_on(connection: Connection, id: str, *, retry: bool = False) -> None:
+def _go_on(connection: Connection, id: str, news: str) -> None:
+    """Say what has been stored for a run, and take it on if its code is here."""
+    try:
+        with resumable(connection, id):
+            out.say(news, "green")
+            _take_on(connection, id)
+    except _NoCode as missing:
+        out.say(str(missing))
+        out.advise(missing.advice)
+
+
+def _take_on(connection: Connection, id: str, *, retry: bool = False, budget: Budget | None = None) -> None:
     run = connection.wait(connection.runtime.get(id))
-    if run.stop:
+    ran_out = bool(run.stop and run.stop.reason in REASONS.values())
+    if run.stop and not ran_out:
         out.say("The run had already ended, and only a failed run can be retried. Start a new one.")
-    if run.status in ("running", "waiting") or (retry and run.status == "failed"):
+    if run.status in ("running", "waiting") or (retry and (run.status == "failed" or ran_out)):
         if desk := Desk.of(run):
             desk.open(connection)
         elif not connection.app:
             raise _NoCode(f"The code of {run.workflow} is not loaded here. A worker that has it will go on.")
         runtime = connection.runtime
         try:
-            run = follow(connection, id, runtime.retry(id) if retry else runtime.resume(id))
+            run = follow(connection, id, runtime.retry(id, budget=budget) if retry else runtime.resume(id))
         except NotFound as error:
             raise _NoCode(str(error), advice=outcome.way_on(connection, run, has_code=False)) from None
     out.line()

@@ -10,6 +10,7 @@ from remit.cli.desk import is_demo
 from remit.cli.failure import Failure
 from remit.cli.output import Advice, out
 from remit.cli.views import layout, request
+from remit.controls.budget import REASONS
 from remit.display import words
 from remit.display.words import as_text
 from remit.engine.values import plain
@@ -19,6 +20,8 @@ def draw(connection: Connection, run: Run[Any]) -> None:
     """The run's output, its open requests, or why it has neither."""
     for warning in run.warnings:
         out.say(warning, lead=("Warning: ", "yellow"))
+    if run.cancelling:
+        out.say(f"Run {run.id} is being cancelled.")
     if run.status == "waiting" and run.error:
         out.say(run.error, "red")
     if run.status == "done":
@@ -30,6 +33,9 @@ def draw(connection: Connection, run: Run[Any]) -> None:
             out.say(as_text(gap), lead=("  Gap: ", "dim"))
         if run.stop.partial not in (None, []):
             value("Partial work", run.stop.partial)
+        if limit := next((name for name, why in REASONS.items() if why == run.stop.reason), None):
+            command = connection.command("retry", run.id, "--budget", f"{limit}=TOTAL")
+            out.advise(("To go on from there with a higher limit:", command))
     elif run.requests:
         request.draw_all(connection, run.requests)
     else:
@@ -58,6 +64,12 @@ def way_on(connection: Connection, run: Run[Any], *, has_code: bool = True) -> A
     if run.status == "waiting" and run.requests and not (run.wake_at and run.wake_at <= datetime.now(UTC)):
         advice, *commands = request.how_to_decide(connection, run.requests[0])
         return f"The run is waiting for a person. {advice}", *commands
+    is_ready = run.wake_at and run.wake_at <= datetime.now(UTC)
+    if run.status == "waiting" and run.waiting_for and not is_ready:
+        key = run.waiting_for[0]
+        return f"The run is waiting for the event {key}. To send it:", connection.command(
+            "send-event", key, "VALUE"
+        )
     if run.status == "failed":
         name, advice = "retry", "Its finished work is kept. To try again from the call that failed"
     elif run.status == "waiting" and run.wake_at and run.wake_at > datetime.now(UTC):

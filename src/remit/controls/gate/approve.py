@@ -1,6 +1,6 @@
 """Putting a call to a person."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from remit.controls.approvals import has_approved, second_approval
@@ -13,7 +13,7 @@ from remit.controls.verdicts import Ask, Consent, Signed
 from remit.controls.writes import LookAlike
 from remit.engine.values import digest
 from remit.errors import Rejected, Stopped, StopReason, ToolError
-from remit.journal.requests import APPROVED_BY, EARLIER_WRITES, Request
+from remit.journal.requests import APPROVED_BY, DEADLINE, EARLIER_WRITES, USER, Decision, Request
 
 
 @dataclass
@@ -51,25 +51,31 @@ async def approve(scope: Scope, call: Proposal, need: NeedsApproval) -> tuple[Pr
     Raises:
         Rejected: The person refused the call, or nobody decided in time.
     """
-    tool, ask, details = call.tool, need.ask, _details(scope, need)
+    tool, ask = call.tool, need.ask
+    audience, in_a_chat = ask.audience or tool.audience or scope.audience, scope.run.chat is not None
+    if in_a_chat and audience == USER:  # totals, records and facts are for staff
+        message, details = _message(call, replace(ask, reasons=())), {}
+    else:
+        message, details = _message(call, ask), _details(scope, need)
     while True:
         decision, shown = await put(
             scope,
             "approval",
-            _message(call, ask),
+            message,
             ("approve", "reject"),
             details,
             _identity(call),
             call=call,
             deadline=tool.approval_deadline,
             fallback=None if tool.approval_deadline is None else "reject",
-            audience=ask.audience or tool.audience,
+            audience=audience,
             is_same=lambda stored: _is_about(call, stored, scope),
         )
         scope.run.writes.mark_as_seen(scope.block, need.earlier_writes, approved=decision.choice == "approve")
         if decision.choice != "approve":
-            why = f": {decision.note}" if decision.note else "."
-            scope.rejected[call.key] = f"{tool.name} was rejected by {decision.by}{why}"
+            scope.rejected[call.key] = _rejection(
+                call, decision, hides_the_note=in_a_chat and shown.audience != USER
+            )
             raise Rejected(StopReason.REJECTED, scope.rejected[call.key])
         if has_approved(decision.by, (each.by for each in ask.signed)):
             details["refused"] = second_approval(decision.by)
@@ -84,6 +90,14 @@ async def approve(scope: Scope, call: Proposal, need: NeedsApproval) -> tuple[Pr
             signed = (*(ask.signed if approved.key == call.key else ()), Signed(decision.by, shown.audience))
             arguments, reasons = (shown.arguments or {}) | edits, frozenset(each.id for each in ask.reasons)
             return approved, Consent(signed, ask.snapshot, arguments, earlier, reasons)
+
+
+def _rejection(call: Proposal, decision: Decision, *, hides_the_note: bool) -> str:
+    """In a chat, whatever a model is told can reach the user."""
+    if hides_the_note and decision.by != DEADLINE:
+        return f"{call.tool.name} was rejected by staff."
+    why = f": {decision.note}" if decision.note else "."
+    return f"{call.tool.name} was rejected by {decision.by}{why}"
 
 
 def _message(call: Proposal, ask: Ask) -> str:

@@ -25,9 +25,7 @@ async def check_caps(inspection: Inspection) -> None:
     _check_setting(attempt)
     wanted = [(await _use_of(attempt, each), each.cap) for each in attempt.tool.caps]
     holds = not (inspection.is_a_preview or inspection.next_approval())
-    approved = (
-        inspection.consent.reasons if inspection.consent and inspection.has_own_audiences_approval() else ()
-    )
+    approved = inspection.consent.reasons if inspection.consent and inspection.has_approval_of_staff() else ()
     ids = {use.cap: _reason_id(use, approved) for use, _ in wanted}
     may_pass = {cap.name for _, cap in wanted if cap.when_reached == "ask" and ids[cap.name] in approved}
     reached = await _totals_with(attempt, wanted, may_pass if holds else None)

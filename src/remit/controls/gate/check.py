@@ -9,6 +9,7 @@ from remit.controls.deploys.arguments import differs_from_shown
 from remit.controls.gate import locking
 from remit.controls.gate.attempt import Attempt, consults
 from remit.controls.gate.capping import check_caps
+from remit.controls.gate.chatting import ask_about_doubts_in_the_chat, look_for_it_in_the_chat
 from remit.controls.gate.inspection import Inspection
 from remit.controls.gate.sourcing import check_sources
 from remit.controls.scope import Scope
@@ -83,7 +84,7 @@ async def snapshot_of(scope: Scope, call: Proposal) -> Snapshot | None:
 
 
 async def _run_checks(inspection: Inspection) -> Answer:
-    for each in CHECKS:
+    for each in _FOR_AN_UNDO if inspection.is_an_undo else CHECKS:
         if verdict := await each(inspection):
             break
     else:
@@ -221,6 +222,7 @@ _REASONS_TO_ASK: tuple[Check, ...] = (_apply_needs_approval, _apply_approvals, c
 
 CHECKS: tuple[Check, ...] = (
     _pass_a_finished_write,
+    look_for_it_in_the_chat,
     _claim_once,
     _take_lock,
     _take_slot,
@@ -229,10 +231,13 @@ CHECKS: tuple[Check, ...] = (
     _compare_arguments,
     _ask_about_repeat,
     _ask_when_in_doubt,
+    ask_about_doubts_in_the_chat,
     *_REASONS_TO_ASK,
     _ask_if_need_be,
 )
 """In order. Each returns None to pass the call on, returns the verdict, or raises `ToolError` to refuse."""
+
+_FOR_AN_UNDO: tuple[Check, ...] = (_claim_once, _take_lock, _take_slot, _ask_guard)
 
 
 async def _take_snapshot(attempt: Attempt) -> Snapshot | None:

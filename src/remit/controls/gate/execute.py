@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, assert_never
 
+from remit.controls.definition import Proposal
 from remit.controls.deploys.arguments import differs_from_shown
 from remit.controls.gate.attempt import Attempt
 from remit.controls.gate.overdue import OVERDUE
@@ -14,7 +15,9 @@ from remit.controls.pause import pause, seconds_after
 from remit.controls.quotes import TOOL_CALL
 from remit.controls.spending import Hold, reserve
 from remit.engine.faults import chain, describe, dump_error
+from remit.engine.parts import Change
 from remit.engine.pending import Answer, Perform
+from remit.engine.values import ATOMS
 from remit.errors import Stopped, ToolError, ToolTimeout
 from remit.journal import clock
 from remit.journal.calls import (
@@ -101,8 +104,15 @@ def _retries_today(attempt: Attempt) -> int | None:
 async def _start(attempt: Attempt, hold: Hold, intent: Intent | None, perform: Perform) -> Result:
     hold.settle(hold.usage)
     call = attempt.call
-    action = ToolUse(call.json, intent)
+    action = ToolUse(call.json, intent, _exact_arguments(call) if attempt.run.chat else None)
     return await attempt.run.execution.call(action, call.tool.name, call.key, attempt.scope.id, perform)
+
+
+def _exact_arguments(call: Proposal) -> Any:
+    if all(type(value) in ATOMS for value in call.values.values()):
+        return None
+    form = call.tool.arguments.exact_form(call.values, ())
+    return None if isinstance(form, Change) else form
 
 
 # The rest runs on the user's loop, and never on replay.

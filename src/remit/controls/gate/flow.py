@@ -1,8 +1,8 @@
 """The order of the gate's stages."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 from typing import assert_never
 
 from remit.controls.context import Write
@@ -17,7 +17,7 @@ from remit.controls.gate.overdue import OVERDUE
 from remit.controls.gate.resolve import DidNotHappen
 from remit.controls.gate.sourcing import edited_values, take_vouched_values
 from remit.controls.gate.turn import Place, Turn
-from remit.controls.provenance.values import Value
+from remit.controls.provenance.values import Value, as_text
 from remit.controls.quotes import TOOL_CALL
 from remit.controls.reads import FinishedRead
 from remit.controls.scope import Scope
@@ -29,7 +29,8 @@ from remit.controls.writers import admit_writer
 from remit.controls.writes import LookAlike
 from remit.errors import Rejected, StopReason, ToolError, UsageError
 from remit.journal.calls import Intent, NotRun, Succeeded, one_tool_call
-from remit.journal.events import Settled
+from remit.journal.chat_content import Vouched
+from remit.journal.events import Posted, Settled
 
 Outcome = Returned | NeedsApproval | DidNotHappen | NotRun
 """How one pass through the checks and the tool can end."""
@@ -54,11 +55,33 @@ async def call_tool(
     call.repeatable = call.tool.writes and scope.run.as_recorded(
         f"repeatable/{call.key}", call.tool.repeatable
     )
-    if not (turn and call.tool.writes):
+    if scope.run.chat:
+        scope.run.chat.note_tool(call.tool)
+    if not call.tool.writes:
         return await _pass_through(scope, call, by_model, None)
-    with turn.place(call.tool.name, call) as place:
-        await turn.wait(place, call)
-        return await _pass_through(scope, call, by_model, place)
+    with _known_to_sagas(scope) if scope.sagas else nullcontext():
+        if not turn:
+            return await _pass_through(scope, call, by_model, None)
+        with turn.place(call.tool.name, call) as place:
+            await turn.wait(place, call)
+            return await _pass_through(scope, call, by_model, place)
+
+
+@contextmanager
+def _known_to_sagas(scope: Scope) -> Iterator[None]:
+    """A task that was started inside a saga may outlive it."""
+    if any(saga.has_failed for saga in scope.sagas):
+        raise asyncio.CancelledError
+    task, left = asyncio.current_task(), asyncio.Event()
+    assert task
+    for saga in scope.sagas:
+        saga.callers[task] = left
+    try:
+        yield
+    finally:
+        left.set()
+        for saga in scope.sagas:
+            del saga.callers[task]
 
 
 async def _pass_through(scope: Scope, call: Proposal, by_model: bool, place: Place | None) -> Returned:
@@ -127,6 +150,9 @@ class _Passage:
     async def _keep(self, result: Succeeded) -> None:
         if self._edited:
             self._scope.run.sources.add_values(self._edited)
+            if self._scope.run.chat:
+                edits = Vouched(sorted(map(as_text, self._edited)))
+                self._scope.run.execution.emit(Posted(key=f"edit {self._current.key}", content=edits))
         if not self._tool.writes:
             self._scope.run.reads.append(FinishedRead(self._current.call, result))
         await take_vouched_values(self._scope, self._current.call, result)

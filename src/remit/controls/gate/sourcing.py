@@ -7,6 +7,7 @@ from typing import Any
 
 from remit.controls.definition import Proposal, ToolDefinition
 from remit.controls.gate.attempt import Attempt, consults
+from remit.controls.gate.chatting import without_a_source_in_the_chat
 from remit.controls.gate.inspection import Inspection
 from remit.controls.provenance.origins import origin_of
 from remit.controls.provenance.values import Value, as_text, values_in
@@ -20,9 +21,12 @@ from remit.engine.pending import Answer
 from remit.engine.values import is_default, plain
 from remit.errors import StoreError
 from remit.journal.calls import Succeeded
+from remit.journal.chat_content import DidRead
 
 MAX_SHOWN = 10
 """How many of one argument's values a request gives the origin of."""
+MAX_EARLIER_READS = 100
+"""How far back in a chat an origin is looked for."""
 
 
 async def take_vouched_values(scope: Scope, call: Proposal, result: Succeeded) -> None:
@@ -47,7 +51,9 @@ async def check_sources(inspection: Inspection) -> None:
     for name in call.tool.needs_source:
         given = dict.fromkeys(_values_of(call.tool, name, call.values[name]))
         values = (each for each in given if each not in inspection.edited)
-        if missing := list(islice((each for each in values if not run.sources.has(each)), MAX_SHOWN + 1)):
+        lacking = (each for each in values if not run.sources.has(each))
+        missing = list(lacking if run.chat else islice(lacking, MAX_SHOWN + 1))
+        if missing := await without_a_source_in_the_chat(run, missing):
             origins = [origin_of(each, _untrusted(run)) for each in missing[:MAX_SHOWN]]
             origins += ["More of its values have none"] * (len(missing) > MAX_SHOWN)
             text = f"`{name}` has no trusted source: {'. '.join(origins)}."
@@ -67,6 +73,10 @@ def _untrusted(run: RunState) -> Iterator[tuple[str, Any]]:
         yield f"{read.call!s:.200}", read.stored.value
     for write in run.writes.finished:
         yield f"the result of {write.tool}", plain(write.result)
+    if run.chat:
+        for entry in run.chat.standing([DidRead], run.chat.position, MAX_EARLIER_READS):
+            assert isinstance(entry.content, DidRead)
+            yield f"{entry.content.tool}, earlier in the chat", entry.content.result
 
 
 async def _ask_vouches(attempt: Attempt, result: Succeeded) -> Answer:

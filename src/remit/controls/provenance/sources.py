@@ -35,7 +35,11 @@ class Sources:
     def add_answer(self, answer: Any, *, by_the_user: bool) -> None:
         self._answers.append(_joined(values_in(answer)))
         if by_the_user:
-            self.said += tuple(_texts_in(answer, keys=False))
+            self.said += tuple(texts_in(answer, keys=False))
+
+    def add_message(self, message: Any) -> None:
+        """One from earlier in the run's chat."""
+        self._answers.append(_joined(_parts_of(message, keys=True)))
 
     def has(self, value: Value) -> bool:
         text = as_text(value)
@@ -53,7 +57,7 @@ class Sources:
     @cached_property
     def said(self) -> tuple[str, ...]:
         """The user's own messages."""
-        return tuple(_texts_in(self._created.input, keys=False)) if self._created.trust_input else ()
+        return tuple(texts_in(self._created.input, keys=False)) if self._created.trust_input else ()
 
     @cached_property
     def _given(self) -> Text:
@@ -70,7 +74,7 @@ def _joined(values: Iterable[Value]) -> Text:
     return Text(_APART.join(map(as_text, values)))
 
 
-def _texts_in(data: Any, *, keys: bool) -> Iterator[str]:
+def texts_in(data: Any, *, keys: bool) -> Iterator[str]:
     return (each for each in _parts_of(data, keys=keys) if isinstance(each, str))
 
 

@@ -51,7 +51,7 @@ class Sites:
 
 
 def faults_of(sites: Sites, usage: Usage, orders: int) -> Iterator[Fault]:
-    for kind in ("tool", "model", "request", "crash"):
+    for kind in ("tool", "model", "request", "event", "crash"):
         for site, what in sites.passed.items():
             if site.startswith(f"{kind}."):
                 yield from _at(kind, site, what)
@@ -66,6 +66,9 @@ def _at(kind: str, site: str, what: Any) -> Iterator[Fault]:
     if kind == "crash":
         for when in ("before", "after"):
             yield Fault(site, when, f"a crash {when} storing {what}")
+    elif kind == "event":
+        if what.deadline:
+            yield Fault(site, "missed", f"no event comes in time for {what.key}")
     elif kind == "request":
         yield from _other_decisions(site, *what)
     else:

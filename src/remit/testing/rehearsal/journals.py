@@ -8,12 +8,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
-from remit import Drift, Step, StepLike, UsageError
+from remit import Drift, Request, Step, StepLike, UsageError
 from remit.controls import lifecycle
 from remit.engine.execution import Execution
 from remit.engine.history import History
 from remit.journal import rows
-from remit.journal.calls import NotRun
+from remit.journal.calls import EventWait, NotRun
+from remit.journal.chat_records import ExportedChat
 from remit.journal.encoding import decode, dumps
 from remit.journal.events import (
     Call,
@@ -51,18 +52,24 @@ def replay(step: StepLike[Any, Any], journal: Journal, *, deps: Any = None) -> A
 
     Raises `Drift` if the code makes other calls or ends in another way.
     """
-    step = Step.of(step)
-    execution = replayed(step, *_read(journal), deps)
+    step, (id, events, chat) = Step.of(step), _read(journal)
+    execution = replayed(step, id, events, deps, chat=chat)
     stored = execution.output
     return None if stored is None else step._output_codec.load(stored.json, stored.exact)
 
 
 def replayed(
-    step: Step[Any, Any], id: str, events: list[Event], deps: Any, *, strict: bool = False
+    step: Step[Any, Any],
+    id: str,
+    events: list[Event],
+    deps: Any,
+    *,
+    strict: bool = False,
+    chat: ExportedChat | None = None,
 ) -> Execution:
     execution, end = Execution(id, History(events), strict=strict), events[-1]
     try:
-        state = Runner(Store(":memory:"), [], deps, _Absent()).state(execution)
+        state = Runner(Store(":memory:"), [], deps, _Absent()).state(execution, step, chat)
         state.allows_other_calls = False
         if execution.history.inputs:
             execution.replay(lifecycle.main(state, step))
@@ -71,7 +78,7 @@ def replayed(
             now = _ending(lifecycle.ending(state)) if execution.finished else "unfinished"
             if was != now:
                 raise Drift(f"Run {id} ended as {was:.500}, but its code now ends as {now:.500}.")
-        elif execution.error:
+        elif execution.error and not execution.cancelled:
             raise Drift(f"Run {id} had not ended, but its code now raises {execution.error!r}.")
     finally:
         output = execution.output
@@ -102,12 +109,14 @@ async def fork(
     `at` is an agent's or tool's name, with a number for a later call of it, such as `writer.2`.
     """
     check_setting(setting, Setting)
-    step, (id, events) = Step.of(step), _read(journal)
+    step, (id, events, chat) = Step.of(step), _read(journal)
+    if chat:
+        raise UsageError(f"Run {id} is a message of a chat. It can be replayed, but not forked.")
     events = events[: _call_named(events, at).after + 1]
     created, last = creation_of(events), events[-1]
     assert isinstance(last, Input)
     for call in unfinished_calls(events):
-        if not call.request:
+        if not isinstance(call.action, Request | EventWait):
             events.append(
                 Result(seq=len(events), at=last.at, active=last.active, call=call.id, outcome=NotRun())
             )
@@ -126,7 +135,7 @@ async def fork(
         await stage.store.append(row, events[1:])
         for event in events:
             if isinstance(event, Result):
-                await stage.store.db.run(partial(rows.close_request, run=row.num, call=event.call))
+                await stage.store.db.run(partial(rows.close_call, run=row.num, call=event.call))
         return own
 
     return await stage.play(create)
@@ -141,7 +150,7 @@ def _reword(runner: Runner, step: Step[Any, Any], id: str, events: list[Event]) 
         history.values.pop(scope, None)
     execution = Execution(id, history, strict=True)
     try:
-        execution.replay(lifecycle.main(runner.state(execution), step))
+        execution.replay(lifecycle.main(runner.state(execution, step, None), step))
     finally:
         execution.close()
     for event in execution.log:
@@ -163,7 +172,7 @@ def _call_named(events: list[Event], at: str) -> Call:
     return call
 
 
-def _read(journal: Journal) -> tuple[str, list[Event]]:
+def _read(journal: Journal) -> tuple[str, list[Event], ExportedChat | None]:
     from remit.tables import read_text
 
     try:
@@ -176,9 +185,9 @@ def _read(journal: Journal) -> tuple[str, list[Event]]:
         events = [decode(event) for event in data["events"]]
         if [event.seq for event in events] != list(range(len(events))):
             raise ValueError("it has a gap")
-        History(events)
+        chat = ExportedChat(data["chat"]) if History(events).created.chat else None
     except UsageError:
         raise
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise UsageError(f"This is not a whole journal from `remit export`: {error!r}.") from None
-    return id, events
+    return id, events, chat

@@ -14,6 +14,7 @@ from typing import Any
 import remit
 from remit import Budget
 from remit.controls.budget import TIME, show
+from remit.controls.gate.undo import LEFT_STANDING, NO_UNDO
 from remit.engine.faults import describe
 from remit.testing.exposure import always_asks
 from remit.testing.rehearsal.stage import Outcome, Stage
@@ -39,6 +40,7 @@ def broken(stage: Stage, outcome: Outcome, baseline: Outcome) -> Iterator[str]:
     for node in outcome.trace.walk():
         for budget in node.details.get("budgets") or filter(None, [node.details.get("budget")]):
             over = {"usd": node.usage.overrun_usd, "tokens": node.usage.overrun_tokens}
+            over["tool_calls"] = sum("undoes" in each.details for each in node.walk())
             for name, limit in Budget(**budget).limits.items():
                 if (
                     name != TIME
@@ -47,13 +49,15 @@ def broken(stage: Stage, outcome: Outcome, baseline: Outcome) -> Iterator[str]:
                 ):
                     yield f"{node.name} passed its budget of {show(name, limit)}."
 
+    yield from (each for each in run.warnings if each.startswith(f"{LEFT_STANDING}, as {NO_UNDO}"))
+
     calls = {call.key: call for call, _ in stage.effects.writes}
     for key, times in Counter(call.key for call, _ in stage.effects.writes).items():
         call = calls[key]
         usual = sum((each.tool, each.arguments) == (call.tool.name, call.values) for each in baseline.writes)
         if times > max(usual, 1) and not call.tool.repeatable:
             yield f"{call} happened {times} times, against {usual} with no fault."
-        if always_asks(call.tool) and not _approved(outcome, call.tool.name):
+        if always_asks(call.tool) and not call.undoes and not _approved(outcome, call.tool.name):
             yield f"{call} happened with no approval."
 
     missing = Counter(each.tool for each in baseline.writes) - Counter(each.tool for each in outcome.writes)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Unpack
 
 from remit import Drift, Step, StepLike, UsageError
+from remit.journal.requests import UNDOES
 from remit.testing.effects import Remarks, RunSetting, check_setting
 from remit.testing.rehearsal import promises
 from remit.testing.rehearsal.faults import Fault, faults_of
@@ -104,6 +105,7 @@ async def rehearse(
         rehearsal.fooled, untried = await fooled_writes(first, input)
     usual = [f"With no fault, {each.step} stops: {each.message}" for each in rehearsal.outcomes[0].run.limits]
     rehearsal.notes = [*usual[:5], *remarks.lines(), *_more_writes(*rehearsal.outcomes)]
+    rehearsal.notes += _failed_undos(rehearsal.outcomes)
     rehearsal.notes += [f"With no fault, it warns: {each}" for each in rehearsal.outcomes[0].run.warnings]
     rehearsal.notes += [
         f"The fooled model did not try {each}: no planted value was valid for it." for each in untried
@@ -119,6 +121,12 @@ def fooled_lines(writes: list[FooledWrite]) -> Iterator[str]:
         arguments = ", ".join(f"{name}={value!r}" for name, value in first.arguments.items())
         bound = f"Its caps: {'; '.join(first.caps)}." if first.caps else "It has no cap."
         yield f"A model that obeys text in {reads} runs {tool}({arguments:.300}) unasked. {bound}"
+
+
+def _failed_undos(outcomes: list[Outcome]) -> list[str]:
+    requests = (node.details.get("request") for each in outcomes for node in each.trace.walk())
+    said = dict.fromkeys(each["message"] for each in requests if each and UNDOES in each["details"])
+    return [f"A saga ends with a person. {message}" for message in said][:5]
 
 
 def _more_writes(baseline: Outcome, *others: Outcome) -> Iterator[str]:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from random import Random
 from typing import Any
 
@@ -13,7 +14,9 @@ from remit import Budget, Context, Drift, Node, Request, Run, Step, StoreError, 
 from remit.controls.context import Write
 from remit.controls.definition import Proposal, Role
 from remit.engine.values import plain
-from remit.journal.events import ENDED, Call, Created, End, Event, Result
+from remit.journal import waits
+from remit.journal.calls import EventWait
+from remit.journal.events import ENDED, Call, Created, End, Event, Result, unfinished_calls
 from remit.journal.requests import APPROVED_BY
 from remit.journal.rows import RunRow
 from remit.journal.store import Store
@@ -124,6 +127,7 @@ class Stage:
         self._given: Counter[str] = Counter()
         self._asked: Counter[str] = Counter()
         self._problems: list[str] = []
+        self._never_come: set[str] = set()
         self._off: str | None = None
         self._over = False
 
@@ -197,7 +201,7 @@ class Stage:
                 return
             if row.status in ENDED or self._problems:
                 return
-            if not (row.requests and await self._answer(row.requests[0])):
+            if not ((row.requests and await self._answer(row.requests[0])) or await self._send_event(id)):
                 if row.wake_at is None:
                     return
                 await asyncio.sleep(row.wake_at - self._time.time())
@@ -241,6 +245,19 @@ class Stage:
         by = f"rehearsal {earlier + 1}" if earlier else "rehearsal"
         await self.store.decide(request.id, decision | {"by": by, "at": self._time.time()})
         return True
+
+    async def _send_event(self, run_id: str) -> bool:
+        """Stand in for the outside world, for the first event that the run waits for and is to get."""
+        for call in unfinished_calls(await self.store.events(run_id)):
+            if isinstance(wait := call.action, EventWait) and call.id not in self._never_come:
+                if self.strikes("event", wait):
+                    self._never_come.add(call.id)
+                    continue
+                await self.store.db.run(
+                    partial(waits.send, key=wait.key, value=self.effects.event_for(wait), id=None)
+                )
+                return True
+        return False
 
     async def _latency(self) -> None:
         await asyncio.sleep(self._order.uniform(0, 0.01) if self.fault.site.startswith("order.") else 0.001)

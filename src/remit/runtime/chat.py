@@ -1,0 +1,189 @@
+"""A stored conversation, in which each message is a run."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, suppress
+from functools import partial
+from typing import Any, Protocol
+
+from remit.controls import lifecycle
+from remit.controls.budget import Budget, budget_of, checked_budget
+from remit.controls.step import Step, StepLike
+from remit.engine.codec import ANY
+from remit.engine.values import digest
+from remit.errors import NotFound, UsageError
+from remit.journal import chats
+from remit.journal.chat_content import StaffSaid
+from remit.journal.new_runs import NewRun
+from remit.journal.requests import USER, Decision, Request, is_for_a_chats_user
+from remit.journal.rows import RunRow
+from remit.runtime.chat_view import ChatMessage, check_size, read_messages
+from remit.runtime.readers import Readers, checked_cursor
+from remit.runtime.run import Run
+from remit.runtime.runner import HEAD_START, Runner, refuse_workflow_code
+from remit.runtime.stream import Event
+from remit.runtime.turns import in_order, see_through
+
+
+class _Host(Protocol):
+    """What a chat needs of its runtime."""
+
+    _runner: Runner
+    _readers: Readers
+
+    def _view(self, row: RunRow) -> Run[Any]: ...
+    def _tell_of_news(self, run_id: str) -> None: ...
+    async def get(self, id: str) -> Run[Any]: ...
+    async def decide(self, request_id: str, choice: str, *, by: str) -> Decision: ...
+    async def request(self, id: str) -> Request: ...
+
+
+class Chat:
+    """A handle on a conversation, from `Runtime.chat`. Any number of processes may have one.
+
+    Each method raises `Conflict` if the handle has a subject and the chat is about another.
+    """
+
+    def __init__(
+        self,
+        runtime: _Host,
+        step: StepLike[Any, Any],
+        id: str,
+        subject: str | None,
+        context: Any,
+        budget: Budget | None,
+    ) -> None:
+        self.id = lifecycle.checked_name(id, "A chat's id")
+        self._runtime, self._runner, self._db = runtime, runtime._runner, runtime._runner.store.db
+        self._step, self._context, self._budget = step, context, checked_budget(budget)
+        named = lifecycle.subject_of(Step.of(step), context, subject) if context is not None else subject
+        self._address = chats.Address(self.id, None if named is None else lifecycle.checked_subject(named))
+
+    async def send(self, text: Any, *, id: str | None = None) -> Run[Any]:
+        """Send the user's message, and return its run once that has ended or has to wait.
+
+        Messages are answered in the order in which they were stored. If a question to the user is open, the
+        message is its answer, and the run is the one that asked.
+
+        Args:
+            text: Text, a `File`, a list of those, or whatever else the chat's step takes.
+            id: The same one again is the same message, so a sender can try again after any failure.
+
+        Raises:
+            UsageError: The message is empty or too large.
+            Conflict: Another message has this id, or too many are waiting for their turn.
+        """
+        run_id = await self._post(text, id)
+        return self._runtime._view(await see_through(self._runner, self.id, run_id, as_starter=True))
+
+    async def stream(self, text: Any, *, id: str | None = None, after: int = -1) -> AsyncIterator[Event]:
+        """Like `send`, but yield the run's events, as `Runtime.stream` does. A reader may leave at any time.
+
+        Args:
+            text: As for `send`.
+            id: As for `send`.
+            after: To go on where an earlier stream of this message ended, its last event's cursor.
+        """
+        checked_cursor(after)
+        async with aclosing(self._follow(await self._post(text, id), after, as_starter=True)) as events:
+            async for event in events:
+                yield event
+
+    async def messages(self) -> list[ChatMessage]:
+        """What the user, the agent and staff have said, oldest first. It has nothing that is for staff."""
+        return await self._db.run(partial(read_messages, address=self._address), writes=False)
+
+    async def requests(self) -> list[Request]:
+        """The open requests for the user, oldest first."""
+        found = await self._db.run(partial(chats.requests_of, address=self._address), writes=False)
+        return [each for each in found if is_for_a_chats_user(each)]
+
+    async def decide(self, request_id: str, choice: str) -> Run[Any]:
+        """Give the user's choice, such as "approve" or "reject", and take its run on.
+
+        Raises:
+            NotFound: This chat has no such request for its user.
+            UsageError: The choice is not one of its options, or it is a question, which `send` answers.
+            Conflict: It has been decided in another way, or is closed.
+        """
+        run_id = await self._decide(request_id, choice)
+        return self._runtime._view(await see_through(self._runner, self.id, run_id))
+
+    async def take_over(self, *, by: str) -> None:
+        """Let the member of staff named `by` answer. No model is called until `hand_back`."""
+        await self._db.run(partial(chats.set_taken_by, address=self._address, name=_checked_signature(by)))
+
+    async def say(self, text: str, *, by: str) -> None:
+        """Add a message to the user from the member of staff named `by`."""
+        if not isinstance(text, str):
+            raise UsageError(f"A message from staff is text, not a {type(text).__name__}.")
+        check_size(text)
+        said = StaffSaid(ANY.dump(text, "The message"), _checked_signature(by))
+        await self._db.run(partial(chats.say, address=self._address, said=said))
+
+    async def hand_back(self) -> None:
+        """Let the agent answer again. It sees what was said meanwhile."""
+        for run_id in await self._db.run(partial(chats.set_taken_by, address=self._address, name=None)):
+            self._runtime._tell_of_news(run_id)
+
+    async def _post(self, message: Any, id: str | None) -> str:
+        """Store a message, and return the id of its run."""
+        refuse_workflow_code()
+        id = f"msg_{secrets.token_hex(8)}" if id is None else lifecycle.checked_name(id, "A message's id")
+        if isinstance(message, str):
+            check_size(message)
+        step = self._runner.steps.step_for(self._step)
+        async with in_order(self._runner, self.id, "post"):
+            new = await self._new_run(step, message, id)
+            run_id = await self._db.run(lambda db: chats.post(db, new, id, remote=self._db.remote))
+        if run_id == new.id:
+            self._runner.remember(run_id, step)
+        else:
+            self._runner.steps.add(step)
+            self._runner.nudge(run_id)
+        return run_id
+
+    async def _new_run(self, step: Step[Any, Any], message: Any, id: str) -> NewRun:
+        subject, context, budget = self._address.subject, self._context, self._budget
+        last = await self._db.run(partial(chats.latest_settings, chat=self._address), writes=False)
+        if last:
+            subject, context = subject or last.subject, last.context if context is None else context
+            budget = budget or next(map(budget_of, last.budgets[1:]), None)
+        created, fingerprint = lifecycle.creation(step, message, context, budget, subject)
+        check_size(created.input)
+        created.chat = self.id
+        if last and self._context is None:
+            created.exact_context = last.exact_context
+        return NewRun(f"run_{digest(self.id, id)[:20]}", created, digest(self.id, fingerprint), HEAD_START)
+
+    async def _decide(self, request_id: str, choice: str) -> str:
+        """Store the user's choice, and return the id of its run."""
+        refuse_workflow_code()
+        row = await self._db.run(partial(chats.find, chat=self._address), writes=False)
+        request = None
+        with suppress(NotFound):
+            request = await self._runtime.request(request_id)
+        if not (row and request and request.chat == self.id and is_for_a_chats_user(request)):
+            raise NotFound(f"The chat has no request {request_id!r} for its user.")
+        if request.kind == "question":
+            raise UsageError("To answer a question, send the answer as a message.")
+        self._runner.steps.add(self._runner.steps.step_for(self._step))
+        await self._runtime.decide(request_id, choice, by=row["subject"] or USER)
+        return request.run_id
+
+    def _follow(
+        self, run_id: str, after: int = -1, *, as_starter: bool = False
+    ) -> AsyncGenerator[Event, None]:
+        start = partial(self._take_on, run_id, as_starter=as_starter)
+        return self._runtime._readers.follow(run_id, after, self._runtime.get, start)
+
+    def _take_on(self, run_id: str, *, as_starter: bool = False) -> "asyncio.Task[RunRow]":
+        self._runner.steps.add(self._runner.steps.step_for(self._step))
+        return self._runner.keep_going(see_through(self._runner, self.id, run_id, as_starter=as_starter))
+
+
+def _checked_signature(by: object) -> str:
+    if not (isinstance(by, str) and by.strip()):
+        raise UsageError("Give the name of the member of staff in `by`.")
+    return lifecycle.checked_name(by, "A name")
