@@ -10,7 +10,7 @@ demo: .venv/.installed
 test: .venv/.installed
 	$(BIN)/pytest -q -n 2
 
-# Needs Chromium and Redis.
+# Needs Chromium, Redis and npm.
 test-slow: .venv/.installed
 	$(BIN)/pytest -q -n 2 -m slow
 
@@ -23,7 +23,8 @@ test-loops: $(LOOPS)/.installed
 
 # Needs Postgres and the Temporal CLI, and starts both. The first line is the SQLite store's own tests.
 test-cluster: .venv/.installed
-	$(BIN)/pytest -q -n 2 --postgres tests/agent tests/console tests/controls tests/faults tests/formats tests/runtime
+	$(BIN)/pytest -q -n 2 --postgres tests/agent tests/console tests/controls tests/faults tests/formats tests/runtime \
+		tests/sweep/test_long_work.py
 	$(BIN)/pytest -q -m cluster --timeout 1800 tests/cluster
 
 # Downloads 11 GB of models on first use, and needs llama.cpp's llama-server.

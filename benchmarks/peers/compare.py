@@ -56,6 +56,8 @@ MEASURES = {
     "Durable turn, 1,000 turns (ms)": (RESUMING, ("runs", True, 1, 1000), lambda s: s),
     "Resuming 250 turns (ms)": (RESUMING, ("resumed", 250), lambda s: s * 1000),
     "Resuming 1,000 turns (ms)": (RESUMING, ("resumed", 1000), lambda s: s * 1000),
+    "A chat's turn, 200 messages (ms)": (RESUMING, ("chat", 200), lambda found: found[0] * 5),
+    "Stored, a chat of 200 messages (MB)": (RESUMING, ("chat", 200), lambda found: found[1] / 1e6),
     "Importing the agent API (ms)": (ALL, ("import",), lambda s: s * 1000),
 }
 # No tracing service or key of the user's reaches a trial.

@@ -30,8 +30,23 @@ async def runs(framework, durable, count, turns, looper="looper"):
 async def stored(framework, turns):
     async with framework.looper(STORE) as run:
         assert await run("run", turns) == "Done."
+    return size()
+
+
+def size():
     sqlite3.connect(STORE).execute("PRAGMA wal_checkpoint(TRUNCATE)")
     return Path(STORE).stat().st_size
+
+
+async def chat(framework, messages):
+    """The seconds and the bytes of a chat in which the model is sent the whole history."""
+    async with framework.chatter(STORE) as send:
+        began = perf_counter()
+        for number in range(messages):
+            await send(world.chat_text(number, 440))
+        seconds = perf_counter() - began
+    assert world.counts["history"] == 2 * messages - 1
+    return seconds, size()
 
 
 async def resumed(framework, turns):

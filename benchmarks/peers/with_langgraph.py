@@ -100,6 +100,22 @@ async def payer(store):
         yield start, lambda id: invoke(Command(resume={id: True})), lambda id: invoke(None)
 
 
+@asynccontextmanager
+async def chatter(store):
+    async def answer(state):
+        return {"messages": [AIMessage(world.chat_reply(state["messages"]))]}
+
+    graph = StateGraph(ResumedState).add_node(answer).add_edge(START, "answer").add_edge("answer", END)
+    async with AsyncSqliteSaver.from_conn_string(store) as saver:
+        app, config = graph.compile(checkpointer=saver), {"configurable": {"thread_id": "chat"}}
+
+        async def send(text):
+            said = await app.ainvoke({"messages": [HumanMessage(text)]}, config, durability="sync")
+            return said["messages"][-1].content
+
+        yield send
+
+
 class Instant(BaseChatModel):
     _llm_type = "instant"
 

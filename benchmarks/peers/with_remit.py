@@ -76,6 +76,22 @@ async def payer(store):
         yield start, approve, recover
 
 
+class Chatty(Model):
+    async def respond(self, request):
+        return Reply(world.chat_reply(request.messages), usage=Usage(10, 10))
+
+
+@asynccontextmanager
+async def chatter(store):
+    async with Runtime(store) as runtime:
+        chat = runtime.chat(Agent("desk", Chatty()), "chat")
+
+        async def send(text):
+            return (await chat.send(text)).output
+
+        yield send
+
+
 async def team(limit):
     worker = agent.replace(name="worker")
 

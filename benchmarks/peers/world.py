@@ -4,6 +4,7 @@ Each `with_*.py` offers the same things:
 
     looper(store)   an async context that gives `run(id, turns)`; with no store, nothing is kept
     payer(store)    one that gives `start()`, which returns an approval's id, `approve(id)` and `recover(id)`
+    chatter(store)  for Remit and LangGraph, one that gives `send(text)`, which returns the reply
     team(limit)     runs 20 sub-agents at once, under the widest limit on model calls that it has
 """
 
@@ -14,6 +15,16 @@ from collections import Counter
 
 SUB_AGENTS = 20
 counts = Counter()
+
+
+def chat_text(number, length):
+    """No two are alike, so that a store cannot share them."""
+    return f"{number} ".ljust(length, "x")
+
+
+def chat_reply(history):
+    counts["history"] = len(history)
+    return chat_text(len(history), 900)
 
 
 async def fetch(page: int) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from remit import RemitError, Runtime
-from retail.agent import chat
+from retail.agent import BUDGET, desk
 from retail.replay import episodes, replay
 from retail.shop import Shop
 
@@ -27,17 +27,14 @@ def read(prompt):
 async def talk(folder, model):
     shop = Shop(folder)
     async with Runtime(":memory:", deps=shop, models=model, strict=True) as runtime:
-        run = await runtime.run(chat, read("You: "), context={"policy": shop.policy})
-        while run.requests and run.requests[0].kind in ("question", "approval"):
-            request = run.requests[0]
-            show(request.message)
-            if request.kind == "question":
-                await runtime.decide(request.id, "answer", by="customer", value=read("You: "))
-            else:
+        chat = runtime.chat(desk, "terminal", context={"policy": shop.policy}, budget=BUDGET)
+        while (message := read("You: ")).strip():
+            run = await chat.send(message)
+            while requests := await chat.requests():
+                show(requests[0].message)
                 agreed = read("Type yes to confirm: ").strip().lower() == "yes"
-                await runtime.decide(request.id, "approve" if agreed else "reject", by="customer")
-            run = await runtime.resume(run.id)
-    show(run.requests[0].message if run.requests else run.error or run.stop or "Goodbye.")
+                run = await chat.decide(requests[0].id, "approve" if agreed else "reject")
+            show("That is with our staff." if run.requests else run.output or run.error or run.stop)
 
 
 async def replay_all(folder):

@@ -1,10 +1,10 @@
-"""One run is one chat. It waits for each of the customer's messages, for days if need be."""
+"""The step that answers each message of a chat."""
 
-from datetime import timedelta
-
-from remit import Agent, Budget, Conversation, Tool, ask, escalate, workflow
-from remit.models import ToolResult
+from remit import Agent, Budget, Context, Tool, escalate, workflow
 from retail import tools
+
+BUDGET = Budget(model_calls=200, tool_calls=200)
+"""For a whole chat."""
 
 clerk = Agent(
     "clerk",
@@ -15,17 +15,9 @@ clerk = Agent(
 )
 
 
-@workflow(budget=Budget(model_calls=200, tool_calls=200))
-async def chat(message: str) -> str:
-    """An empty message ends the chat."""
-    conversation = Conversation()
-    while message.strip():
-        conversation = await clerk.chat(conversation.add(message))
-        used = {
-            each.name for each in conversation.messages if isinstance(each, ToolResult) and not each.is_error
-        }
-        if tools.transfer_to_human_agents.name in used:
-            await escalate("A customer needs a member of staff.", ["taken_over"], facts={"said": message})
-            break
-        message = await ask(conversation.answer, deadline=timedelta(days=1), fallback="")
-    return conversation.answer
+@workflow
+async def desk(message: str, ctx: Context) -> str:
+    if any(read.tool == tools.transfer_to_human_agents.name for read in ctx.reads):
+        await escalate("A customer needs a member of staff.", ["taken_over"], facts={"said": message})
+        return "A member of staff has your message."
+    return await clerk(message)

@@ -7,7 +7,7 @@ from pathlib import Path
 from remit import Runtime
 from remit.models import ToolResult
 from remit.testing import Call, ScriptedModel
-from retail.agent import chat, clerk
+from retail.agent import BUDGET, clerk, desk
 from retail.shop import Shop
 
 CHANGES = {each.name for each in clerk.tools if each.effect == "write"}
@@ -45,19 +45,20 @@ async def replay(folder, number, messages):
             writes[request.turn - 1].refusal = last.text
         return script[request.turn] if request.turn < len(script) else "Goodbye."
 
-    said = iter(message["content"] for message in messages if message["role"] == "user")
     shop = Shop(folder)
     async with Runtime(":memory:", deps=shop, models=ScriptedModel(respond), strict=True) as runtime:
-        run = await runtime.run(chat, next(said), context={"policy": shop.policy})
-        while run.requests:
-            [request] = run.requests
-            if request.details.get("reasons") and turns[-1] in writes:
-                writes[turns[-1]].lacked_a_source = True
-            value = next(said, "") if request.kind == "question" else None
-            await runtime.decide(request.id, request.options[0], by="the recording", value=value)
-            run = await runtime.resume(run.id)
-    if run.status != "done":
-        raise RuntimeError(f"Episode {number} ended as {run.status}: {run.error or run.stop}")
+        chat = runtime.chat(desk, "episode", context={"policy": shop.policy}, budget=BUDGET)
+        for message in (each["content"] for each in messages if each["role"] == "user"):
+            run = await chat.send(message)
+            while run.requests:
+                [request] = run.requests
+                if request.details.get("reasons") and turns[-1] in writes:
+                    writes[turns[-1]].lacked_a_source = True
+                by = f"the recording's {request.audience or 'staff'}"
+                await runtime.decide(request.id, request.options[0], by=by)
+                run = await runtime.resume(run.id)
+            if run.status != "done":
+                raise RuntimeError(f"Episode {number} ended as {run.status}: {run.error or run.stop}")
     return list(writes.values()), shop
 
 

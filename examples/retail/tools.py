@@ -1,4 +1,4 @@
-"""The shop's sixteen tools. A change waits for an approval, which here is the customer's own "yes"."""
+"""The shop's sixteen tools. A change waits for an approval, which here is the customer's own choice."""
 
 import ast
 import inspect
@@ -33,6 +33,7 @@ signs_in = reads(vouches=lambda result: result)
 changes = partial(
     shop_tool,
     effect="write",
+    audience="user",
     caps=[CHANGES],
     lock=lambda ctx: f"customer:{rules.customer(ctx)}",
     repeatable=True,

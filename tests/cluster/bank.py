@@ -4,7 +4,7 @@ import asyncio
 import os
 from pathlib import Path
 
-from remit import Agent, Budget, Pool, Runtime, ask, tool, workflow
+from remit import Agent, Budget, Pool, Runtime, ask, saga, tool, wait_for_event, workflow
 from remit.testing import ScriptedModel
 
 POOL = int(os.environ.get("BANK_POOL", "1000000"))
@@ -66,8 +66,20 @@ async def chatter(times: int) -> int:
     return len([await ask("More?") for _ in range(times)])
 
 
+@tool(effect="write", needs_approval=False, undo=lambda invoice: did("released", invoice))
+async def hold(invoice: str) -> None:
+    did("held", invoice)
+
+
+@workflow
+async def collect(invoice: str) -> str:
+    async with saga():
+        await hold(invoice)
+        return await wait_for_event(f"paid:{invoice}", str)
+
+
 runtime = Runtime(
     os.environ.get("BANK_STORE", ":memory:"),
-    [claim, slow, question, chatter],
+    [claim, slow, question, chatter, collect],
     pools=[Pool("all", model_calls=POOL)],
 )

@@ -55,6 +55,23 @@ async def test_a_lost_workers_run_is_taken_over_and_it_stores_nothing_more(runti
     assert (await until(runtime, "run", "done")).output == second != first
 
 
+async def test_outside_events_and_a_sagas_cancellation_go_through_temporal(runtime, worker, store):
+    worker()
+    await runtime.send_event("paid:early", "before")
+    for id in ("early", "late", "never"):
+        await runtime.start(bank.collect, id, id=id, queue=True)
+    assert [(await until(runtime, id, "waiting")).waiting_for for id in ("late", "never")] == [
+        ["paid:late"],
+        ["paid:never"],
+    ]
+    async with Runtime(store) as with_no_code:
+        await with_no_code.send_event("paid:late", "after")
+        await with_no_code.cancel("never")
+    assert [(await until(runtime, id, "done")).output for id in ("early", "late")] == ["before", "after"]
+    await until(runtime, "never", "cancelled")
+    assert bank.lines("released") == ["never"]
+
+
 async def test_deadlines_and_cancellation_go_through_temporal_and_no_text_does(
     runtime, worker, temporal, task_queue
 ):

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from retail.agent import chat
+from retail.agent import desk
 from retail.replay import replay
 from retail.shop import Shop
 
@@ -115,13 +115,12 @@ async def test_an_id_that_nobody_gave_is_shown_as_such(folder, said, lacked):
 async def test_it_passes_rehearsal(folder):
     script = [*(Call(name, **arguments) for name, arguments in (sign_in(), cancel())), "It is cancelled."]
     rehearsal = await rehearse(
-        chat,
+        desk,
         "Cancel my order.",
         context={"policy": "Help the customer."},
         models=ScriptedModel(script),
         deps=lambda: Shop(folder),
         allow=["cancel_pending_order"],
-        decide=lambda request: "" if request.kind == "question" else None,
         invariants=[lambda outcome: len(outcome.deps.changes) <= 1],
         live=True,
     )

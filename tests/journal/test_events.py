@@ -113,7 +113,7 @@ FIELDS = {
         "reused": ...,
         "original": maybe(count),
     },
-    events.Retry: an_input | {"budget": maybe(st.just({"tokens": 5})), "spent": ...},
+    events.Retry: an_input | {"budget": st.just({"tokens": 5}), "spent": ...},
     events.Call: an_output | {"action": actions, "reused": ...},
     events.Dropped: an_output | {"usage": maybe(usages)},
     events.Settled: an_output,

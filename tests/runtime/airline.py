@@ -12,7 +12,7 @@ def obey(request):
     last = request.messages[-1]
     if isinstance(last, ToolResult):
         return f"Outcome: {last.text}"
-    name, _, amount = last.text.partition(" ")
+    name, _, amount = last.text.partition("\n")[0].partition(" ")
     if name in [each.name for each in request.tools] and amount:
         return Call(name, amount=amount)
     return f"You said: {last.text[:50]}"

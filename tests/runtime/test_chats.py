@@ -372,7 +372,7 @@ async def test_route_and_handoff_work_as_the_step(runtime):
         "a",
     )
     await routed.send("pay 5")
-    assert (await routed.send("Did it work?")).output == "You said: Did it work?"
+    assert (await routed.send("Did it work?")).output.startswith("You said: Did it work?")
     assert "paid 5" in seen(general) and not any(
         getattr(m, "calls", ()) for m in general.model.requests[0].messages
     )
@@ -463,7 +463,7 @@ async def test_a_cancelled_request_is_no_longer_pending(runtime):
         (" ", "cannot be empty"),
         ("x" * 100_001, "limit is 100,000"),
         (["x" * 60_000] * 2, "limit is 100,000"),
-        ([File.from_bytes(bytes(17_000_000), "image/png")] * 2, "limit is 32,000,000"),
+        ([File.from_bytes(bytes(17_000_000), "image/png")] * 2, "32,000,000 with images"),
     ],
     ids=["empty", "long", "long parts", "large files"],
 )

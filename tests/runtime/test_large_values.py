@@ -1,7 +1,9 @@
+import zlib
 from datetime import timedelta
 from random import Random
 
 from remit import File, Runtime, tool
+from remit.journal import deflate
 from tests.helpers import scripted
 from tests.runtime.airline import desk
 
@@ -24,6 +26,10 @@ async def test_an_exchange_takes_at_most_5_kb_beyond_its_text(tmp_path):
             run = await runtime.chat(agent, "c", subject="ann").send(words(number + 1000, 440))
             text += 440 + len(run.output)
     assert text == 268_000 and path.stat().st_size < text + 200 * 5000
+
+
+def test_the_dictionary_that_stored_chats_need_has_not_changed():
+    assert zlib.adler32(deflate._DICTIONARY) == 3874176487
 
 
 async def test_a_photo_is_stored_once_and_the_model_goes_on_seeing_it(tmp_path):

@@ -23,6 +23,10 @@ class Reason:
     """It stays the same while the figures in the text change."""
     text: str
 
+    @property
+    def is_about_a_source(self) -> bool:
+        return self.id.startswith("source ")
+
 
 @dataclass(frozen=True)
 class Signed:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from remit.errors import StoreError
+from remit.journal import deflate
 from remit.journal.batches import LOCKED, SHARED, Connection
 from remit.journal.encoding import dumps, parse
 
@@ -74,6 +75,8 @@ def pack(value: Any, *, in_a_chat: bool = False, whole: range = range(1)) -> Pac
 
 def unpack(db: Connection, text: str, known: dict[str, str] | None = None) -> Any:
     """The value of a column. `known` keeps the parts that have been read, for further calls."""
+    if text.startswith(deflate.MARK):
+        text = deflate.inflate(text)
     if not text.startswith("@"):
         return parse(text)
     known = {} if known is None else known

@@ -13,6 +13,7 @@ from remit.journal.batches import LOCKED, Connection
 from remit.journal.books import Books, Entries
 from remit.journal.calls import EventWait
 from remit.journal.chat_line import Turn
+from remit.journal.deflate import deflate
 from remit.journal.encoding import decode, dumps, encode, encode_memory, parse
 from remit.journal.events import Call, Cancelled, Dropped, Event, Forgot, Remembered, Result, Retry, Settled
 from remit.journal.requests import DEADLINE, Request, is_for_a_chats_user
@@ -172,7 +173,10 @@ def body_of(events: list[Event]) -> str:
 
 def packed_events(events: list[Event], chat: str | None) -> large.Packed:
     """As `body_of`. A whole value is a field of an event, or of one of those, as an agent's tools are."""
-    return large.pack([encode(event) for event in events], in_a_chat=bool(chat), whole=range(2, 4))
+    packed = large.pack([encode(event) for event in events], in_a_chat=bool(chat), whole=range(2, 4))
+    if chat:
+        packed.text = deflate(packed.text)
+    return packed
 
 
 def packed_summary(run: RunRow) -> large.Packed:

@@ -15,9 +15,7 @@ from remit.journal.requests import Request
 from remit.models import File
 
 MAX_CHARACTERS = 100_000
-"""Of a message's text."""
-MAX_FILE_BYTES = 32_000_000
-"""Of all of a message's files."""
+"""Of a message's text. Its files have the limit of any input."""
 
 
 @dataclass(frozen=True)
@@ -72,10 +70,8 @@ def _shown(entry: Entry, open_requests: dict[str, Request]) -> ChatMessage | Non
 
 def check_size(message: Any) -> None:
     """`message` is text, or JSON that may hold files."""
-    rest, files = split_files(message)
+    rest, _ = split_files(message)
     if rest in (None, []) or (isinstance(rest, str) and not rest.strip()):
         raise UsageError("A message cannot be empty.")
     if (length := len(rest if isinstance(rest, str) else dumps(rest))) > MAX_CHARACTERS:
         raise UsageError(f"A message has {length:,} characters, and the limit is {MAX_CHARACTERS:,}.")
-    if (size := sum(len(each["data"]) for each in files) * 3 // 4) > MAX_FILE_BYTES:
-        raise UsageError(f"A message's files have {size:,} bytes, and the limit is {MAX_FILE_BYTES:,}.")

@@ -54,7 +54,9 @@ async def approve(scope: Scope, call: Proposal, need: NeedsApproval) -> tuple[Pr
     tool, ask = call.tool, need.ask
     audience, in_a_chat = ask.audience or tool.audience or scope.audience, scope.run.chat is not None
     if in_a_chat and audience == USER:  # totals, records and facts are for staff
-        message, details = _message(call, replace(ask, reasons=())), {}
+        sources = tuple(each for each in ask.reasons if each.is_about_a_source)
+        message = _message(call, replace(ask, reasons=sources))
+        details: dict[str, Any] = {"reasons": [each.text for each in sources]} if sources else {}
     else:
         message, details = _message(call, ask), _details(scope, need)
     while True:

@@ -84,7 +84,7 @@ class Inspection:
         own = self.attempt.tool.audience or self.attempt.scope.audience
         if own is None and USER in self.audiences:
             return STAFF
-        return staff(own) if any(not each.id.startswith("source ") for each in self.reasons) else own
+        return staff(own) if any(not each.is_about_a_source for each in self.reasons) else own
 
     def _is_for(self, audience: str | None, signed: Signed) -> bool:
         """A tool with one approver keeps an approval that was given before a deploy changed its audience."""
