@@ -52,6 +52,13 @@ def test_send_event_takes_the_run_on_and_ignores_a_repeat(cli, begin):
     assert cli("send-event", "paid:B", "--store", "runs.db").says("kept for 30 days")
 
 
+def test_a_long_number_is_not_rounded(cli, begin):
+    begin("collect")
+    assert cli("send-event", "paid:A", "12345678901234567.10", "--app", "trips:runtime").says(
+        "12345678901234567.10"
+    )
+
+
 def test_retry_takes_a_new_budget(cli, begin):
     begin("twice", budget=Budget(tool_calls=1))
     assert cli("retry", "run", "--app", "trips:runtime").says("--budget tool_calls=TOTAL")

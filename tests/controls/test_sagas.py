@@ -6,12 +6,14 @@ from remit import (
     Budget,
     Conflict,
     Context,
+    Drift,
     Runtime,
     StopReason,
     ToolError,
     UsageError,
     escalate,
     saga,
+    scope,
     tool,
     wait_for_event,
     workflow,
@@ -270,3 +272,77 @@ async def test_a_rehearsal_tries_an_event_that_never_comes():
 
     outcomes = (await rehearse(collect, "paid", stand_ins={"paid": 7})).outcomes
     assert {each.id: each.run.output for each in outcomes if each.run.output != 7} == {"event.1.missed": -1}
+
+
+async def test_the_next_try_waits_for_an_undo_and_then_makes_the_write_again(runtime):
+    log = []
+
+    async def release(item: str) -> None:
+        await asyncio.sleep(0.2)
+        log.append("released")
+
+    @tool(effect="write", needs_approval=False, undo=release)
+    async def book(item: str) -> None:
+        log.append("booked")
+
+    @workflow
+    async def attempt(wait: bool) -> None:
+        async with saga():
+            await book("flight")
+            booked.set()
+            await asyncio.sleep(50 * wait)
+
+    @workflow
+    async def trip(_: str) -> None:
+        nonlocal booked
+        booked = asyncio.Event()
+        async with scope("first") as first:
+            task = asyncio.create_task(attempt(True))
+            await booked.wait()
+            task.cancel()
+            await asyncio.sleep(0.01)
+        async with scope("second", retry_of=[first]):
+            await attempt(False)
+
+    booked = None
+    assert (await runtime.run(trip, "")).status == "done"
+    assert log == ["booked", "released", "booked"]
+
+
+async def test_an_undo_goes_to_a_person_if_a_call_outside_the_saga_has_had_the_result(runtime):
+    agency = Agency(once=lambda item: item)
+
+    @workflow
+    async def both(_: str) -> None:
+        inside = asyncio.create_task(agency.trip(["flight", "suite"]))
+        await wait_for_event("booked")
+        await agency.book("flight")
+        await inside
+
+    run = await runtime.run(both, "")
+    await runtime.send_event("booked")
+    run = await answer(runtime, await runtime.resume(run.id), "reject")
+    assert "outside the saga" in run.requests[0].message and agency.log == ["booked flight"]
+
+
+async def test_another_run_is_not_given_a_write_that_may_yet_be_undone(runtime):
+    agency = Agency(once=lambda item: item)
+    first = await runtime.run(agency.trip, ["flight", "suite"])
+    assert "may yet undo it" in (await runtime.run(agency.book, "flight")).error
+    await answer(runtime, first, "approve")
+    assert (await runtime.run(agency.book, "flight")).output == "FLIGHT"
+
+
+async def test_cancel_says_so_if_a_deploy_has_removed_the_saga(store):
+    agency = Agency()
+
+    @workflow
+    async def trip(items: list[str]) -> None:
+        for item in items:
+            await agency.book(item)
+
+    async with Runtime(store) as old, Runtime(store, [trip]) as new:
+        run = await old.run(agency.trip, ["flight", "suite"])
+        with pytest.raises(Drift, match="undo=False"):
+            await new.cancel(run.id)
+        assert (await new.cancel(run.id, undo=False)).status == "cancelled"

@@ -5,6 +5,7 @@ import inspect
 import multiprocessing
 import os
 import signal
+import threading
 import traceback
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +19,8 @@ PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(["filelock", "pytest", "remit", "remit.testing"])
 PATIENCE = 60
 RUN = "run"
+_ONE_THREAD = threading.Lock()
+"""Starting a child polls the others, and only one thread can read an exit code."""
 
 
 class Killed(Exception):
@@ -30,7 +33,8 @@ class Child:
     def __init__(self, function, *args):
         self._answer, theirs = PROCESSES.Pipe(duplex=False)
         self._process = PROCESSES.Process(target=_serve, args=(theirs, function, args), daemon=True)
-        self._process.start()
+        with _ONE_THREAD:
+            self._process.start()
         theirs.close()
 
     def result(self):
@@ -39,7 +43,8 @@ class Child:
             assert self._answer.poll(PATIENCE), "hang: the child process has not answered"
             value, error = self._answer.recv()
         except EOFError:
-            self._process.join()
+            with _ONE_THREAD:
+                self._process.join()
             assert self._process.exitcode == -signal.SIGKILL
             raise Killed from None
         finally:
@@ -50,8 +55,9 @@ class Child:
         return value
 
     def kill(self):
-        self._process.kill()
-        self._process.join()
+        with _ONE_THREAD:
+            self._process.kill()
+            self._process.join()
 
 
 def _serve(pipe, function, args):

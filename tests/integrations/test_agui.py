@@ -206,6 +206,12 @@ async def test_a_photo_reaches_the_model_and_an_address_is_not_fetched(runtime):
     assert agent.model.requests[0].messages[0].parts[1].data == photo["value"]
 
 
+async def test_a_refused_message_does_not_block_the_next(runtime):
+    async with serving(runtime, desk()[0]) as url:
+        assert (await post(url, body(user(" ")))).status_code == 422
+        assert shown(await talk(url, user(" "), user("Hi"))) == ["Hi", "You said: Hi"]
+
+
 async def test_bad_requests_are_refused(runtime, monkeypatch):
     async with serving(runtime, desk()[0]) as url, httpx2.AsyncClient(trust_env=False) as client:
         as_a_form = await client.post(url, content=json.dumps(body(user("Hi"))), headers={"X-User": "ann"})

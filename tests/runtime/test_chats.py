@@ -510,3 +510,76 @@ async def test_erase_and_prune_take_a_chat_whole(runtime):
     assert await bob.messages() == await runtime.runs() == []
     await bob.send("Hello again")
     assert len(agent.model.requests[-1].messages) == 1
+
+
+async def test_an_amount_is_the_same_however_it_is_written(runtime):
+    agent, paid = desk()
+    chat = runtime.chat(agent, "c")
+    for amount in ("20", "20.00", "2E+1", "200", "200.00"):
+        await chat.send(f"pay {amount}")
+    assert paid == [20] and len(await runtime.requests()) == 1
+
+
+async def test_a_retried_message_is_sent_what_has_happened_since(runtime):
+    agent, _ = desk(
+        lambda request: obey(request) if agent.model.requests[1:] else ModelError("Down.", status=400)
+    )
+    chat = runtime.chat(agent, "c")
+    failed = await chat.send("Refund me.")
+    await chat.send("pay 70")
+    assert (await runtime.retry(failed.id)).output == "You said: Refund me."
+    assert "paid 70" in seen(agent)
+    assert_well_formed(agent.model.requests[-1])
+
+
+@pytest.mark.parametrize("when_spent", ["ask", "stop"])
+async def test_a_raised_limit_holds_for_later_messages(runtime, when_spent):
+    chat = runtime.chat(desk()[0], "c", budget=Budget(model_calls=1, when_spent=when_spent))
+    await chat.send("one")
+    run = await chat.send("two")
+    await (
+        answer(runtime, run, "raise", value=3)
+        if run.requests
+        else runtime.retry(run.id, budget=Budget(model_calls=3))
+    )
+    assert [(await chat.send(text)).status == "done" for text in ("three", "four")] == [True, False]
+
+
+async def test_an_agent_sees_an_answer_of_any_type_from_its_own_run(runtime):
+    agent, photo = scripted("desk", "I see."), File.from_bytes(b"pixels", "image/png")
+
+    @workflow
+    async def claim(message: str) -> str:
+        await ask("A photo, please?", File)
+        return await agent(message)
+
+    chat = runtime.chat(claim, "c")
+    for message in ("My bag is torn.", "Here"):
+        await chat.send(message)
+    assert (await said(chat))[-1] == ("assistant", "That answer could not be used. A photo, please?")
+    assert (await chat.send(photo)).output == "I see."
+    assert (photo,) in [getattr(each, "parts", ()) for each in agent.model.requests[0].messages]
+
+
+async def test_a_message_is_no_answer_to_a_run_whose_code_is_gone(store):
+    async with Runtime(store) as old:
+        await old.chat(Step(lambda text: ask("Which seat?"), name="old"), "c").send("Hello")
+    async with Runtime(store) as new:
+        assert (await new.chat(desk()[0], "c").send("14C")).output == "You said: 14C"
+
+
+async def test_the_turn_that_compacts_still_sees_what_is_pending(runtime):
+    agent, _ = desk(
+        lambda request: (
+            "Nothing of note has happened in this chat so far."
+            if "Summarise" in request.messages[-1].text
+            else obey(request)
+        ),
+        agent={"compact_after": 200},
+    )
+    chat = runtime.chat(agent, "c")
+    await chat.send("pay 900")
+    for _ in range(6):
+        await chat.send("Words. " * 40)
+        assert "Pending" in seen(agent)
+    assert any("Summarise" in each.messages[-1].text for each in agent.model.requests)

@@ -155,3 +155,28 @@ async def test_an_unclaimed_event_expires(runtime, monkeypatch):
 async def test_a_bad_event_is_refused(runtime, key, value, why):
     with pytest.raises(UsageError, match=why):
         await runtime.send_event(key, value)
+
+
+async def test_an_event_that_an_erased_run_had_claimed_is_erased_with_it(runtime):
+    await runtime.run(collect, "7", subject="ann")
+    await runtime.send_event("paid:7", {"amount": 1})
+    await runtime.erase("ann")
+    assert (await runtime.run(collect, "7", subject="bob")).status == "waiting"
+
+
+async def test_an_event_that_comes_with_the_cancellation_of_a_live_run_goes_to_the_next(runtime):
+    @workflow
+    async def busy(invoice: str) -> None:
+        await asyncio.gather(collect(invoice), asyncio.sleep(50))
+
+    run = await runtime.start(busy, "7")
+    while not (await runtime.get(run.id)).waiting_for:
+        await asyncio.sleep(0.01)
+
+    def both(db):
+        waits.send(db, "paid:7", {"amount": 1}, None)
+        db.execute("UPDATE runs SET cancelling = 1")
+
+    await runtime._store.db.run(both)
+    await until(runtime, run.id, "cancelled")
+    assert (await runtime.run(collect, "7")).output == 1

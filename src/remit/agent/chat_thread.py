@@ -5,14 +5,15 @@ from itertools import islice
 from typing import Any
 
 from remit.agent.chat_messages import Reader, encoded
+from remit.agent.content import as_parts, user_message
 from remit.agent.settings import setup_of
 from remit.controls.chat_past import ChatPast
 from remit.controls.scope import Scope
 from remit.engine.values import digest
-from remit.journal.chat_content import Acted, Compacted, Content, Wrote
+from remit.journal.chat_content import Acted, Asked, Compacted, Content, InDoubt, Wrote
 from remit.journal.chat_entries import FOR_MODELS
 from remit.journal.events import Posted
-from remit.models import Message
+from remit.models import Message, Reply
 
 MAX_LISTED_WRITES = 200
 """How many of the other runs' writes a summary lists. The rest are in the history that it sets aside."""
@@ -35,6 +36,19 @@ class ChatThread:
             self._covered = first.covers
         self._read_to = self._past.position
         return self._reader.messages(entries, self._read_to)
+
+    def answers(self) -> list[Message]:
+        """What the user has been asked by this run, which the chat's other runs get as history."""
+        said = self._past.answers
+        return [
+            each for question, answer in said for each in (Reply(question), user_message(as_parts(answer)))
+        ]
+
+    def pending(self) -> list[Message]:
+        entries = [each for each in self._past.history() if isinstance(each.content, Asked | InDoubt)]
+        return self._reader.messages(
+            [each for each in entries if each.stands_at(self._read_to)], self._read_to
+        )
 
     @property
     def starts_from_a_summary(self) -> bool:

@@ -15,6 +15,7 @@ SUMMARY = "Your summary of the work so far"
 EXCERPT = "From the earlier messages"
 PLAN = "Your plan"
 WRITES = "These have already been done"
+PENDING = "These are not settled"
 
 MAX_EARLIER_CHARACTERS = 1_000_000
 """How much a `Conversation` keeps from before its last checkpoint, apart from the list of writes."""

@@ -57,18 +57,19 @@ async def call_model(
     request: ModelRequest,
     turn: str,
     tries: Tries,
-    after_hand_back: Callable[[], ModelRequest] | None = None,
+    newer: Callable[[], ModelRequest | None] | None = None,
 ) -> Reply:
     """`turn` identifies the call. The prompt does not, so that editing one is not drift.
 
-    If the call has had to wait for staff to hand a chat back, `after_hand_back` gives the request anew.
+    In a chat, `newer` gives the request anew if more has been said, as it may be while the call waits.
     """
     execution, identity = scope.run.execution, digest(scope.id, turn)
     model, failures, given_up = first, 0, list[Model]()
     while True:
         tries.made += 1
-        result, used = await _Try(scope, model, request, identity, failures, given_up, tries.are_spent).make()
-        outcome = result.outcome
+        this_try = _Try(scope, model, request, identity, failures, given_up, tries.are_spent)
+        result, used = await this_try.make(newer)
+        outcome, request = result.outcome, this_try.request
         if isinstance(outcome, Succeeded):
             return _reply(outcome.value, used)
         if isinstance(outcome, NotRun):
@@ -93,7 +94,6 @@ async def call_model(
             case TakenOver():
                 tries.made -= 1
                 await wait_for_hand_back(scope)
-                request = after_hand_back() if after_hand_back else request
             case None:
                 raise execution.error_of(result)
             case _:
@@ -117,10 +117,14 @@ class _Try:
     _replayed_quote: ModelQuote | None = None
     """The quote, if it was read from the journal and so may be from before a deploy."""
 
-    async def make(self) -> tuple[Result, Usage]:
+    async def make(self, newer: Callable[[], ModelRequest | None] | None) -> tuple[Result, Usage]:
         """Returns the result, and what the budgets were charged."""
         scope = self.scope
         hold = await reserve(scope, self._quote())
+        while newer and (request := newer()):
+            hold.settle()
+            self.request, self._replayed_quote = request, None
+            hold = await reserve(scope, self._quote())
         used = reserved = hold.usage
         reserved.estimated_calls, reserved.unpriced_calls = 1, int(self._price is None)
         if scope.run.writes.retries and scope.run.created.format > 1:

@@ -50,7 +50,7 @@ class Window:
         self._setup, self._given = setup_of(scope), list(messages)
         self._thread = thread
         if thread:
-            self._given = list(in_turns([*thread.news(), *self._given]))
+            self._given = list(in_turns([*thread.news(), *thread.answers(), *self._given]))
         start = 0 if thread else checkpoints.last_checkpoint(self._given)
         self._archive = tools.archive = Archive(self._given[:start], is_readable=bool(self._setup.tools))
         if thread and thread.starts_from_a_summary:
@@ -89,7 +89,7 @@ class Window:
             request = self._capped(self.transcript.request(must_call), size)
             self._post_latest_turn(turn)
             try:
-                reply = await self._call(request, str(turn), partial(self._after_hand_back, must_call))
+                reply = await self._call(request, str(turn), partial(self._newer_request, must_call))
             except ModelError as error:
                 if not error.too_long:
                     raise
@@ -109,23 +109,25 @@ class Window:
                 return self.transcript.add(reply)
 
     async def _call(
-        self, request: ModelRequest, name: str, after_hand_back: Callable[[], ModelRequest] | None = None
+        self, request: ModelRequest, name: str, newer: Callable[[], ModelRequest | None] | None = None
     ) -> Reply:
-        return await call_model(self._scope, self._model, request, name, self.tries, after_hand_back)
+        return await call_model(self._scope, self._model, request, name, self.tries, newer)
 
     # In a chat
 
-    def _catch_up(self) -> None:
+    def _catch_up(self) -> bool:
         """What was said while this run waited goes before its latest turn, which is the one to answer."""
         if not (news := self._thread and self._thread.news()):
-            return
+            return False
         messages = self.transcript.messages
         at = min(self._start_of_latest_turn(), len(messages) - 1)
         self.transcript = self.transcript.restarted(list(in_turns([*messages[:at], *news, *messages[at:]])))
         self.transcript.forget_counts()
+        return True
 
-    def _after_hand_back(self, must_call: tuple[str, ...]) -> ModelRequest:
-        self._catch_up()
+    def _newer_request(self, must_call: tuple[str, ...]) -> ModelRequest | None:
+        if not self._catch_up():
+            return None
         self._offer_the_archive()
         return self._capped(self.transcript.request(must_call), self.transcript.size)
 
@@ -264,9 +266,10 @@ class Window:
         }
         # A count of tokens holds only for the prompt that it was made with.
         kept = [replace(each, usage=None) if isinstance(each, Reply) else each for each in kept]
-        self.transcript = old.restarted([checkpoints.checkpoint(self._task_parts(), carried), *kept])
         if self._thread:
             self._thread.post_summary(self.compactions, plain(checkpoints.checkpoint([], carried).content))
+            carried[checkpoints.PENDING] = as_history(self._thread.pending())
+        self.transcript = old.restarted([checkpoints.checkpoint(self._task_parts(), carried), *kept])
 
     def _set_aside(self, dropped: list[Message], summary: str) -> None:
         self.compactions += 1

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from remit.controls.budget import TIME, Account
+from remit.controls.budget import amount as amount_of
 from remit.controls.context import Read, Write
 from remit.controls.definition import ToolDefinition
 from remit.controls.provenance.sources import texts_in
@@ -15,6 +16,7 @@ from remit.engine.codec import ANY
 from remit.journal.calls import Succeeded
 from remit.journal.chat_content import Answered, Called, Compacted, DidRead, UserSaid, Wrote
 from remit.journal.chat_entries import END, Entry, Kinds
+from remit.journal.chat_log import RAISED
 from remit.journal.chat_records import ChatRecord
 from remit.journal.events import CaughtUp
 
@@ -31,6 +33,8 @@ class ChatPast:
         self.position = 0
         self.was_taken_over = False
         """Whether staff had the chat when this run's message had its turn."""
+        self.answers: list[tuple[str, Any]] = []
+        """The questions that this run has put to the user, with their answers."""
         self._first: int | None = None
         self._spent: dict[str, Decimal] = {}
         self._account: Account | None = None
@@ -53,11 +57,17 @@ class ChatPast:
         self._account = account
         self._charge(1)
 
+    def shares(self, account: Account) -> bool:
+        return account is self._account
+
     def _charge(self, sign: int) -> None:
         if not (account := self._account):
             return
         for name, amount in self._spent.items():
-            if name == TIME:
+            if (dimension := name.removeprefix(RAISED)) != name:
+                if dimension in account.limits:
+                    account.limits[dimension] = max(account.limits[dimension], amount_of(dimension, amount))
+            elif name == TIME:
                 account.opened -= sign * float(amount)
             else:
                 account.spent[name] += sign * (amount if name == "usd" else int(amount))

@@ -173,4 +173,6 @@ async def ask(
             details["refused"] = f"The answer from {decision.by} was not valid: {error}"
         else:
             scope.run.sources.add_answer(decision.value, by_the_user=shown.audience in (None, "user"))
+            if scope.run.chat and shown.audience == "user":
+                scope.run.chat.answers.append((str(question), decision.value))
             return valid

@@ -28,7 +28,7 @@ class _Saga(Scope):
     async def __aenter__(self) -> Self:
         self._own = self.block.saga = OpenSaga()
         self.sagas += (self._own,)
-        self.run.execution.open_sagas += 1
+        self.run.execution.open_sagas.add(self.id)
         return await super().__aenter__()
 
     async def __aexit__(
@@ -38,13 +38,13 @@ class _Saga(Scope):
         is_only_parked = execution.is_closed or isinstance(error, GeneratorExit)
         try:
             if (error or execution.cancelled) and not is_only_parked:
-                self._own.has_failed = True
+                self._own.fail()
                 if error:
                     execution.blame(error)
                 task, cancelled = await execution.protect(self._undo(), even_at_the_end=True)
                 task.result()
         finally:
-            execution.open_sagas -= 1
+            execution.open_sagas.remove(self.id)
             await super().__aexit__(kind, error, traceback)
         if cancelled:
             raise cancelled
@@ -61,3 +61,5 @@ class _Saga(Scope):
                 scope.accounts = ()
                 for finished in reversed(list(self._own.writes)):
                     await take_back(scope, finished)
+                    if finished.undoing:
+                        finished.undoing.set()

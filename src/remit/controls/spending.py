@@ -8,6 +8,8 @@ from remit.controls.quotes import Quote
 from remit.controls.requests import put
 from remit.controls.scope import CURRENT, Scope
 from remit.errors import Stopped, UsageError
+from remit.journal.chat_content import Raised
+from remit.journal.events import Posted
 from remit.models.usage import Usage
 
 NOTHING = Usage()
@@ -141,6 +143,10 @@ async def _ask(scope: Scope, account: Account, dimension: str, need: Amounts, me
             details["refused"] = str(error)
         else:
             account.limits[dimension] = new
+            if scope.run.chat and scope.run.chat.shares(account):
+                scope.run.execution.emit(
+                    Posted(key=f"limit {dimension} {new}", content=Raised(dimension, str(new)))
+                )
             account.reported.discard(dimension)
             account.wake()
             return

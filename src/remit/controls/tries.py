@@ -82,6 +82,10 @@ class FinishedWrite:
     is_undone: bool = False
     is_left: bool = False
     """Whether a saga has given up on undoing it."""
+    undoing: asyncio.Event | None = None
+    """It is there once its saga has failed, and is set when that has dealt with it."""
+    reused_in: list[Block] = field(default_factory=list)
+    """Where other calls were given its result."""
 
 
 @dataclass(eq=False)
@@ -93,6 +97,11 @@ class OpenSaga:
     callers: "dict[asyncio.Task[Any], asyncio.Event]" = field(default_factory=dict)
     """The tasks that have a write at the gate, each with an event that is set when it has left."""
     has_failed: bool = False
+
+    def fail(self) -> None:
+        self.has_failed = True
+        for finished in self.writes:
+            finished.undoing = finished.undoing or asyncio.Event()
 
 
 class FailedSteps:

@@ -9,6 +9,7 @@ try's result, and a different call to the same tool needs approval.
 - The whole run was retried. The engine then hands out the results of identical calls.
 """
 
+import asyncio
 from asyncio import CancelledError
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -94,14 +95,25 @@ class RunWrites:
         for each in self._by_call[call.key]:
             if (each in unmatched or self._is_owed_to(block, each)) and fits(each):
                 self._deliver(block, each, to_another_try=each in unmatched)
+                each.reused_in.append(block)
                 _tell_sagas(block, each)
                 return each
         if in_agent and not call.repeatable:
             for each in reversed(self._by_call[call.key]):
                 if each.started.call.key == call.key and fits(each):
                     self._deliver(block, each, to_another_try=False)
+                    each.reused_in.append(block)
                     return each
         return None
+
+    def being_undone(self, call: Proposal) -> asyncio.Event | None:
+        """What to wait for, if a saga that has failed has yet to deal with an identical write."""
+        events = (each.undoing for each in self._by_call.get(call.key, ()))
+        return next((each for each in events if each and not each.is_set()), None)
+
+    def note_reuse(self, block: Block, write_id: str) -> None:
+        if finished := self._finished.get(write_id):
+            finished.reused_in.append(block)
 
     def _is_owed_to(self, block: Block, finished: FinishedWrite) -> bool:
         return finished in self._undelivered and self._undelivered[finished] in (None, block)
@@ -259,3 +271,5 @@ def _tell_sagas(block: Block, finished: FinishedWrite) -> None:
     for each in block.enclosing():
         if each.saga:
             each.saga.writes[finished] = None
+            if each.saga.has_failed:
+                each.saga.fail()

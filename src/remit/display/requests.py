@@ -1,6 +1,7 @@
 """A request sorted for reading, and what a person typed as its answer."""
 
 import json
+from decimal import Decimal
 from typing import Any
 
 from remit import Request
@@ -36,9 +37,14 @@ def _records(calls: dict[str, Any]) -> dict[str, Any]:
     return first if isinstance(first, dict) and all(each == first for each in records.values()) else records
 
 
+def _exactly(number: str) -> float | str:
+    """One that a float would round stays text, from which a `Decimal` can be read."""
+    return float(number) if Decimal(repr(float(number))) == Decimal(number) else number
+
+
 def json_or_text(text: str) -> Any:
     try:
-        value = json.loads(text)
+        value = json.loads(text, parse_float=_exactly)
         json.dumps(value, allow_nan=False)
     except (ValueError, RecursionError):
         return text

@@ -12,10 +12,10 @@ from remit.engine.execution import Execution
 from remit.engine.flights import Flights
 from remit.engine.history import History
 from remit.engine.pending import Answer, Pending, Wait
-from remit.errors import Conflict, NotFound, StoreError, UsageError
+from remit.errors import Conflict, Drift, NotFound, StoreError, UsageError
 from remit.journal import clock
 from remit.journal.calls import Doubt, NotRun, Succeeded, Unknown, ends_write
-from remit.journal.events import Cancelled, CaughtUp, End, Event, Result, Retry, Wake, Warned
+from remit.journal.events import Cancelled, CaughtUp, End, Event, Exited, Result, Retry, Wake, Warned
 from remit.journal.rows import WITHOUT_UNDO, RunRow
 from remit.journal.store import POLL_SECONDS, Store
 
@@ -126,6 +126,8 @@ class Driver:
     def _resume(self, main: Coroutine[Any, Any, Any]) -> None:
         execution = self.execution
         execution.replay(main)
+        if self._run.cancelling:
+            self._check_that_its_sagas_are_there()
         self._began = clock.monotonic() - execution.loop.active
         self._run.summary.error = None
         if self._retried_from is not None:
@@ -180,6 +182,14 @@ class Driver:
                 await self._wait()
             elif parked := await self._park():
                 return parked
+
+    def _check_that_its_sagas_are_there(self) -> None:
+        left = {event.id for event in self.execution.log if isinstance(event, Exited)}
+        if self._history.open_sagas - self.execution.open_sagas - left:
+            raise Drift(
+                f"Run {self._run.id} was inside a saga that its code no longer has, so its writes cannot be "
+                "undone. Restore that code, or end the run with cancel(id, undo=False)."
+            )
 
     async def _unwind_for_sagas(self) -> None:
         """This comes before any result that is waiting, so that the code starts nothing more."""
@@ -321,6 +331,8 @@ class Driver:
             self._run, list(self._deadlines), reopen=self.execution.cancelled
         )
         for id, decision in sorted(decisions.items(), key=lambda item: item[1]["at"]):
+            if self._cancelled and id.startswith("event:"):  # it goes to the next wait for its key
+                continue
             del self._deadlines[id]
             if self.execution.loop.sleeps.next() <= decision["at"]:  # a sleep ended first, and wins a race
                 self._inbox.append(_Arrival(Wake(), internal=False))

@@ -93,7 +93,8 @@ class Execution:
         self.on_drop: Callable[[str], object] = lambda call_id: None
         self.on_retry: Callable[[Rewind], Refund] = lambda rewind: lambda call, cost: None
         self.on_caught_up: Callable[[CaughtUp], None] = lambda event: None
-        self.open_sagas = 0
+        self.open_sagas: set[str] = set()
+        """The ids of their scopes."""
         self.cancelled = False
         """Whether the code has been told to unwind, because the run is cancelled."""
         self.output: Any = None

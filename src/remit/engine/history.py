@@ -101,6 +101,12 @@ class History:
         scopes = {id.rpartition("#")[0].partition(":")[0] for ids in self.entered.values() for id in ids}
         return scopes | {call.name_in_id for call in self.calls.values()}
 
+    @property
+    def open_sagas(self) -> set[str]:
+        """The ids of their scopes."""
+        scopes = (scope for entered in self.entered.values() for scope in entered.values())
+        return {each.id for each in scopes if "saga" in each.setup and each.id not in self.left}
+
     def time_of(self, result: Result) -> float:
         """When a call was really answered, even if this result is a copy from before a retry."""
         original = result if result.original is None else self._events[result.original]

@@ -6,7 +6,7 @@ import logging
 import secrets
 import time
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing, suppress
+from contextlib import aclosing, nullcontext, suppress
 from functools import partial
 from itertools import takewhile
 from typing import Any
@@ -45,7 +45,7 @@ class Exchange:
         stored = await chat._db.run(
             partial(chats.runs_of_messages, address=chat._address, ids=ids), writes=False
         )
-        new = [(each.id, _input_of(each)) for each in said if each.id not in stored]
+        new = [each for each in said if each.id not in stored]
         if len(new) > MAX_NEW_MESSAGES:
             raise UsageError(f"A request can bring at most {MAX_NEW_MESSAGES} new messages.")
         if not (new or self._wait):
@@ -53,8 +53,10 @@ class Exchange:
         try:
             for entry in self._given.resume or ():
                 await self._decide(entry)
-            for id, message in new:
-                self._started.append(await chat._post(message, id))
+            for message in new:
+                # A client keeps a message that was refused, and that must not block the next one.
+                with nullcontext() if message is new[-1] else suppress(UsageError):
+                    self._started.append(await chat._post(_input_of(message), message.id))
         except RemitError:
             self._leave_running(self._started)
             raise

@@ -128,6 +128,14 @@ class Compacted:
     covers: int
 
 
+@dataclass(frozen=True)
+class Raised:
+    """A person has raised a limit of the chat's budget. It is kept with the totals, and not as an entry."""
+
+    dimension: str
+    limit: str
+
+
 Content = (
     UserSaid
     | Queued

@@ -7,12 +7,25 @@ from decimal import Decimal
 from remit.journal import chat_entries
 from remit.journal.batches import Connection
 from remit.journal.calls import Succeeded, ToolUse
-from remit.journal.chat_content import Asked, Content, DidRead, InDoubt, Replied, Undone, Vouched, Wrote
+from remit.journal.chat_content import (
+    Asked,
+    Content,
+    DidRead,
+    InDoubt,
+    Raised,
+    Replied,
+    Undone,
+    Vouched,
+    Wrote,
+)
 from remit.journal.chat_entries import OpenChat
 from remit.journal.encoding import dumps
-from remit.journal.events import Call, Dropped, End, Event, Posted, Result, Wake, cost_of
+from remit.journal.events import Call, Dropped, End, Event, Posted, Result, Retry, Wake, cost_of
 from remit.journal.requests import is_for_a_chats_user
 from remit.journal.write_log import WriteRecord
+
+RAISED = "limit "
+"""Among a chat's totals, this and a dimension name the limit that a person has raised it to."""
 
 _COUNTED = ("usd", "tokens", "model_calls", "tool_calls")
 
@@ -38,6 +51,7 @@ class ChatChanges:
     chat: str
     steps: list[_Add | _Close] = field(default_factory=list)
     spent: dict[str, Decimal] = field(default_factory=lambda: defaultdict(Decimal))
+    raised: list[Raised] = field(default_factory=list)
 
     def save(self, db: Connection, run: int) -> None:
         chat = OpenChat(db, self.chat)
@@ -50,6 +64,9 @@ class ChatChanges:
                     chat.close(entry)
         for name, amount in self.spent.items():
             chat.spent[name] = str(Decimal(chat.spent.get(name, 0)) + amount)
+        for each in self.raised:
+            name = RAISED + each.dimension
+            chat.spent[name] = str(max(Decimal(chat.spent.get(name, 0)), Decimal(each.limit)))
         chat.save()
 
 
@@ -67,7 +84,7 @@ class ChatLog:
 
     def take_changes(self) -> ChatChanges | None:
         changes, self._changes = self._changes, ChatChanges(self._changes.chat)
-        return changes if changes.steps or changes.spent else None
+        return changes if changes.steps or changes.spent or changes.raised else None
 
     def feed(self, event: Event, writes: list[WriteRecord]) -> None:
         """Take in the run's next event, and the writes that it has changed."""
@@ -77,6 +94,12 @@ class ChatLog:
                 self._called(event)
             case Result() | Dropped() if event.call in self._calls:
                 self._ended(self._calls.pop(event.call), event)
+            case Posted(content=Raised() as raised):
+                self._changes.raised.append(raised)
+            case Retry(budget=dict() as limits):
+                self._changes.raised += [
+                    Raised(each.dimension, str(limits[each.dimension])) for each in event.spent
+                ]
             case Posted():
                 self._post(event)
             case End():
@@ -112,6 +135,8 @@ class ChatLog:
             self._calls[call.id] = call
             for_the_user = is_for_a_chats_user(request)
             message = request.message if for_the_user else None
+            if message and request.kind == "question" and "refused" in request.details:
+                message = f"That answer could not be used. {message}"
             asked = Asked(request.id, request.kind, for_the_user, message, request.tool, request.arguments)
             self._add(asked, request.id)
 
@@ -128,7 +153,7 @@ class ChatLog:
         if event.key in self._posted:
             self._changes.steps.append(_Close(event.key))
         self._posted.add(event.key)
-        if event.content:
+        if event.content and not isinstance(event.content, Raised):
             self._add(event.content, event.key)
 
     def _show(self, write: WriteRecord) -> None:

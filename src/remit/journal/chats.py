@@ -1,10 +1,11 @@
 """What the application does to a chat. A function that takes a connection needs a transaction."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from remit.errors import Conflict
+from remit.errors import Conflict, UsageError
 from remit.journal import chat_entries, chat_line, clock, decisions, rows, waits
 from remit.journal.batches import Connection, Database, lock_name
 from remit.journal.chat_content import Answered, Queued, StaffSaid, UserSaid
@@ -40,23 +41,36 @@ def latest_settings(db: Connection, chat: Address) -> Created | None:
     return creation_of(rows.read_events(db, row["latest"], upto=0))
 
 
-def post(db: Connection, run: NewRun, message_id: str, *, remote: bool) -> str:
+@dataclass(frozen=True)
+class Message:
+    """From the user."""
+
+    id: str
+    value: Any
+    """As plain JSON, for when it answers a question."""
+    run: NewRun | UsageError
+    """The run that it starts otherwise, or why it cannot start one."""
+    runnable: Collection[tuple[str, str]]
+    """The workflows, with their versions, whose questions its sender can take on."""
+
+
+def post(db: Connection, address: Address, message: Message, *, remote: bool) -> str:
     """Store a user's message, and return the id of its run. An answer has the run that asked for it."""
-    created, key = run.created, decisions.message_key(message_id)
-    assert created.chat
-    address = Address(created.chat, created.subject)
+    run, key = message.run, decisions.message_key(message.id)
     lock_name(db, f"chat {address.id}")
     if row := find(db, address):
         if same := chat_entries.with_key(db, row["num"], key):
-            return _run_of(db, same[0], message_id, created.input)
-        if not row["taken_by"] and (asking := _answer(db, address, message_id, created.input)):
+            return _run_of(db, same[0], message)
+        if not row["taken_by"] and (asking := _answer(db, address, row["subject"], message)):
             return asking
         count = "SELECT count(*) FROM chat_entries WHERE chat = ? AND kind = ?"
         if db.execute(count, (row["num"], Queued.KIND)).fetchone()[0] >= MAX_QUEUED:
             raise Conflict(f"Chat {address.id} has {MAX_QUEUED} messages waiting, which is the limit.")
+    if isinstance(run, UsageError):
+        raise run
     num = run.insert(db, remote=remote)
-    chat = _open(db, address)
-    chat.add(Queued(message_id, created.input, created.trust_input), num, key)
+    chat = _open(db, Address(address.id, run.created.subject))
+    chat.add(Queued(message.id, run.created.input, run.created.trust_input), num, key)
     chat.latest = num
     chat.save()
     return run.id
@@ -135,20 +149,24 @@ def _check_subject(address: Address, stored: str | None, *, has_runs: bool) -> N
         raise Conflict(f"Chat {address.id} is not about the subject {address.subject!r}.")
 
 
-def _run_of(db: Connection, entry: chat_entries.Entry, message_id: str, input: Any) -> str:
-    said = entry.content
+def _run_of(db: Connection, entry: chat_entries.Entry, message: Message) -> str:
+    said, run = entry.content, message.run
     assert isinstance(said, UserSaid | Answered)
-    if (said.input if isinstance(said, UserSaid) else said.value) != input:
-        raise Conflict(f"The chat has another message with the id {message_id!r}.")
+    forms = [message.value, *([run.created.input] if isinstance(run, NewRun) else [])]
+    if (said.input if isinstance(said, UserSaid) else said.value) not in forms:
+        raise Conflict(f"The chat has another message with the id {message.id!r}.")
     return str(db.execute("SELECT id FROM runs WHERE num = ?", (entry.run,)).fetchone()[0])
 
 
-def _answer(db: Connection, address: Address, message_id: str, input: Any) -> str | None:
+def _answer(db: Connection, address: Address, subject: str | None, message: Message) -> str | None:
     """Take the message as the answer to the latest open question for the user, if there is one."""
     for request in reversed(open_requests(db, address.id)):
-        if request.kind == "question" and request.audience == USER:
-            decision = {"choice": "answer", "by": address.subject or USER, "value": input, "at": clock.now()}
+        if request.kind != "question" or request.audience != USER:
+            continue
+        run = db.execute("SELECT workflow, version FROM runs WHERE id = ?", (request.run_id,)).fetchone()
+        if (run["workflow"], run["version"]) in message.runnable:
+            decision = {"choice": "answer", "by": subject or USER, "value": message.value, "at": clock.now()}
             with suppress(Conflict):  # its deadline has passed
-                decisions.decide(db, request.id, decision, message_id)
+                decisions.decide(db, request.id, decision, message.id)
                 return request.run_id
     return None

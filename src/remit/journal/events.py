@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from remit.journal.calls import Action, Intent, ModelUse, Outcome, ToolUse, kind_of, one_tool_call
-from remit.journal.chat_content import Content
+from remit.journal.chat_content import Content, Raised
 from remit.journal.requests import Request
 from remit.models.usage import Usage
 
@@ -255,7 +255,7 @@ class Posted(_Output):
 
     key: str
     """A later one with the same key takes its place."""
-    content: Content | None = None
+    content: Content | Raised | None = None
     """It is stored in the chat alone, so an event that has been read back has none."""
 
 

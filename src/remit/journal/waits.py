@@ -90,6 +90,11 @@ def drop(db: Connection, run: int, call: str) -> None:
             _offer(db, key, event, answer)
 
 
+def keep_claimed(db: Connection, run: int) -> None:
+    """The events that a run has claimed are to be erased with it, and must not go to another."""
+    db.execute("UPDATE waits SET event = NULL WHERE run = ?", (run,))
+
+
 def forget_expired(db: Connection) -> None:
     claimed = "SELECT event FROM waits WHERE event IS NOT NULL"
     query = f"DELETE FROM outside_events WHERE at < ? AND num NOT IN ({claimed})"

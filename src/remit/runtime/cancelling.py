@@ -3,7 +3,6 @@
 from datetime import datetime
 
 from remit.controls import lifecycle
-from remit.controls.setup import ScopeSetup
 from remit.engine.history import History
 from remit.journal import clock, ledger, rows
 from remit.journal.calls import Succeeded
@@ -15,12 +14,9 @@ from remit.journal.write_log import WriteLog
 
 def has_writes_to_undo(run: RunRow, events: list[Event]) -> bool:
     """Whether a cancelled run is inside a saga, and has made a write that may stand."""
-    if run.cancelling == rows.WITHOUT_UNDO:
+    if run.cancelling == rows.WITHOUT_UNDO or not History(events).open_sagas:
         return False
-    history, writes = History(events), WriteLog()
-    scopes = (scope for entered in history.entered.values() for scope in entered.values())
-    if not any(ScopeSetup.from_json(each.setup).is_a_saga for each in scopes if each.id not in history.left):
-        return False
+    writes = WriteLog()
     for event in events:
         writes.feed(event)
     return any(each.state not in ("not_done", "undone") and not each.undoes for each in writes.records)

@@ -68,7 +68,7 @@ class Chat:
 
         Args:
             text: Text, a `File`, a list of those, or whatever else the chat's step takes.
-            id: The same one again is the same message, so a sender can try again after any failure.
+            id: The same one again is the same message, so it is safe to send again after a lost connection.
 
         Raises:
             UsageError: The message is empty or too large.
@@ -133,14 +133,22 @@ class Chat:
         id = f"msg_{secrets.token_hex(8)}" if id is None else lifecycle.checked_name(id, "A message's id")
         if isinstance(message, str):
             check_size(message)
+        check_size(value := ANY.dump(message, "The message"))
         step = self._runner.steps.step_for(self._step)
         async with in_order(self._runner, self.id, "post"):
-            new = await self._new_run(step, message, id)
-            run_id = await self._db.run(lambda db: chats.post(db, new, id, remote=self._db.remote))
-        if run_id == new.id:
+            new: NewRun | UsageError
+            try:
+                new = await self._new_run(step, message, id)
+            except UsageError as error:  # an answer need not be of the type that the step takes
+                new = error
+            self._runner.steps.add(step)
+            posted = chats.Message(id, value, new, self._runner.steps.keys)
+            run_id = await self._db.run(
+                lambda db: chats.post(db, self._address, posted, remote=self._db.remote)
+            )
+        if isinstance(new, NewRun) and run_id == new.id:
             self._runner.remember(run_id, step)
         else:
-            self._runner.steps.add(step)
             self._runner.nudge(run_id)
         return run_id
 
@@ -151,7 +159,6 @@ class Chat:
             subject, context = subject or last.subject, last.context if context is None else context
             budget = budget or next(map(budget_of, last.budgets[1:]), None)
         created, fingerprint = lifecycle.creation(step, message, context, budget, subject)
-        check_size(created.input)
         created.chat = self.id
         if last and self._context is None:
             created.exact_context = last.exact_context

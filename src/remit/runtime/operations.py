@@ -3,6 +3,7 @@
 import os
 import time
 from datetime import datetime, timedelta
+from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import get_args
@@ -11,7 +12,7 @@ from remit.controls.lifecycle import checked_name, checked_subject
 from remit.controls.memory import Memory
 from remit.engine.faults import describe
 from remit.errors import Conflict, NotFound, StoreError, UsageError
-from remit.journal import ledger, pools, spend, upkeep
+from remit.journal import ledger, pools, spend, upkeep, waits
 from remit.journal.events import ENDED
 from remit.journal.ledger import LedgerEntry
 from remit.journal.rows import UNDOING
@@ -138,6 +139,7 @@ class Operations:
             if any(request.kind == "unknown_outcome" for request in row.requests):
                 raise Conflict(f"Run {row.id} has a write of unknown outcome. Decide its request first.")
             if row.status not in ENDED:
+                await self._store.db.run(partial(waits.keep_claimed, run=row.num))
                 ended = await self._runner.cancel(row.id)
                 if ended.cancelling == UNDOING and ended.status not in ENDED:
                     raise Conflict(f"Run {row.id} is cancelled, and is undoing its saga. Erase after that.")

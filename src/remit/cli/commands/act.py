@@ -55,7 +55,9 @@ def decide(
 
 def send_event(
     key: Annotated[str, Argument(metavar="KEY", help="The key that a run waits for, or will.")],
-    value: Annotated[str | None, Argument(metavar="[VALUE]", help="JSON, or else text.")] = None,
+    value: Annotated[
+        str | None, Argument(metavar="[VALUE]", help="JSON, or else text. For a number as text: '\"42\"'.")
+    ] = None,
     id: Annotated[str | None, Option(metavar="TEXT", help="The same id again is ignored.")] = None,
     store: Store = None,
     app: App = None,

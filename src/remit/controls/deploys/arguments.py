@@ -1,6 +1,8 @@
 """Comparing a call's arguments with those that were stored or shown before a deploy."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Set
+from decimal import Context, Decimal
 from typing import Any
 
 from remit.controls.definition import Proposal
@@ -31,6 +33,21 @@ def json_tells_calls_apart(call: Proposal) -> bool:
 def differs_from_shown(call: Proposal, shown: dict[str, Any]) -> bool:
     """Whether an approver would see a difference between the call and these arguments."""
     return _differs(call.json, shown, has_sets=_holds(call, Set))
+
+
+def has_other_defaults(call: Proposal, stored: dict[str, Any]) -> bool:
+    """For stored arguments with the call's own key, which leaves defaults out and takes 20.00 as 20."""
+    return _differs(_as_numbers(call.json), _as_numbers(stored), has_sets=_holds(call, Set))
+
+
+def _as_numbers(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {name: _as_numbers(each) for name, each in data.items()}
+    if isinstance(data, list):
+        return list(map(_as_numbers, data))
+    if isinstance(data, str) and re.fullmatch(r"-?\d{1,100}(\.\d{1,100})?(E[-+]\d{1,2})?", data):
+        return Decimal(data).normalize(Context(prec=200))
+    return data
 
 
 def _holds(call: Proposal, kind: Any) -> bool:

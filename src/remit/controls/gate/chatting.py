@@ -1,11 +1,13 @@
 """The checks that look at the other runs of a chat. They run on the user's loop, and never on replay."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 
 from remit.controls.definition import Proposal
-from remit.controls.deploys.arguments import differs_from_shown, is_same_call
+from remit.controls.deploys.arguments import has_other_defaults, is_same_call
 from remit.controls.gate.inspection import Inspection
+from remit.controls.gate.locking import refuse_if_it_may_be_undone
 from remit.controls.provenance.sources import Sources
 from remit.controls.provenance.values import Value
 from remit.controls.run_state import RunState
@@ -16,6 +18,7 @@ from remit.journal.batches import Connection
 from remit.journal.calls import Succeeded
 from remit.journal.chat_content import Answered, Asked, InDoubt, StaffSaid, UserSaid, Vouched, Wrote
 from remit.journal.chat_entries import Entry
+from remit.journal.encoding import dumps
 
 _FIRST_PAGE = 50
 
@@ -29,7 +32,7 @@ async def look_for_it_in_the_chat(inspection: Inspection) -> AlreadyDone | None:
 
     def find(db: Connection, chat: int) -> list[Entry]:
         same = [entry for key in keys for entry in chat_entries.with_key(db, chat, key)]
-        return [*same, *chat_entries.pending(db, chat)]
+        return list({each.seq: each for each in [*same, *chat_entries.pending(db, chat)]}.values())
 
     found = [entry.content for entry in await _of_other_runs(attempt.run, find)]
     for each in found:
@@ -41,7 +44,8 @@ async def look_for_it_in_the_chat(inspection: Inspection) -> AlreadyDone | None:
     inspection.doubts = [each for each in found if isinstance(each, InDoubt) and _is_named(call, each.tool)]
     if attempt.scope.agents and not call.repeatable:
         for each in reversed(found):
-            if isinstance(each, Wrote) and not differs_from_shown(call, each.arguments):
+            if isinstance(each, Wrote) and not has_other_defaults(call, each.arguments):
+                await refuse_if_it_may_be_undone(attempt, each.id)
                 return AlreadyDone(each.id, Succeeded(each.result, each.has_result, exact=each.exact_result))
     return None
 
@@ -86,6 +90,11 @@ def _is_named(call: Proposal, tool: str | None) -> bool:
 def _is_about(call: Proposal, asked: Asked) -> bool:
     if not _is_named(call, asked.tool) or asked.arguments is None:
         return False
+    with suppress(ToolError):  # the tool has changed since
+        if Proposal(call.tool, dumps(asked.arguments)).key_under("", defaults=True) == call.key_under(
+            "", defaults=True
+        ):
+            return True
     return is_same_call(call, asked.arguments)
 
 

@@ -123,6 +123,7 @@ async def _claim_once(inspection: Inspection) -> AlreadyDone | None:
     # The guard says whether another subject may see the result.
     if used.entry.subject != attempt.run.created.subject:
         await _ask_guard(inspection)
+    await locking.refuse_if_it_may_be_undone(attempt, used.entry.id)
     return AlreadyDone(used.entry.id, used.result)
 
 

@@ -171,6 +171,8 @@ class _Passage:
     async def _pass_write(self) -> Outcome:
         scope, attempt, writes = self._scope, self._current, self._scope.run.writes
         in_agent = bool(scope.agents)
+        while undoing := writes.being_undone(attempt.call):
+            await undoing.wait()
         if attempt is self._first:
             earlier = writes.reuse(scope.block, attempt.call, in_agent=in_agent, fits=self._has_the_target_of)
             if earlier:
@@ -213,6 +215,7 @@ class _Passage:
                     outcome = await (self._write(hold, write, verdict) if write else self._read(hold))
                     return Returned(outcome, self._remark()) if isinstance(outcome, Succeeded) else outcome
                 case AlreadyDone():
+                    self._scope.run.writes.note_reuse(self._scope.block, verdict.write_id)
                     return self._reused(Returned(verdict.result, self._remark()), write_id=verdict.write_id)
                 case NeedsApproval():
                     return verdict

@@ -8,11 +8,14 @@ from typing import TypeVar
 
 from remit.backoff import backoff
 from remit.controls.definition import Proposal
-from remit.controls.deploys.arguments import differs_from_shown, is_same_call, json_tells_calls_apart
+from remit.controls.deploys.arguments import has_other_defaults, is_same_call, json_tells_calls_apart
 from remit.controls.gate.attempt import Attempt
+from remit.engine.history import History
 from remit.engine.values import digest
 from remit.errors import ToolError, UsageError
-from remit.journal import clock, locks
+from remit.journal import clock, locks, rows
+from remit.journal.batches import Connection
+from remit.journal.events import ENDED, Event
 
 T = TypeVar("T")
 
@@ -66,6 +69,27 @@ async def claim_once(attempt: Attempt, keys: list[str]) -> locks.Used | None:
     return None
 
 
+async def refuse_if_it_may_be_undone(attempt: Attempt, write_id: str) -> None:
+    """The result of another run's write cannot stand for this call while that run is inside a saga."""
+    if attempt.tool.undo is None:
+        return
+
+    def journal_if_unfinished(db: Connection) -> list[Event]:
+        query = (
+            "SELECT runs.num, runs.id, status FROM writes JOIN runs ON runs.id = run_id WHERE writes.id = ?"
+        )
+        run = db.execute(query, (write_id,)).fetchone()
+        is_over = not run or run["status"] in ENDED or run["id"] == attempt.run.execution.run_id
+        return [] if is_over else rows.read_events(db, run["num"])
+
+    events = await attempt.run.store.db.run(journal_if_unfinished, writes=False)
+    if events and History(events).open_sagas:
+        raise ToolError(
+            f"{attempt.tool.name} was not run. Another run has made the same write, in a saga that may yet "
+            "undo it. Try again once that has ended."
+        )
+
+
 def refusal_for(attempt: Attempt, used: locks.Used) -> ToolError | None:
     """Why this call cannot have the result of the write that used its `once` key, if it cannot."""
     entry, tool = used.entry, attempt.tool.name
@@ -92,7 +116,7 @@ def _is_same(call: Proposal, used: locks.Used) -> bool:
     stored = used.entry.arguments
     if stored is None:
         return False
-    if used.call_key == call.key and not differs_from_shown(call, stored):
+    if used.call_key == call.key and not has_other_defaults(call, stored):
         return True
     return (used.call_key == call.key or json_tells_calls_apart(call)) and is_same_call(call, stored)
 

@@ -20,6 +20,7 @@ from remit.journal.requests import UNDOES
 
 LEFT_STANDING = "A saga did not finish, and this write of it stands"
 NO_UNDO = "its tool has no `undo`"
+_RELIED_ON = "A call outside the saga has been given its result, and may rest on it."
 
 
 async def take_back(scope: Scope, finished: FinishedWrite) -> None:
@@ -32,7 +33,8 @@ async def take_back(scope: Scope, finished: FinishedWrite) -> None:
             _leave(scope, finished, NO_UNDO)
             return
         run.writes.start_undo(finished, run.execution.input)
-        while problem := await _try(scope, finished):
+        problem = _RELIED_ON if _is_relied_on(finished) else await _try(scope, finished)
+        while problem:
             decision, _ = await put(
                 scope,
                 "escalation",
@@ -48,7 +50,16 @@ async def take_back(scope: Scope, finished: FinishedWrite) -> None:
                 return
             if decision.choice == "undone":
                 break
+            problem = await _try(scope, finished)
         run.writes.undo(finished)
+
+
+def _is_relied_on(finished: FinishedWrite) -> bool:
+    """Whether a call that is in no failed saga has had its result."""
+    return any(
+        not any(each.saga and each.saga.has_failed for each in block.enclosing())
+        for block in finished.reused_in
+    )
 
 
 def _leave(scope: Scope, finished: FinishedWrite, why: str) -> None:
