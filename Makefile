@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOOPS = .venv/$(shell $(PYTHON) -c 'import sys; print(sys.implementation.cache_tag)')
 
-.PHONY: bench demo test test-slow test-loops test-cluster test-model test-live test-recordings lint
+.PHONY: bench demo test test-slow test-loops test-cluster test-frameworks test-model test-live test-recordings lint
 
 demo: .venv/.installed
 	$(BIN)/remit demo
@@ -26,6 +26,10 @@ test-cluster: .venv/.installed
 	$(BIN)/pytest -q -n 2 --postgres tests/agent tests/console tests/controls tests/faults tests/formats tests/runtime \
 		tests/sweep/test_long_work.py
 	$(BIN)/pytest -q -m cluster --timeout 1800 tests/cluster
+
+# Installs four other frameworks in .bench/, each in an environment of its own.
+test-frameworks: .venv/.installed
+	$(BIN)/pytest -q -n 2 --dist loadgroup -m frameworks --timeout 900 tests/frameworks
 
 # Downloads 11 GB of models on first use, and needs llama.cpp's llama-server.
 test-model: .venv/.installed

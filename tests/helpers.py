@@ -1,6 +1,7 @@
 import asyncio
 import os
 import shutil
+import subprocess
 from decimal import Decimal
 
 import pytest
@@ -58,3 +59,8 @@ def program(*names):
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
     return found
+
+
+def npm_install(npm, folder, package, **env):
+    quietly = ["--silent", "--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"]
+    subprocess.run([npm, "install", *quietly, "--prefix", folder, package], check=True, env=os.environ | env)

@@ -7,6 +7,7 @@ import platform
 import subprocess
 import sys
 import time
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,9 +15,10 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 HERE = Path(__file__).resolve().parent
-HOME = HERE.parents[1] / ".bench"
+PROJECT = HERE.parents[1]
+HOME = PROJECT / ".bench"
 FRAMEWORKS = {
-    "remit": ("Remit", ["--editable", str(HERE.parents[1])], "from remit import Agent, tool"),
+    "remit": ("Remit", [], "from remit import Agent, tool"),
     "langgraph": (
         "LangGraph",
         ["langgraph==1.3.6", "langchain==1.7.1", "langgraph-checkpoint-sqlite==3.1.2"],
@@ -24,7 +26,7 @@ FRAMEWORKS = {
     ),
     "pydantic_ai": (
         "Pydantic AI",
-        ["pydantic-ai-slim==2.82.0", "dbos==3.9.0"],
+        ["pydantic-ai-slim[mcp]==2.82.0", "dbos==3.9.0"],
         "from pydantic_ai import Agent",
     ),
     "openai_agents": ("OpenAI Agents", ["openai-agents==0.28.0"], "from agents import Agent, Runner"),
@@ -58,6 +60,11 @@ MEASURES = {
     "Resuming 1,000 turns (ms)": (RESUMING, ("resumed", 1000), lambda s: s * 1000),
     "A chat's turn, 200 messages (ms)": (RESUMING, ("chat", 200), lambda found: found[0] * 5),
     "Stored, a chat of 200 messages (MB)": (RESUMING, ("chat", 200), lambda found: found[1] / 1e6),
+    "A guarded write, against a one-step DBOS workflow (ms)": (
+        ["remit", "pydantic_ai"],
+        ("one_step", 500),
+        lambda s: s * 2,
+    ),
     "Importing the agent API (ms)": (ALL, ("import",), lambda s: s * 1000),
 }
 # No tracing service or key of the user's reaches a trial.
@@ -69,11 +76,13 @@ def python(name):
 
 
 def install(name):
-    wanted, marker = FRAMEWORKS[name][1], HOME / name / "installed"
-    if not marker.exists() or marker.read_text() != str(wanted):
+    """Each environment has Remit too, for the trials behind it."""
+    wanted, marker = [*FRAMEWORKS[name][1], "--editable", str(PROJECT)], HOME / name / "installed"
+    stamp = f"{wanted} {tomllib.loads((PROJECT / 'pyproject.toml').read_text())['project']['dependencies']}"
+    if not marker.exists() or marker.read_text() != stamp:
         subprocess.run([sys.executable, "-m", "venv", "--clear", HOME / name], check=True)
         subprocess.run([python(name), "-m", "pip", "install", "--quiet", *wanted], check=True)
-        marker.write_text(str(wanted))
+        marker.write_text(stamp)
 
 
 @contextmanager
@@ -149,6 +158,40 @@ def safety(names):
     return rows | {f"Model calls, with 20 sub-agents and a limit of {LIMIT}": [*map(model_calls, names)]}
 
 
+def gate(names):
+    """The faults above and a new plan, for each peer with its one tool guarded."""
+
+    def killed(trial):
+        trial("behind_remit", True, may_fail=True, DIE_AFTER_PAYING="1")
+        return trial("behind_remit")
+
+    def simultaneous(trial):
+        at = time.time() + 10
+        with ThreadPoolExecutor() as threads:
+            return list(threads.map(lambda _: trial("behind_remit", True, at), range(2)))[-1]
+
+    def replanned(trial):
+        trial("behind_remit", True)
+        return trial("behind_remit")
+
+    def payments(name, fault):
+        with trials(name) as (trial, ledger):
+            assert trial("behind_remit") == ["approval"] and not ledger.exists()
+            waits = fault(trial)
+            return str(len(ledger.read_text().split())) + "".join(f", and waits: {each}" for each in waits)
+
+    def replanned_alone(name):
+        with trials(name) as (trial, ledger):
+            trial("plan"), trial("plan")
+            return str(len(ledger.read_text().split()))
+
+    faults = {"a kill after the write": killed, "two resumes at once": simultaneous, "a new plan": replanned}
+    rows = {"Alone: payments after a new plan": list(map(replanned_alone, names))}
+    return rows | {
+        f"Behind Remit: payments after {what}": [payments(n, f) for n in names] for what, f in faults.items()
+    }
+
+
 def show(names, rows):
     print(f"\n| | {' | '.join(FRAMEWORKS[name][0] for name in names)} |\n|{'---|' * (len(names) + 1)}")
     for title, cells in rows.items():
@@ -158,7 +201,7 @@ def show(names, rows):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frameworks", nargs="+", choices=ALL, default=ALL)
-    parser.add_argument("--only", default="", metavar="TEXT", help='words of a measure, or "safety"')
+    parser.add_argument("--only", default="", metavar="TEXT", help='words of a measure, "safety" or "gate"')
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     for name in options.frameworks:
@@ -168,3 +211,5 @@ if __name__ == "__main__":
         show(options.frameworks, speed(options.frameworks, measures, options.rounds))
     if options.only in "safety":
         show(options.frameworks, safety(options.frameworks))
+    if options.only in "gate" and (peers := [name for name in options.frameworks if name != "remit"]):
+        show(peers, gate(peers))

@@ -88,6 +88,42 @@ async def recover(framework, id):
     return said if isinstance(said, str) and said.startswith("waits") else ""
 
 
+async def one_step(framework, count):
+    async def write(amount: int) -> str:
+        world.counts["write"] += 1
+        return "Paid."
+
+    async def calls(function):
+        for amount in range(-20, 0):
+            await function(amount)
+        began = perf_counter()
+        for amount in range(count):
+            await function(amount)
+        return perf_counter() - began
+
+    seconds = await framework.step_workflow(STORE, write, calls)
+    assert world.counts["write"] == count + 20
+    return seconds
+
+
+async def plan(framework):
+    """The framework alone is given a task, and its model calls the tool with a new id."""
+    await framework.plain(world.pay)("pay once")
+
+
+async def behind_remit(framework, approves=False, at=0):
+    """The same, with the tool guarded. It may first approve the call."""
+    from remit import Runtime, tool
+
+    async with Runtime(STORE) as runtime:
+        agent = framework.plain(runtime.guarded(tool(world.pay, effect="write"), conversation="c"))
+        sleep(max(at - time(), 0))
+        for request in await runtime.requests() if approves else ():
+            await runtime.decide(request.id, "approve", by="dana")
+        await agent("pay once")
+        return [request.kind.replace("_", " ") for request in await runtime.requests()]
+
+
 async def team(framework, limit):
     await framework.team(limit)
     return world.counts["model"]

@@ -63,6 +63,10 @@ async def payer(store):
     yield start, approve, approve
 
 
+def plain(function):
+    return agent_with(function).run
+
+
 async def team(limit):
     worker = agent_with(world.fetch, limit)
 

@@ -129,6 +129,10 @@ class Instant(BaseChatModel):
         return ChatResult(generations=[ChatGeneration(message=await reply(messages))])
 
 
+def plain(tool):
+    return lambda task: create_agent(Instant(), [tool]).ainvoke({"messages": [task]})
+
+
 async def team(limit):
     middleware = [ModelCallLimitMiddleware(run_limit=limit)]
     worker = create_agent(Instant(), [world.fetch], middleware=middleware)

@@ -51,6 +51,10 @@ async def payer(store):
     yield lambda: advance("pay"), approve, approve
 
 
+def plain(tool):
+    return lambda task: Runner.run(Agent("clerk", model=Instant(), tools=[function_tool(tool)]), task)
+
+
 async def team(limit):
     @function_tool
     async def helper(task: str) -> str:

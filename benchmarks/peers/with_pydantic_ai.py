@@ -90,6 +90,22 @@ async def payer(store):
         yield start, approve, recover
 
 
+def plain(tool):
+    return Agent(model, tools=[tool]).run
+
+
+async def step_workflow(store, function, calls):
+    """For `trial.py`: the seconds that one-step workflows take."""
+    step = DBOS.step()(function)
+
+    @DBOS.workflow()
+    async def one_step(amount: int) -> str:
+        return await step(amount)
+
+    async with launched(store):
+        return await calls(one_step)
+
+
 async def team(limit):
     limits, worker = UsageLimits(request_limit=limit), Agent(model, tools=[world.fetch])
 

@@ -92,6 +92,14 @@ async def chatter(store):
         yield send
 
 
+async def step_workflow(store, function, calls):
+    """For `trial.py`: the seconds that guarded writes take, all in one conversation."""
+    async with Runtime(store) as runtime:
+        return await calls(
+            runtime.guarded(tool(function, effect="write", needs_approval=False), conversation="c")
+        )
+
+
 async def team(limit):
     worker = agent.replace(name="worker")
 

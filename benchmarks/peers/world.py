@@ -5,11 +5,13 @@ Each `with_*.py` offers the same things:
     looper(store)   an async context that gives `run(id, turns)`; with no store, nothing is kept
     payer(store)    one that gives `start()`, which returns an approval's id, `approve(id)` and `recover(id)`
     chatter(store)  for Remit and LangGraph, one that gives `send(text)`, which returns the reply
+    plain(tool)     for the peers, an async function that gives a task to a new agent with that tool
     team(limit)     runs 20 sub-agents at once, under the widest limit on model calls that it has
 """
 
 import asyncio
 import os
+import secrets
 import signal
 from collections import Counter
 
@@ -52,6 +54,10 @@ async def calls(task, turn):
         return [(f"c{turn}", "fetch", {"page": turn})] * (turn < int(task))
     if task == "pay":  # only the first of the two is ever approved
         return [(f"c{turn}", "pay", {"amount": 100 * (turn + 1)})] * (turn < 2)
+    if task.startswith("Refund"):
+        return [(f"c{secrets.token_hex(4)}", "refund", {"order_id": "A-1", "amount": 740})] * (turn == 0)
+    if task == "pay once":
+        return [(f"c{secrets.token_hex(4)}", "pay", {"amount": 100})] * (turn == 0)
     counts["model"] += 1
     await asyncio.sleep(0.01)
     if task == "lead":

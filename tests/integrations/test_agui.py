@@ -15,7 +15,7 @@ from fastapi import FastAPI, Header
 
 from remit import ModelError, Runtime
 from remit.integrations import agui
-from tests.helpers import program, seen
+from tests.helpers import npm_install, program, seen
 from tests.runtime.airline import desk, obey
 
 
@@ -70,10 +70,7 @@ def confirming():
 @pytest.mark.slow
 @pytest.mark.timeout(300)
 async def test_the_official_client_holds_a_conversation_with_streaming_and_a_confirmation(runtime, tmp_path):
-    install = [program("npm"), "install", "--silent", "--ignore-scripts", "--no-audit", "--no-fund"]
-    subprocess.run(
-        [*install, "--no-update-notifier", "--prefix", tmp_path, "@ag-ui/client@1.0.5"], check=True
-    )
+    npm_install(program("npm"), tmp_path, "@ag-ui/client@1.0.5")
     script = shutil.copy(Path(__file__).with_name("agui_client.mjs"), tmp_path)
     agent, paid = confirming()
     async with serving(runtime, agent) as url:

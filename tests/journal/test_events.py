@@ -100,6 +100,7 @@ FIELDS = {
         "exact_context": maybe(objects),
         "budgets": st.lists(objects, max_size=2),
         "chat": maybe(text),
+        "is_guarded": ...,
     },
     events.Cancelled: an_input,
     events.CaughtUp: {"at": seconds, "taken_over": ...},
@@ -132,6 +133,7 @@ FIELDS = {
         "exact_output": maybe(objects),
         "stop": maybe(st.builds(events.Stop, text, text, JSON, st.lists(text))),
         "error": ...,
+        "remark": ...,
         "retry": maybe(st.builds(events.RetryPoint, handler_writes=..., undone=..., spent=...)),
     },
 }

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from remit.cli.commands import act, demo, evaluate, ledger, look, new, rehearse, service, upkeep
+from remit.cli.commands import act, demo, evaluate, gateway, ledger, look, new, rehearse, service, upkeep
 from remit.cli.failure import BAD_ARGUMENTS, Failure, explained, report
 from remit.cli.output import out
 
@@ -37,6 +37,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Service": (
         service.serve,
         service.worker,
+        gateway.mcp,
         upkeep.check,
         upkeep.costs,
         upkeep.erase,

@@ -147,6 +147,8 @@ async def main(state: RunState, step: Runnable) -> Stored:
         if inspect.getcoroutinestate(call) == inspect.CORO_CREATED and call not in scheduled:
             call.close()
             raise UsageError(f"{name} was called without `await`, so it never ran.")
+    if isinstance(output, Stored):
+        return output
     if state.chat and hasattr(output, "__reply__"):
         return Codec(str).store(output.__reply__(), f"The reply of {step.name}")
     return step._output_codec.store(output, f"The output of {step.name}", maybe_valid=True)
@@ -157,7 +159,8 @@ def ending(state: RunState) -> End:
     execution = state.execution
     error = execution.error
     if error is None:
-        return End(status="done", output=execution.output.json, exact_output=execution.output.exact)
+        output = execution.output
+        return End(status="done", output=output.json, exact_output=output.exact, remark=state.remark)
     errors = list(_leaves(error))
     if isinstance(errors[0], Stopped) and all(isinstance(each, Stopped) for each in errors):
         retry = state.refusals.retry_point(errors)

@@ -57,7 +57,7 @@ async def put(
         is_same: Whether a request in the journal is this one, after a deploy has changed `identity`.
     """
     execution = scope.run.execution
-    chat, audience = scope.run.created.chat, audience or scope.audience or None
+    chat, audience = scope.run.created.chat_with_a_user, audience or scope.audience or None
     if chat and kind == "question":
         audience = audience or USER
     if audience == STAFF or (chat and audience == USER and kind in ("unknown_outcome", "budget")):

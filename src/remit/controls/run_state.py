@@ -74,6 +74,8 @@ class RunState:
     """Whether a replay accepts reworded text and removed tools. A regression test does not."""
     doubt: str | None = None
     """Why an answer in the journal may be to another question than today's code asks."""
+    remark: str | None = None
+    """What another framework's model is to be told beside the output."""
     patches: dict[str, bool] = field(default_factory=dict)
     """What `patched` has answered."""
     writer: Writer | None = None

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Container, Coroutine, Iterable, Mapping
+from copy import deepcopy
 from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
@@ -26,6 +27,7 @@ from remit.controls.definition import (
     value_of,
 )
 from remit.controls.gate.flow import call_tool
+from remit.controls.guarded_step import GuardedStep
 from remit.controls.scope import CURRENT, current, in_workflow
 from remit.controls.shapes import Stream, TakesContextLater
 from remit.controls.signature import Signature
@@ -44,6 +46,9 @@ R = TypeVar("R")
 
 class Tool(ToolDefinition, Steppable, Generic[P, R]):
     """A function behind the gate. Make one with `tool`. `fn` is the bare function, for unit tests."""
+
+    _listing: Any = None
+    """How an MCP server lists it, if it is such a server's."""
 
     def __init__(
         self,
@@ -71,6 +76,38 @@ class Tool(ToolDefinition, Steppable, Generic[P, R]):
             **more,
         )
         super().__init__(fn, options)
+
+    @classmethod
+    def from_schema(
+        cls,
+        name: str,
+        schema: Mapping[str, Any],
+        function: Callable[..., Any],
+        *,
+        effect: Effect,
+        description: str | None = None,
+        **options: Any,
+    ) -> "Tool[..., Any]":
+        """Make a tool whose parameters a JSON Schema describes. Arguments are checked against it.
+
+        Args:
+            name: The tool's.
+            schema: That of an object. Nothing that it refers to is fetched.
+            function: Sync or async. It takes the arguments by name, or has one parameter of another name
+                for all of them as a dict. It may take a `Context` too.
+            effect: As for `tool`.
+            description: Defaults to the schema's, or else the function's docstring.
+            **options: Any of those of `tool`. Hooks name the schema's properties.
+
+        Raises:
+            UsageError: The schema or an option is not valid, or the function cannot take those arguments.
+        """
+        from remit.controls.schemas import signature_for
+
+        schema = deepcopy(dict(schema) if isinstance(schema, Mapping) else schema)
+        made = tool(signature_for(name, description, schema, function), effect=effect, name=name, **options)
+        made.spec = ToolSpec(made.name, made.description, {"type": "object", **schema})
+        return made
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, R]:
         """Call the tool through the gate. Raises `ToolError` if the call is refused or rejected."""
@@ -156,6 +193,10 @@ class Tool(ToolDefinition, Steppable, Generic[P, R]):
         return self._methods.get(id(instance)) or self._methods.setdefault(
             id(instance), _Method(self, instance)
         )
+
+    @cached_property
+    def _guarded_step(self) -> GuardedStep:
+        return GuardedStep(self)
 
     @cached_property
     def _methods(self) -> "WeakValueDictionary[int, _Method]":

@@ -26,6 +26,9 @@ MAX_BYTES = 4_000_000
 MAX_FILE_BYTES = 32_000_000
 _FILE_DATA = re.compile(rb'"remit\.file","media_type":"[^"]*","data":"[^"]*')
 
+RELAYED = "relayed"
+"""The one key of an exact form that only holds the answer which the value was taken from."""
+
 
 class TooLarge(UsageError):
     """A value is over the limit on what can be stored."""
@@ -233,7 +236,7 @@ class Codec:
 
     def load(self, data: Any, exact_form: Any = None) -> Any:
         """The value that was stored. With no exact form, `data` is validated."""
-        if exact_form is None:
+        if exact_form is None or RELAYED in exact_form:
             if type(data) is str and self.annotation in (str, Any):
                 return data
             return self.adapter.validate_json(json.dumps(data))

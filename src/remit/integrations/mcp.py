@@ -4,10 +4,13 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from typing import Any, Self
 
 from remit.controls.context import Context
 from remit.controls.definition import Effect
+from remit.controls.relay import relayed
+from remit.controls.schemas import SchemaSignature, without
 from remit.controls.tools import Tool, tool
 from remit.engine.faults import describe
 from remit.errors import RemitError, ToolError, UsageError
@@ -17,14 +20,13 @@ try:
     import httpx2
     import mcp
     from mcp.client.streamable_http import streamable_http_client
-
-    from remit.integrations._mcp_schemas import SchemaSignature, without
 except ImportError:
     raise ImportError("MCP tools need the MCP SDK. Run `pip install mcp`.") from None
 
 __all__ = ["MCP"]
 
 MAX_TOOLS = 10_000
+_RELAYED = {"content", "structured_content"}
 
 
 class MCP:
@@ -122,6 +124,7 @@ class MCP:
         options.setdefault("name", re.sub(r"[^A-Za-z0-9_-]", "_", remote_name)[:64])
         made = tool(signature, effect=effect, **options)
         made.spec = ToolSpec(made.name, made.description, schema)
+        made._listing = definition
         return made
 
     def _definitions(self) -> dict[str, Any]:
@@ -142,10 +145,11 @@ class MCP:
         text = "\n".join(map(_text, result.content))
         if result.is_error:
             raise (ToolError if harmless or trust_errors else RuntimeError)(text)
-        structured = result.structured_content
-        if isinstance(structured, dict) and structured.keys() == {"result"}:  # how servers wrap a bare value
-            return structured["result"]
-        return text if structured is None else structured
+        value = text if result.structured_content is None else result.structured_content
+        if isinstance(value, dict) and value.keys() == {"result"}:  # how servers wrap a bare value
+            value = value["result"]
+        whole = partial(result.model_dump, mode="json", by_alias=True, exclude_unset=True, include=_RELAYED)
+        return relayed(value, whole)
 
     async def _send(self, name: str, arguments: dict[str, Any], *, harmless: bool) -> Any:
         try:
@@ -233,7 +237,10 @@ class MCP:
 
     async def _disconnect(self) -> None:
         holder, self._holder = self._holder, None
-        if holder:
+        if holder and holder.done():  # perhaps on another loop, as when `block` opened it
+            if not holder.cancelled():
+                holder.exception()
+        elif holder:
             if self._ready.done():
                 self._closing.set()
             else:

@@ -51,7 +51,7 @@ class Books:
             if self.chat:
                 self.chat.feed(event, changed)
             elif isinstance(event, Created) and event.chat:
-                self.chat = ChatLog(event.chat)
+                self.chat = ChatLog(event.chat, is_guarded=event.is_guarded)
             entries.charges += self._spend.feed(event)
         entries.new_writes = self._writes.records[known:]
         for record in entries.new_writes:

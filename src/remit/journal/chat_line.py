@@ -9,7 +9,7 @@ from remit.journal import chat_entries, clock
 from remit.journal.batches import UNLESS_LOCKED, Connection
 from remit.journal.chat_content import Queued, UserSaid
 from remit.journal.chat_entries import Entry, OpenChat
-from remit.journal.events import CaughtUp, Event
+from remit.journal.events import CaughtUp, Event, creation_of
 from remit.journal.signals import signal
 
 LOOK_AGAIN_SECONDS = 5
@@ -39,7 +39,7 @@ def holder(db: Connection, floor: int | None) -> int | None:
 def has_to_wait(db: Connection, chat: OpenChat, run: int) -> bool:
     if holder(db, chat.floor) not in (None, run):
         return True
-    earlier = f"SELECT 1 FROM runs WHERE {UNFINISHED} AND num < ? AND {CAN_RUN} LIMIT 1"
+    earlier = f"SELECT 1 FROM runs WHERE {UNFINISHED} AND num < ? AND takes_turns = 1 AND {CAN_RUN} LIMIT 1"
     return bool(_queued(db, chat, run) and db.execute(earlier, (chat.id, run)).fetchone())
 
 
@@ -57,7 +57,9 @@ def take_turn(db: Connection, chat: OpenChat, run: int, events: list[Event], *, 
         chat.move_to_the_end(seq, UserSaid)
     chat.save()
     first = next((event.position for event in events if isinstance(event, CaughtUp)), chat.position)
-    history = chat_entries.history(db, chat.num, first, chat.position)
+    history = (
+        [] if creation_of(events).is_guarded else chat_entries.history(db, chat.num, first, chat.position)
+    )
     return Turn(chat.num, chat.position, chat.spent, chat.taken_by is not None, history)
 
 

@@ -71,8 +71,9 @@ class ChatChanges:
 
 
 class ChatLog:
-    def __init__(self, chat: str) -> None:
-        self._changes = ChatChanges(chat)
+    def __init__(self, chat: str, *, is_guarded: bool) -> None:
+        """The calls of another framework's agent have no replies, and share no budget."""
+        self._changes, self._is_guarded = ChatChanges(chat), is_guarded
         self.spent: dict[str, Decimal] = defaultdict(Decimal)
         """The run's own part of the chat's totals."""
         self._calls: dict[str, Call] = {}
@@ -88,7 +89,8 @@ class ChatLog:
 
     def feed(self, event: Event, writes: list[WriteRecord]) -> None:
         """Take in the run's next event, and the writes that it has changed."""
-        self._count(event)
+        if not self._is_guarded:
+            self._count(event)
         match event:
             case Call(reused=False):
                 self._called(event)
@@ -106,7 +108,7 @@ class ChatLog:
                 for call in self._calls.values():
                     self._ended(call, None)
                 self._calls.clear()
-                if event.status == "done" and event.output not in (None, ""):
+                if event.status == "done" and event.output not in (None, "") and not self._is_guarded:
                     self._add(Replied(event.output if isinstance(event.output, str) else dumps(event.output)))
         for write in writes:
             if not write.undoes:

@@ -68,12 +68,17 @@ def post(db: Connection, address: Address, message: Message, *, remote: bool) ->
             raise Conflict(f"Chat {address.id} has {MAX_QUEUED} messages waiting, which is the limit.")
     if isinstance(run, UsageError):
         raise run
+    add_run(db, run, Queued(message.id, run.created.input, run.created.trust_input), key, remote=remote)
+    return run.id
+
+
+def add_run(db: Connection, run: NewRun, entry: Queued, key: str | None, *, remote: bool) -> None:
+    assert run.created.chat
     num = run.insert(db, remote=remote)
-    chat = _open(db, Address(address.id, run.created.subject))
-    chat.add(Queued(message.id, run.created.input, run.created.trust_input), num, key)
+    chat = _open(db, Address(run.created.chat, run.created.subject))
+    chat.add(entry, num, key)
     chat.latest = num
     chat.save()
-    return run.id
 
 
 def runs_of_messages(db: Connection, address: Address, ids: list[str]) -> dict[str, str]:
@@ -120,6 +125,7 @@ class Mover(NamedTuple):
     id: str
     owner: str | None
     status: str
+    takes_turns: bool
 
 
 def movers(db: Connection, chat: str) -> list[Mover]:
@@ -127,10 +133,12 @@ def movers(db: Connection, chat: str) -> list[Mover]:
     row = db.execute("SELECT floor FROM chats WHERE id = ?", (chat,)).fetchone()
     floor = row and chat_line.holder(db, row["floor"])
     is_ready = "owner IS NOT NULL OR status = 'running' OR in_line = 1 OR wake_at <= ?"
-    query = f"SELECT num, id, owner, status FROM runs WHERE {chat_line.UNFINISHED} AND ({is_ready})"
+    query = (
+        f"SELECT num, id, owner, status, takes_turns FROM runs WHERE {chat_line.UNFINISHED} AND ({is_ready})"
+    )
     found = db.execute(query, (chat, clock.now())).fetchall()
     found = sorted(found, key=lambda run: (run["num"] != floor, run["num"]))
-    return [Mover(run["id"], run["owner"], run["status"]) for run in found]
+    return [Mover(run["id"], run["owner"], run["status"], bool(run["takes_turns"])) for run in found]
 
 
 def _open(db: Connection, address: Address) -> OpenChat:

@@ -119,6 +119,8 @@ def encode(event: Event) -> Json:
                 data["trust_input"] = False
             if event.chat is not None:
                 data["chat"] = event.chat
+            if event.is_guarded:
+                data["guarded"] = True
         case Retry():
             data = {"type": "retry", "at": event.at, "t": event.active}
             data |= {"to": event.to, "failed": event.failed, "format": event.format}
@@ -221,6 +223,7 @@ def decode(data: Json) -> Event:
                 exact_context=data.get("exact_context"),
                 trust_input=data.get("trust_input", True),
                 chat=data.get("chat"),
+                is_guarded=data.get("guarded", False),
                 format=data.get("format", 1),
             )
         case "retry":
@@ -242,6 +245,7 @@ def decode(data: Json) -> Event:
                 exact_output=data.get("exact_output"),
                 stop=Stop(**data["stop"]) if "stop" in data else None,
                 error=data.get("error"),
+                remark=data.get("remark"),
                 retry=_decode_retry_point(data["retry"]) if "retry" in data else None,
             )
         case other:
@@ -275,6 +279,8 @@ def _encode_end(end: End) -> Json:
         data["stop"] = encode_stop(end.stop)
     if end.error is not None:
         data["error"] = end.error
+    if end.remark is not None:
+        data["remark"] = end.remark
     if end.retry:
         data["retry"] = {"to": end.retry.to, "failed": end.retry.failed}
         if end.retry.handler_writes:

@@ -42,6 +42,12 @@ class Created(_Numbered):
     """Whether the input is a source for arguments that need one."""
     chat: str | None = None
     """The id of the chat of which the input is a message."""
+    is_guarded: bool = False
+    """Whether the run is one call by another framework's agent. Its chat is that agent's conversation."""
+
+    @property
+    def chat_with_a_user(self) -> str | None:
+        return None if self.is_guarded else self.chat
 
 
 # Inputs
@@ -296,6 +302,8 @@ class End(_Numbered):
     stop: Stop | None = None
     error: str | None = None
     retry: RetryPoint | None = None
+    remark: str | None = None
+    """What another framework's model is told beside the output."""
 
 
 Input = Wake | Result | Retry | Cancelled | CaughtUp

@@ -73,6 +73,8 @@ class RunRow:
     chat: str | None = None
     """The id of the chat of which it answers a message."""
     in_line: bool = False
+    takes_turns: bool = True
+    """False for a guarded read, which goes on beside the other runs of its chat."""
     books: Books | None = None
     """Never stored. Set for its owner."""
     turn: Turn | None = None

@@ -96,6 +96,7 @@ MIGRATIONS: list[list[str]] = [
         # See `chat_line.py` and `chat_entries.py`. `in_line` is set while a run waits for its turn.
         "ALTER TABLE runs ADD COLUMN chat TEXT",
         "ALTER TABLE runs ADD COLUMN in_line INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE runs ADD COLUMN takes_turns INTEGER NOT NULL DEFAULT 1",
         """CREATE INDEX runs_by_chat ON runs (chat, num)
             WHERE chat IS NOT NULL AND status IN ('running', 'waiting')""",
         """CREATE TABLE chats (

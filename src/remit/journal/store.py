@@ -133,7 +133,7 @@ class Store:
             if (run.owner != me and self.owners.is_alive(run.owner)) or ticket not in ("", run.ticket):
                 return run, None
             chat = OpenChat(db, run.chat) if run.chat else None
-            has_to_wait = bool(chat and chat_line.has_to_wait(db, chat, run.num))
+            has_to_wait = bool(chat and run.takes_turns and chat_line.has_to_wait(db, chat, run.num))
             if has_to_wait and run.status in ENDED:
                 raise Conflict(f"The chat of run {id} is answering another message. Try again in a moment.")
             if has_to_wait and not run.cancelling:
@@ -141,7 +141,8 @@ class Store:
                 return rows.find_run(db, id), None
             events = rows.read_events(db, run.num)
             if chat:
-                run.turn = chat_line.take_turn(db, chat, run.num, events, alone=not has_to_wait)
+                alone = bool(run.takes_turns) and not has_to_wait
+                run.turn = chat_line.take_turn(db, chat, run.num, events, alone=alone)
             run.ticketed = bool(ticket)
             db.execute(
                 "UPDATE runs SET owner = ?, wake_at = NULL, lacks_code = 0, in_line = 0, ticketed = ?"

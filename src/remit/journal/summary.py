@@ -26,6 +26,7 @@ class Summary:
     warnings: list[str] = field(default_factory=list)
     output: Any = None
     exact_output: Any = None
+    remark: str | None = None
     stop: Stop | None = None
     error: str | None = None
     """Why the run failed, or why a worker had to leave it waiting."""
@@ -47,7 +48,7 @@ class Summary:
         elif isinstance(event, Warned):
             self.warnings.append(event.message)
         elif isinstance(event, End):
-            self.exact_output = event.exact_output
+            self.exact_output, self.remark = event.exact_output, event.remark
             self.output, self.stop, self.error = event.output, event.stop, event.error
 
     def to_json(self) -> dict[str, Any]:
@@ -58,6 +59,8 @@ class Summary:
             data["output"] = self.output
         if self.exact_output is not None:
             data["exact_output"] = self.exact_output
+        if self.remark is not None:
+            data["remark"] = self.remark
         if self.warnings:
             data["warnings"] = self.warnings
         if self.stop:
@@ -81,6 +84,7 @@ class Summary:
             warnings=list(data.get("warnings", ())),
             output=data.get("output"),
             exact_output=data.get("exact_output"),
+            remark=data.get("remark"),
             stop=stop,
             error=data.get("error"),
             waits=dict(data.get("waits", ())),

@@ -4,7 +4,7 @@ import asyncio
 import difflib
 import logging
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterable, Mapping
 from contextlib import aclosing
 from functools import partial
 from typing import Any, Self, TypedDict, TypeVar, Unpack, get_args, overload
@@ -27,6 +27,7 @@ from remit.journal.schema import VERSION
 from remit.journal.store import Store
 from remit.journal.transient import Transient
 from remit.runtime.chat import Chat
+from remit.runtime.guarded.functions import Guarded
 from remit.runtime.loops import BackgroundLoop, stops_when_the_caller_returns
 from remit.runtime.operations import Operations, checked_limit
 from remit.runtime.readers import Readers, checked_cursor
@@ -231,6 +232,35 @@ class AsyncRuntime(Operations):
             UsageError: The id or the subject is not valid.
         """
         return Chat(self, step, id, subject, context, budget)
+
+    def guarded(
+        self,
+        tool: Tool[..., Any],
+        *,
+        conversation: str | Callable[[], str] | None = None,
+        subject: str | Callable[[], str | None] | None = None,
+        context: Any = None,
+        wait: float = 0,
+    ) -> Callable[..., Coroutine[Any, Any, Any]]:
+        """A plain async function for another framework's agent, whose every call goes through the gate.
+
+        It has the tool's name, signature and docstring. It returns the tool's result, or else text that tells
+        the model that the call was refused or is pending. In one conversation, the same write with the same
+        arguments is one write, unless the tool is `repeatable`.
+
+        Args:
+            tool: List it in `workflows` too, so that a worker can finish a call that is approved later.
+            conversation: Names the agent's conversation. Without it, all of a subject's calls are one.
+            subject: Whom the call is about.
+            context: As for a run. It is the only place in which Remit can find the user's own words.
+            wait: For how many seconds a call waits for a person, before it says that it is pending.
+
+        `conversation`, `subject` and `context` may be functions of no arguments, asked at each call.
+
+        Raises:
+            UsageError: An argument is not valid, or another tool of that name is in `workflows`.
+        """
+        return Guarded(self._runner, tool, conversation, subject, context, wait).as_async()
 
     async def send_event(self, key: str, value: Any = None, *, id: str | None = None) -> bool:
         """Give an event to the run that waits for its key, and mark that run ready. This needs no code.

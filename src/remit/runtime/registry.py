@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from remit.controls.step import Step, StepLike, Steppable
+from remit.controls.tools import Tool
 from remit.errors import UsageError
 
 Key = tuple[str, str]
@@ -37,6 +38,11 @@ class Registry:
     @property
     def listed(self) -> tuple[Step[Any, Any], ...]:
         return tuple(self._current(key).step for key in self._listed)
+
+    @property
+    def tools(self) -> list[Tool[..., Any]]:
+        """Those that are listed themselves, and not as part of a step."""
+        return [given for key in self._listed if isinstance(given := self._current(key).given, Tool)]
 
     @property
     def keys(self) -> list[Key]:
@@ -76,6 +82,9 @@ class Registry:
         self._listed[step.name, step.version] = _Listed(given, step, _variable_of(given, step))
         self._steps[step.name, step.version] = step
         self.add(step)
+        if isinstance(given, Tool):  # so that a worker can take on what another framework's agent asked for
+            self._steps[step.name, given._guarded_step.version] = given._guarded_step
+            self.add(given._guarded_step)
 
     def _current(self, key: Key) -> _Listed:
         listed = self._listed[key]

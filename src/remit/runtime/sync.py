@@ -9,6 +9,7 @@ from remit.controls.budget import Budget
 from remit.controls.step import StepLike
 from remit.controls.tools import Tool
 from remit.runtime.chat import Chat
+from remit.runtime.guarded.functions import Guarded
 from remit.runtime.loops import BackgroundLoop
 from remit.runtime.methods import AsyncRuntime, RunOptions
 from remit.runtime.run import Run
@@ -111,6 +112,18 @@ class SyncRuntime(_Twin):
         """A handle on a stored conversation. See `Runtime.chat`."""
         chat = self._runtime.chat(step, id, subject=subject, context=context, budget=budget)
         return SyncChat(chat, self._runtime._background)
+
+    def guarded(
+        self,
+        tool: Tool[..., Any],
+        *,
+        conversation: str | Callable[[], str] | None = None,
+        subject: str | Callable[[], str | None] | None = None,
+        context: Any = None,
+        wait: float = 0,
+    ) -> Callable[..., Any]:
+        """A plain function for another framework's agent. See `Runtime.guarded`."""
+        return Guarded(self._runtime._runner, tool, conversation, subject, context, wait).as_sync(self._wait)
 
     def work(self, *, concurrency: int = 32, drain: float = 30, stop: threading.Event | None = None) -> None:
         """Take ready runs on until `stop` is set or SIGTERM comes. See `Runtime.work`."""

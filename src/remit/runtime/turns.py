@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from weakref import WeakValueDictionary
 
 from remit.errors import Conflict, NotFound, RemitError, StoreError
@@ -29,9 +29,10 @@ def in_order(runner: Runner, chat: str, purpose: str) -> asyncio.Lock:
 async def see_through(runner: Runner, chat: str, id: str, *, as_starter: bool = False) -> RunRow:
     """Return once one of the chat's runs has ended or has to wait, whichever process has worked on it."""
     lock = in_order(runner, chat, "turn")
-    if lock.locked() and id not in [each.id for each in await _movers(runner, chat)]:
-        return await runner.store.get(id)
-    async with lock:  # so that only one of them polls
+    needs_no_turn = lock.locked() and id not in [
+        each.id for each in await _movers(runner, chat) if each.takes_turns
+    ]
+    async with nullcontext() if needs_no_turn else lock:  # so that only one of them polls
         return await _Waiter(runner, chat, id, as_starter).wait()
 
 
@@ -74,9 +75,10 @@ class _Waiter:
         movers = [
             each for each in chats.movers(db, self._chat) if each.owner or each.id not in self._passed_over
         ]
-        if all(each.id != self._id for each in movers):
+        if not (own := next((each for each in movers if each.id == self._id), None)):
             return None, False
-        return movers[0], bool(movers[0].owner) and not self._store.owners.is_alive(movers[0].owner)
+        first = next(each for each in movers if each.takes_turns) if own.takes_turns else own
+        return first, bool(first.owner) and not self._store.owners.is_alive(first.owner)
 
     def _is_left_alone(self, run: Mover) -> bool:
         since = self._first_seen.setdefault(run.id, time.monotonic())

@@ -5,10 +5,11 @@ import logging
 import os
 import secrets
 import signal
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Collection, Coroutine, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Option
 
@@ -61,7 +62,7 @@ def worker(
 ) -> None:
     """Take runs on as they become ready, with no console."""
     with connect(None, app, create=True) as connection:
-        _work(
+        work_beside(
             connection,
             [f"Working on {connection.runtime.store}."],
             temporal=temporal,
@@ -79,6 +80,25 @@ def run_console(
     extend: Callable[["FastAPI"], None] = lambda app: None,
     **options: Any,
 ) -> None:
+    with console(connection, host, port, tokens_file, extend) as served:
+        work_beside(connection, [served.greeting], served.serve, **options)
+
+
+class Served(NamedTuple):
+    greeting: str
+    serve: Callable[[asyncio.Event], Coroutine[Any, Any, None]]
+    """Serves until the event is set."""
+    tokens: Collection[str] = ()
+
+
+@contextmanager
+def console(
+    connection: Connection,
+    host: str,
+    port: int,
+    tokens_file: Path | None,
+    extend: Callable[["FastAPI"], None] = lambda app: None,
+) -> Iterator[Served]:
     from remit.console import User, create_app, server
     from remit.console.access import read_tokens
 
@@ -92,10 +112,10 @@ def run_console(
     with server.listen(host, port) as listener:
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         said = f"Sign in: {url}/sign-in?token={made}" if made else f"Sign in with your token: {url}"
-        _work(connection, [said], lambda stop: server.serve(app, listener, stop), **options)
+        yield Served(said, partial(server.serve, app, listener), tokens)
 
 
-def _work(
+def work_beside(
     connection: Connection,
     greeting: list[str],
     beside: Callable[[asyncio.Event], Coroutine[Any, Any, Any]] = asyncio.Event.wait,

@@ -9,8 +9,9 @@ from typing import Any
 from remit.controls.context import Context, Write
 from remit.controls.definition import HookRole, Proposal, Role
 from remit.controls.hooks import Hook
+from remit.controls.relay import RELAYING, Relayed
 from remit.controls.scope import Scope
-from remit.engine.codec import ANY, NoSchema, TooLarge, WouldChange
+from remit.engine.codec import ANY, MAX_FILE_BYTES, RELAYED, NoSchema, TooLarge, WouldChange
 from remit.engine.faults import describe
 from remit.engine.pending import Perform
 from remit.engine.values import digest, mended, plain
@@ -96,6 +97,7 @@ class Attempt:
 
     async def run_tool(self, thread: "Future[Any] | None") -> Any:
         """Run the tool in a slot. `thread` is as for `Proposal.invoke`."""
+        RELAYING.set(self.run.created.is_guarded)
         await self.take_slot()
         slot, self._slot = self._slot, None
         if slot is None:
@@ -131,6 +133,11 @@ class Attempt:
 
     def stored(self, value: Any) -> Succeeded:
         """The tool's result in its stored form. For a write, this never raises."""
+        if isinstance(value, Relayed):
+            result = self.stored(value.value)
+            if mended(value.whole) is value.whole and len(dumps(value.whole)) <= MAX_FILE_BYTES:
+                result.exact = {RELAYED: value.whole}
+            return result
         what = f"The result of {self.tool.name}"
         try:
             return self._stored(value, what)

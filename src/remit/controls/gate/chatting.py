@@ -42,7 +42,7 @@ async def look_for_it_in_the_chat(inspection: Inspection) -> AlreadyDone | None:
                 f"{'the user has yet to confirm it' if each.for_the_user else 'staff have yet to decide'}."
             )
     inspection.doubts = [each for each in found if isinstance(each, InDoubt) and _is_named(call, each.tool)]
-    if attempt.scope.agents and not call.repeatable:
+    if (attempt.scope.agents or attempt.run.created.is_guarded) and not call.repeatable:
         for each in reversed(found):
             if isinstance(each, Wrote) and not has_other_defaults(call, each.arguments):
                 await refuse_if_it_may_be_undone(attempt, each.id)

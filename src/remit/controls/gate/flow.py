@@ -32,6 +32,8 @@ from remit.journal.calls import Intent, NotRun, Succeeded, one_tool_call
 from remit.journal.chat_content import Vouched
 from remit.journal.events import Posted, Settled
 
+ALREADY_DONE = "This was already done earlier, and was not done again."
+
 Outcome = Returned | NeedsApproval | DidNotHappen | NotRun
 """How one pass through the checks and the tool can end."""
 
@@ -269,7 +271,7 @@ class _Passage:
     def _reused(self, earlier: Returned, **details: str) -> Returned:
         message = f"{self._current.call} has already happened, so its result was used again."
         self._scope.note(message, **details)
-        remark = f"This was already done earlier, and was not done again. {earlier.remark or ''}"
+        remark = f"{ALREADY_DONE} {earlier.remark or ''}"
         return Returned(earlier.result, remark.strip())
 
     async def _get_approval(self, need: NeedsApproval) -> None:

@@ -1,19 +1,19 @@
-"""A tool's parameters, from the JSON Schema that an MCP server publishes."""
+"""A tool's parameters, from a JSON Schema. It is imported only when a tool has one."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import Any
+from typing import Annotated, Any
 
 from jsonschema import exceptions, validators
-from pydantic import create_model, model_validator
+from pydantic import WithJsonSchema, create_model, model_validator
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from remit.controls.context import Context
-from remit.controls.signature import Parameter, Signature, arguments_model
+from remit.controls.signature import VARIADIC, Parameter, Signature, arguments_model
 from remit.errors import UsageError
 
 OTHERS = "other_arguments"
@@ -63,6 +63,19 @@ class SchemaSignature(Signature):
     def bound(self, values: Mapping[str, Any], context: Callable[[], Context]) -> Callable[[], Any]:
         return partial(self.fn, context(), **values)
 
+    def for_other_frameworks(self) -> dict[str, tuple[Any, Any]]:
+        """Each parameter's annotation and default, from which pydantic makes its part of the schema again."""
+        required = self._schema.get("required", ())
+        return {
+            name: (
+                Annotated[
+                    Any, WithJsonSchema(_inlined(self._named.get(name, {"type": "object"}), self._schema))
+                ],
+                Parameter.empty if name in required else default,
+            )
+            for name, default in self._defaults.items()
+        }
+
     def as_sent(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """None means "left out", unless leaving it out would be invalid or would mean a default."""
         values = dict(values)
@@ -106,6 +119,19 @@ def _parts_of(
     yield schema
 
 
+def _inlined(part: Any, root: Any, within: tuple[str, ...] = ()) -> Any:
+    """With no `$ref`. Where a definition refers to itself, any value is described."""
+    if isinstance(part, list):
+        return [_inlined(each, root, within) for each in part]
+    if not isinstance(part, dict):
+        return part
+    if not isinstance(reference := part.get("$ref"), str):
+        return {key: _inlined(each, root, within) for key, each in part.items()}
+    target = (root.get("definitions", {}) | root.get("$defs", {})).get(reference.rpartition("/")[2], {})
+    rest = {key: each for key, each in part.items() if key != "$ref"}
+    return _inlined(rest | ({} if reference in within else target), root, (*within, reference))
+
+
 def _check_pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[Exception]:
     if isinstance(value, str) and (matcher := _matcher(pattern)) and not matcher.isinstance_python(value):
         yield exceptions.ValidationError(f"{value!r} does not match {pattern!r}")
@@ -118,6 +144,47 @@ def _matcher(pattern: str) -> SchemaValidator | None:
         with suppress(SchemaError, re.error):
             return SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine=engine))
     return None
+
+
+def signature_for(
+    name: str, description: str | None, schema: Any, function: Callable[..., Any]
+) -> SchemaSignature:
+    """For `Tool.from_schema`. Raises `UsageError` if the schema is bad, or the function cannot take it."""
+    if not (isinstance(schema, dict) and schema.get("type", "object") == "object"):
+        raise UsageError(
+            f'The schema of {name} must be a dict for an object, as in {{"type": "object", ...}}.'
+        )
+    try:
+        kind: Any = validators.validator_for(schema)
+        kind.check_schema(schema, format_checker=None)  # a pattern need not be one that Python can read
+    except exceptions.SchemaError as error:
+        raise UsageError(
+            f"The schema of {name} is not valid at {error.json_path}: {error.message:.300}"
+        ) from None
+    own = Signature(function)
+    own.context += [
+        each for each in ("ctx",) if each in own.parameters and each not in schema.get("properties", {})
+    ]
+    named = {n: p for n, p in own.parameters.items() if p.kind not in VARIADIC and n not in own.context}
+    takes_any = any(each.kind is Parameter.VAR_KEYWORD for each in own.parameters.values())
+
+    def call(ctx: Context, /, **values: Any) -> Any:
+        sent = signature.as_sent(values)
+        given = dict.fromkeys(named, sent) if takes_one_dict else dict.fromkeys(required) | sent
+        return own.bound(given, lambda: ctx)()
+
+    doc = schema.get("description", own.doc) if description is None else description
+    signature = SchemaSignature(call, name, doc, schema)
+    signature.is_async, signature.types["return"] = own.is_async, own.result_type
+    offered = signature.parameters.keys() - {OTHERS}
+    required = [each for each, parameter in named.items() if parameter.default is Parameter.empty]
+    takes_one_dict = len(named) == 1 and not takes_any and offered.isdisjoint(named)
+    if not takes_one_dict and (unknown := set(required) - offered):
+        raise UsageError(f"The function of {name} needs {min(unknown)!r}, which its schema does not have.")
+    if not (takes_one_dict or takes_any) and (extra := signature.parameters.keys() - named.keys()):
+        what = "other arguments" if min(extra) == OTHERS else repr(min(extra))
+        raise UsageError(f"The schema of {name} allows {what}, which its function does not take.")
+    return signature
 
 
 def without(schema: Any, name: str | None) -> Any:

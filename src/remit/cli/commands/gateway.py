@@ -1,0 +1,100 @@
+"""`remit mcp`: the gate as an MCP server."""
+
+import asyncio
+import os
+import secrets
+import tomllib
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from remit.cli.commands.service import Drain, Served, console, work_beside
+from remit.cli.connection import connect
+from remit.cli.failure import BAD_ARGUMENTS, Failure
+from remit.cli.options import AppArgument
+from remit.controls.lifecycle import checked_subject
+
+LOOPBACK = "127.0.0.1"
+
+
+def mcp(
+    app: AppArgument,
+    port: Annotated[
+        int | None, Option(min=0, max=65535, metavar="N", help="Serve over HTTP, not stdio.")
+    ] = None,
+    tokens: Annotated[
+        Path | None, Option(metavar="FILE", help="For HTTP: each subject's token, in TOML.")
+    ] = None,
+    subject: Annotated[str | None, Option(metavar="NAME", help="Whom the calls are about.")] = None,
+    conversation: Annotated[str | None, Option(metavar="NAME", help="For calls that name none.")] = None,
+    wait: Annotated[float, Option(min=0, metavar="SECONDS", help="How long a call waits for a person.")] = 0,
+    console_port: Annotated[
+        int | None, Option(min=0, max=65535, metavar="N", help="Serve the console too.")
+    ] = None,
+    console_tokens: Annotated[
+        Path | None, Option(metavar="FILE", help="As `--tokens` is for `remit serve`.")
+    ] = None,
+    drain: Drain = 30,
+) -> None:
+    """Offer the tools in a runtime's workflows through the gate, as an MCP server, and run a worker."""
+    from remit.integrations import _gateway, _http
+    from remit.integrations import _gateway_transports as transports
+
+    if tokens and (port is None or subject):
+        raise Failure("--tokens goes with --port, and gives the subjects itself.", code=BAD_ARGUMENTS)
+    if console_tokens and console_port is None:
+        raise Failure("--console-tokens goes with --console-port.", code=BAD_ARGUMENTS)
+    with ExitStack() as stack:
+        wire = stack.enter_context(transports.taken_stdio()) if port is None else None
+        connection = stack.enter_context(connect(None, app, create=True))
+        gateway = _gateway.Gateway(connection.runtime, subject, conversation, wait)
+        if wire:
+            servers = [Served("Serving MCP on stdio.", partial(transports.serve_stdio, gateway, wire))]
+        else:
+            subjects, said = _subjects(tokens, subject)
+            listener = stack.enter_context(_http.listen(LOOPBACK, port or 0))
+            said = f"Serving MCP at http://{LOOPBACK}:{listener.getsockname()[1]}/mcp{said}"
+            servers = [Served(said, partial(transports.serve_http, gateway, subjects, listener), subjects)]
+        if console_port is not None:
+            servers.append(stack.enter_context(console(connection, LOOPBACK, console_port, console_tokens)))
+            if set(servers[0].tokens) & set(servers[1].tokens):
+                raise Failure("An agent's token is also the console's, so it could approve its own calls.")
+
+        async def serve(stop: asyncio.Event) -> None:
+            await asyncio.gather(*(each.serve(stop) for each in servers))
+
+        work_beside(connection, [each.greeting for each in servers], serve, drain=drain)
+
+
+def _subjects(file: Path | None, subject: str | None) -> tuple[dict[str, str | None], str]:
+    """The subject of each token, and what to say of a token that was made up."""
+    if file:
+        return _read_tokens(file), ""
+    if given := os.environ.get("REMIT_MCP_TOKEN", "").strip():
+        return {given: subject}, ""
+    made = secrets.token_urlsafe(24)
+    return {made: subject}, f" with the bearer token {made}"
+
+
+def _read_tokens(file: Path) -> dict[str, str | None]:
+    from remit.tables import read_text
+
+    try:
+        tables = tomllib.loads(read_text(file))
+    except tomllib.TOMLDecodeError as error:
+        raise Failure(f"{file} is not valid TOML: {error}.") from None
+    subjects: dict[str, str | None] = {}
+    for subject, given in tables.items():
+        fields = {key.lower(): value for key, value in given.items()} if isinstance(given, dict) else {}
+        token = fields.pop("token", None)
+        if fields or not (isinstance(token, str) and token and all("!" <= each <= "~" for each in token)):
+            raise Failure(f'{file}: [{subject}] takes only token = "...", in ASCII with no spaces.')
+        if token in subjects:
+            raise Failure(f"{file}: {subject} has the same token as {subjects[token]}.")
+        subjects[token] = checked_subject(subject)
+    if not subjects:
+        raise Failure(f"{file} names nobody. Add a table for each subject, such as [ann], with a token.")
+    return subjects
