@@ -158,7 +158,7 @@ class Driver:
                     break
             if execution.finished:
                 return await (self._leave() if execution.cancelled else self._end(ending()))
-            if execution.log or self._unstored:
+            if execution.log or (self._unstored and not self._has_only_caught_up()):
                 await self._flush()
             if self._signalled:
                 await self._read_signals()
@@ -182,6 +182,10 @@ class Driver:
                 await self._wait()
             elif parked := await self._park():
                 return parked
+
+    def _has_only_caught_up(self) -> bool:
+        """That input wakes no code, so it can share the commit of the next."""
+        return bool(self._inbox) and all(isinstance(event, CaughtUp) for event in self._unstored)
 
     def _check_that_its_sagas_are_there(self) -> None:
         left = {event.id for event in self.execution.log if isinstance(event, Exited)}

@@ -33,7 +33,7 @@ _DICTIONARY = (
 
 
 def deflate(text: str) -> str:
-    packer = zlib.compressobj(zdict=_DICTIONARY)
+    packer = zlib.compressobj(wbits=13, memLevel=4, zdict=_DICTIONARY)  # larger tables are slow to set up
     return MARK + base64.b64encode(packer.compress(text.encode()) + packer.flush()).decode()
 
 
