@@ -91,6 +91,17 @@ async def test_it_offers_the_listed_tools_and_a_restart_does_not_pay_again():
     assert paid() == ["5", "500", "5"]
 
 
+async def test_a_null_that_would_be_dropped_is_refused():
+    source = """
+from remit import Runtime, Tool
+schema = {"properties": {"owner": {"type": ["string", "null"]}, "title": {"type": "string"}}}
+runtime = Runtime("runs.db", [Tool.from_schema("edit", schema, lambda **given: given, effect="read")])
+"""
+    async with gateway(source=source) as client:
+        assert "cannot pass on a null for owner" in await text(client, "edit", owner=None)
+        assert await text(client, "edit", owner="ann", title=None) == '{"owner":"ann"}'
+
+
 async def test_a_bad_call_is_a_clear_error():
     async with gateway() as client:
         for arguments in ({"amount": "lots"}, {}, {"amount": 5, "subject": "bob"}, {"amount": True}):

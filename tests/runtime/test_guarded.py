@@ -2,8 +2,9 @@ import asyncio
 import inspect
 import time
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, Any
 from uuid import UUID, uuid4
 
 import pytest
@@ -224,6 +225,7 @@ async def test_a_frameworks_own_validation_converts_nothing_twice_and_makes_no_n
         got.append((fee, lines, order.total))
 
     framework = validate_call(runtime.guarded(charge))
+    assert TypeAdapter(framework).json_schema()["properties"]["order"]["required"] == ["total"]
     for _ in range(2):
         await framework(fee=1, lines=[{"price": 2}], order={"total": 3})
     assert got == [(100, [{"price": 200}], 300)]
@@ -360,3 +362,78 @@ async def test_a_tool_from_a_schema(runtime, function, result):
 def test_a_schema_that_does_not_fit_is_refused(schema, function, why):
     with pytest.raises(UsageError, match=why):
         Tool.from_schema("pay", schema, function, effect="write")
+
+
+class Batch(BaseModel):
+    payees: list[str] = Field(default_factory=list)
+    dry_run: bool = Field(False, alias="dryRun")
+
+
+@dataclass
+class Slip:
+    id: UUID = field(default_factory=uuid4)
+
+
+async def test_made_up_defaults_make_no_new_write_and_filled_in_ones_do(runtime):
+    made = []
+
+    @tool(effect="write", needs_approval=False)
+    def send(batch: Batch, slip: Slip, size: Any, key: Annotated[UUID, Field(default_factory=uuid4)]) -> None:
+        made.append((batch.payees, batch.dry_run))
+
+    guarded = runtime.guarded(send)
+    for size in (20, 20.0):
+        await validate_call(guarded)(batch={"dryRun": True}, slip={}, size=size)
+    for name in ("ann", "bob"):
+        (batch := Batch()).payees.append(name)
+        await guarded(batch, {}, 20)
+    assert made == [([], True), (["ann"], False), (["bob"], False)]
+
+
+async def test_a_deploy_that_changes_a_default_neither_drops_nor_repeats_a_write(store):
+    paid = []
+
+    def deployed(default):
+        def pay(amount: int, currency: str = default) -> None:
+            paid.append(currency)
+
+        return tool(pay, effect="write", needs_approval=False)
+
+    async with Runtime(store) as old, Runtime(store) as new:
+        await old.guarded(deployed("USD"))(5)
+        guarded = new.guarded(deployed("EUR"))
+        for arguments in [(5,), (5, "USD"), (5, "EUR"), (5, "EUR")]:
+            await guarded(*arguments)
+    assert paid == ["USD", "EUR"]
+
+
+async def test_one_users_call_is_never_taken_for_anothers(runtime):
+    def for_user(name):
+        return tool(lambda amount: f"from {name}", name="pay", effect="write", needs_approval=False)
+
+    await runtime.guarded(for_user("ann"), context={"user": "ann"})(5)
+    with pytest.raises(UsageError, match="already guards another tool named pay"):
+        runtime.guarded(for_user("bob"))
+    with pytest.raises(UsageError, match="another context"):
+        await runtime.guarded(for_user("ann"), context={"user": "bob"})(5)
+
+
+async def test_an_outcome_that_other_writes_have_overtaken_says_so(runtime):
+    pay, paid = payer(repeatable=True, needs_approval=lambda amount: amount > 100)
+    guarded = runtime.guarded(pay)
+    await guarded(500)
+    await runtime.resume((await decide(runtime, "approve")).run_id)
+    await guarded(1)
+    assert "To do it again, call it again." in await guarded(500) and paid == [500, 1]
+
+
+async def test_reads_at_once_are_put_to_a_person_once(runtime):
+    guarded = runtime.guarded(tool(lambda url: 1, name="fetch", effect="read", needs_approval=True))
+    assert all("pending" in each for each in await asyncio.gather(*(guarded("x") for _ in range(3))))
+    assert len(await runtime.requests()) == 1
+
+
+async def test_a_call_that_nobody_decided_in_time_can_be_asked_for_again(runtime):
+    guarded = runtime.guarded(payer(needs_approval=True, approval_deadline=0.2)[0], wait=30)
+    assert [await guarded(5), await guarded(5)] == ["pay was rejected by deadline."] * 2
+    assert len(await runtime.runs()) == 2

@@ -4,15 +4,16 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import Annotated, Any
+from typing import Any
 
 from jsonschema import exceptions, validators
-from pydantic import WithJsonSchema, create_model, model_validator
+from pydantic import create_model, model_validator
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from remit.controls.context import Context
+from remit.controls.inlining import inlined
 from remit.controls.signature import VARIADIC, Parameter, Signature, arguments_model
 from remit.errors import UsageError
 
@@ -63,18 +64,29 @@ class SchemaSignature(Signature):
     def bound(self, values: Mapping[str, Any], context: Callable[[], Context]) -> Callable[[], Any]:
         return partial(self.fn, context(), **values)
 
-    def for_other_frameworks(self) -> dict[str, tuple[Any, Any]]:
-        """Each parameter's annotation and default, from which pydantic makes its part of the schema again."""
-        required = self._schema.get("required", ())
-        return {
-            name: (
-                Annotated[
-                    Any, WithJsonSchema(_inlined(self._named.get(name, {"type": "object"}), self._schema))
-                ],
-                Parameter.empty if name in required else default,
+    def describe(self, name: str) -> tuple[Any, Any]:
+        """A parameter's part of the schema, and its default."""
+        is_required = name in self._schema.get("required", ())
+        return self._named.get(name, {"type": "object"}), Parameter.empty if is_required else self._defaults[
+            name
+        ]
+
+    def lost_nulls(self, given: Mapping[str, Any]) -> list[str]:
+        """The arguments whose null is a value of its own, such as "clear this", that `as_sent` would drop."""
+
+        def is_lost(name: str) -> bool:
+            part = self._named[name]
+            has_a_default = not isinstance(part, dict) or "default" in part
+            return (
+                not has_a_default
+                and name not in sent
+                and self._validator.evolve(schema=inlined(part, self._schema)).is_valid(None)
             )
-            for name, default in self._defaults.items()
-        }
+
+        sent = self.as_sent({name: value for name, value in given.items() if name in self._named})
+        return [
+            name for name, value in given.items() if value is None and name in self._named and is_lost(name)
+        ]
 
     def as_sent(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """None means "left out", unless leaving it out would be invalid or would mean a default."""
@@ -117,19 +129,6 @@ def _parts_of(
         for choice in schema.get(combiner, ()):
             yield from _parts_of(choice, root, depth + 1, combiners)
     yield schema
-
-
-def _inlined(part: Any, root: Any, within: tuple[str, ...] = ()) -> Any:
-    """With no `$ref`. Where a definition refers to itself, any value is described."""
-    if isinstance(part, list):
-        return [_inlined(each, root, within) for each in part]
-    if not isinstance(part, dict):
-        return part
-    if not isinstance(reference := part.get("$ref"), str):
-        return {key: _inlined(each, root, within) for key, each in part.items()}
-    target = (root.get("definitions", {}) | root.get("$defs", {})).get(reference.rpartition("/")[2], {})
-    rest = {key: each for key, each in part.items() if key != "$ref"}
-    return _inlined(rest | ({} if reference in within else target), root, (*within, reference))
 
 
 def _check_pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[Exception]:

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from remit import Runtime, Tool, UsageError
 from remit.agent.arguments import as_declared
 from remit.agent.content import declares_files, split_files
+from remit.controls.schemas import SchemaSignature
 from remit.journal.encoding import dumps
 from remit.runtime.guarded.calls import Caller, make_call
 from remit.runtime.guarded.outcome import Done, NotDone
@@ -56,6 +57,12 @@ class Gateway:
             arguments = as_declared(
                 dumps(call.arguments or {}), tool.spec.parameters, for_a_write=tool.writes
             )
+            if isinstance(tool.signature, SchemaSignature) and (
+                lost := tool.signature.lost_nulls(call.arguments or {})
+            ):
+                raise ValueError(
+                    f"the gateway cannot pass on a null for {lost[0]}. Leave it out, or give a value"
+                )
         except ValueError as error:
             return _error(f"Invalid arguments for {tool.name}: {error}")
         try:

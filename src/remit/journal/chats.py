@@ -72,13 +72,15 @@ def post(db: Connection, address: Address, message: Message, *, remote: bool) ->
     return run.id
 
 
-def add_run(db: Connection, run: NewRun, entry: Queued, key: str | None, *, remote: bool) -> None:
+def add_run(db: Connection, run: NewRun, entry: Queued, key: str | None, *, remote: bool) -> int:
     assert run.created.chat
     num = run.insert(db, remote=remote)
+    assert num
     chat = _open(db, Address(run.created.chat, run.created.subject))
     chat.add(entry, num, key)
     chat.latest = num
     chat.save()
+    return num
 
 
 def runs_of_messages(db: Connection, address: Address, ids: list[str]) -> dict[str, str]:

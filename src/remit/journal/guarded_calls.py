@@ -1,42 +1,86 @@
-"""Finding the run that another framework's call already has. It has the call's key until that is freed."""
+"""Finding the run that another framework's call already has. It has the call's keys until they are freed."""
 
 from typing import NamedTuple
 
 from remit.journal import chat_entries, chats
 from remit.journal.batches import Connection, lock_name
-from remit.journal.chat_content import Queued, UserSaid
+from remit.journal.chat_content import Queued, UserSaid, Wrote
+from remit.journal.chat_entries import OpenChat
 from remit.journal.new_runs import NewRun
+
+
+class Identity(NamedTuple):
+    keys: list[str]
+    arguments: dict[str, str]
+    """A hash of each."""
+    given: list[str]
+    """The names of those that the caller did not leave to a default."""
 
 
 class Posted(NamedTuple):
     run_id: str
+    keys: list[str]
+    """Those that the run has. A read has none until `hold`, so that no other read gets its result."""
     is_new: bool
     can_start: bool = False
     """Whether it is new, and has no other run to wait for."""
 
 
-def post(db: Connection, run: NewRun, key: str, *, writes: bool, remote: bool) -> Posted:
-    """A read takes its key only through `hold`, so that no other read gets its result."""
+def post(db: Connection, run: NewRun, call: Identity, *, writes: bool, remote: bool) -> Posted:
     chat = run.created.chat
     assert chat
-    lock_name(db, f"chat {chat}")
-    query = "SELECT runs.id FROM chat_entries e JOIN runs ON runs.num = e.run WHERE e.chat = ? AND key = ?"
-    if same := db.execute(query, (chat_entries.number_of(db, chat), key)).fetchone():
-        return Posted(same[0], is_new=False)
+    if same := _find(db, chat, call):
+        return same
     can_start = not (writes and any(each.takes_turns for each in chats.movers(db, chat)))
-    chats.add_run(db, run, Queued("", None, trusted=False), key if writes else None, remote=remote)
+    keys = call.keys if writes else []
+    entry = Queued("", _marker(call) if keys else None, trusted=False)
+    num = chats.add_run(db, run, entry, keys[0] if keys else None, remote=remote)
+    _add_keys(db, chat, num, call, keys[1:])
     if not writes:
-        db.execute("UPDATE runs SET takes_turns = 0 WHERE id = ?", (run.id,))
-    return Posted(run.id, is_new=True, can_start=can_start)
+        db.execute("UPDATE runs SET takes_turns = 0 WHERE num = ?", (num,))
+    return Posted(run.id, keys, is_new=True, can_start=can_start)
 
 
-def hold(db: Connection, chat: str, run: int, key: str) -> None:
-    """A read is waiting for a person, and the same call is to get its outcome."""
-    query = "UPDATE chat_entries SET key = ? WHERE chat = ? AND kind = ? AND run = ?"
-    db.execute(query, (key, chat_entries.number_of(db, chat), UserSaid.KIND, run))
+def hold(db: Connection, chat: str, run: int, call: Identity) -> bool:
+    """Let the same call get the outcome of a read that is waiting. False if another such is waiting too."""
+    if _find(db, chat, call):
+        return False
+    _add_keys(db, chat, run, call, call.keys)
+    return True
 
 
-def free(db: Connection, chat: str, run: int, key: str) -> bool:
+def free(db: Connection, chat: str, run: int, keys: list[str]) -> bool:
     """Let the same call be made anew. Returns False if another caller has already done that."""
-    query = "UPDATE chat_entries SET key = NULL WHERE chat = ? AND key = ? AND run = ?"
-    return bool(db.execute(query, (chat_entries.number_of(db, chat), key, run)).rowcount)
+    query, num = (
+        "UPDATE chat_entries SET key = NULL WHERE chat = ? AND key = ? AND run = ?",
+        chat_entries.number_of(db, chat),
+    )
+    return any([db.execute(query, (num, key, run)).rowcount for key in keys])  # noqa: C419
+
+
+def has_written_since(db: Connection, chat: str, run: int) -> bool:
+    latest = chat_entries.of_kinds(db, chat_entries.number_of(db, chat), [Wrote], newest=1)
+    return any(each.run != run for each in latest)
+
+
+def _find(db: Connection, chat: str, call: Identity) -> Posted | None:
+    lock_name(db, f"chat {chat}")
+    num = chat_entries.number_of(db, chat)
+    for entry in (each for key in call.keys for each in chat_entries.with_key(db, num, key)):
+        assert isinstance(entry.content, UserSaid)
+        keys, arguments = entry.content.input
+        if all(arguments.get(name, call.arguments[name]) == call.arguments[name] for name in call.given):
+            [(id,)] = db.execute("SELECT id FROM runs WHERE num = ?", (entry.run,)).fetchall()
+            return Posted(id, keys, is_new=False)
+    return None
+
+
+def _marker(call: Identity) -> list[object]:
+    return [call.keys, call.arguments]
+
+
+def _add_keys(db: Connection, id: str, run: int, call: Identity, keys: list[str]) -> None:
+    for key in keys:
+        chat = OpenChat(db, id)
+        chat.add(UserSaid("", _marker(call), trusted=False), run, key)
+        chat.save()

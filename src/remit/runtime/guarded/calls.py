@@ -19,12 +19,14 @@ from remit.controls.definition import Proposal
 from remit.controls.guarded_step import exact_arguments
 from remit.controls.hooks import IN_TOOL
 from remit.controls.tools import Tool
-from remit.errors import StopReason, StoreError, ToolError, UsageError
+from remit.errors import NotFound, StopReason, StoreError, ToolError, UsageError
 from remit.journal import clock, guarded_calls
+from remit.journal.batches import Connection
 from remit.journal.events import ENDED
 from remit.journal.new_runs import NewRun
+from remit.journal.requests import DEADLINE
 from remit.journal.rows import RunRow
-from remit.runtime.guarded.identity import key_of
+from remit.runtime.guarded.identity import identity_of
 from remit.runtime.guarded.outcome import Done, NotDone, outcome_of, store_is_down
 from remit.runtime.runner import HEAD_START, Runner, refuse_workflow_code
 from remit.runtime.turns import in_order, see_through
@@ -42,13 +44,15 @@ class Caller:
     chat: str
     subject: str | None
     context: Any
+    is_anybody: bool
+    """Whether neither a conversation nor a subject is named."""
 
     @classmethod
     def of(cls, conversation: Any, subject: Any, context: Any = None) -> "Caller":
         """Two subjects never share a conversation, whatever it is called."""
         subject = None if subject is None else _as_name(subject, "A subject")
         name = "" if conversation is None else _as_name(conversation, "A conversation")
-        return cls(f"guarded/{quote(subject or '', safe='')}/{name}", subject, context)
+        return cls(f"guarded/{quote(subject or '', safe='')}/{name}", subject, context, not (name or subject))
 
 
 def _as_name(given: Any, what: str) -> str:
@@ -80,6 +84,8 @@ async def make_call(
         return NotDone(str(refusal))
     try:
         return await call.outcome(time.monotonic() + wait)
+    except NotFound:
+        return NotDone(f"The record of this call of {tool.name} has been erased, so it has no outcome.")
     except StoreError as error:
         logging.getLogger("remit").error("A call of %s could not be recorded: %s", tool.name, error)
         return store_is_down(tool.name, may_have_started=tool.writes and call.is_stored)
@@ -91,7 +97,7 @@ class _Call:
         self._runner, self._db, self._caller = runner, runner.store.db, caller
         self._tool, self._step, self._json = call.tool, call.tool._guarded_step, call.json
         self.is_stored = False
-        self._key, self._exact = key_of(call, given), exact_arguments(call)
+        self._identity, self._exact = identity_of(call, given), exact_arguments(call)
 
     async def outcome(self, give_up: float) -> Done | NotDone:
         tool, chat = self._tool, self._caller.chat
@@ -99,25 +105,35 @@ class _Call:
             async with in_order(self._runner, chat, "call") if tool.writes else nullcontext():
                 posted = await self._post()
                 run = await self._take_on(posted.run_id, is_new=posted.is_new, can_start=posted.can_start)
-            has_the_key = tool.writes or not posted.is_new
-            if run.status not in ENDED and not has_the_key:
-                await self._db.run(partial(guarded_calls.hold, chat=chat, run=run.num, key=self._key))
-                has_the_key = True
-            run = await self._wait(run, give_up)
-            if run.status in ENDED and has_the_key and not self._stands_for_good(run):
-                was_first = await self._db.run(
-                    partial(guarded_calls.free, chat=chat, run=run.num, key=self._key)
-                )
+            keys = posted.keys
+            if run.status not in ENDED and not keys:
+                if not await self._db.run(
+                    partial(guarded_calls.hold, chat=chat, run=run.num, call=self._identity)
+                ):
+                    await self._runner.cancel(run.id)
+                    continue
+                keys = self._identity.keys
+            run, is_outdated = await self._wait(run, give_up), False
+            if run.status in ENDED and keys and not self._stands_for_good(run):
+                was_first, is_outdated = await self._db.run(partial(self._collect, run=run.num, keys=keys))
                 if not was_first and run.status == "done":
                     continue  # that was another caller's, and this one is a call of its own
-            return outcome_of(run, self._step, is_a_repeat=not posted.is_new)
+            return outcome_of(run, self._step, is_a_repeat=not posted.is_new, is_outdated=is_outdated)
+
+    def _collect(self, db: Connection, run: int, keys: list[str]) -> tuple[bool, bool]:
+        """Whether no other caller has had the outcome, and whether another write has been made since."""
+        chat = self._caller.chat
+        is_outdated = self._tool.writes and guarded_calls.has_written_since(db, chat, run)
+        return guarded_calls.free(db, chat, run, keys), is_outdated
 
     def _stands_for_good(self, run: RunRow) -> bool:
         """Otherwise the outcome is given once, and the same call after that is a new one."""
-        was_refused = run.status == "failed" or (
-            run.summary.stop and run.summary.stop.reason == StopReason.REFUSED
+        if not self._tool.writes or self._tool.repeatable or run.status == "failed":
+            return False
+        stop = run.summary.stop
+        return not (
+            stop and (stop.reason == StopReason.REFUSED or stop.message.endswith(f" rejected by {DEADLINE}."))
         )
-        return self._tool.writes and not self._tool.repeatable and not was_refused
 
     async def _post(self) -> guarded_calls.Posted:
         caller = self._caller
@@ -127,12 +143,17 @@ class _Call:
         created.chat, created.is_guarded, created.exact_input = caller.chat, True, self._exact
         new = NewRun(lifecycle.new_run_id(), created, fingerprint, HEAD_START)
         post = partial(
-            guarded_calls.post, run=new, key=self._key, writes=self._tool.writes, remote=self._db.remote
+            guarded_calls.post, run=new, call=self._identity, writes=self._tool.writes, remote=self._db.remote
         )
         posted = await self._db.run(post)
         self.is_stored = True
         if posted.is_new:
             self._runner.remember(posted.run_id, self._step)
+        elif caller.is_anybody and (await self._runner.store.get(posted.run_id)).context != created.context:
+            raise UsageError(
+                f"The same call of {self._tool.name} was made with another context, and may have been for "
+                "somebody else. Give `guarded` a `conversation` or a `subject`."
+            )
         return posted
 
     async def _take_on(self, id: str, *, is_new: bool = False, can_start: bool = False) -> RunRow:

@@ -1,27 +1,22 @@
 """A tool as a plain function that any framework can read."""
 
-import dataclasses
 import inspect
 import keyword
-import operator
 import typing
 from collections.abc import Callable, Coroutine, Mapping
-from functools import reduce
-from types import UnionType
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, PlainValidator, WrapValidator
-from typing_extensions import TypedDict, get_type_hints, is_typeddict
+from pydantic import WithJsonSchema
 
+from remit.controls.inlining import inlined
 from remit.controls.signature import Parameter
+from remit.controls.targets import is_same_target
 from remit.controls.tools import Tool
 from remit.engine.codec import Codec
 from remit.errors import UsageError
 from remit.runtime.guarded.calls import Caller, checked_wait, make_call
 from remit.runtime.guarded.outcome import NotDone
 from remit.runtime.runner import Runner
-
-_VALIDATORS = (AfterValidator, BeforeValidator, PlainValidator, WrapValidator)
 
 
 class Guarded:
@@ -39,7 +34,16 @@ class Guarded:
         if not isinstance(tool, Tool):
             raise UsageError(f'{tool!r:.100} is not a tool. Make one, as in tool(refund, effect="write").')
         runner.steps.step_for(tool)  # refuses one that a worker would take for another of the same name
-        runner.steps.add(tool._guarded_step)
+        if not runner.steps.add(step := tool._guarded_step):
+            first: Any = runner.steps.get(step.name, step.version)
+            if first._tool.effect != tool.effect or not is_same_target(
+                first._tool._original_fn, tool._original_fn
+            ):
+                raise UsageError(
+                    f"This runtime already guards another tool named {tool.name}, and a call to one would be "
+                    "taken for a call to the other. Give it another name. Or guard one tool, and say whom "
+                    "a call is for through `context`."
+                )
         self._runner, self._tool, self._wait = runner, tool, checked_wait(wait)
         self._settings = conversation, subject, context
         Caller.of(*(None if callable(each) else each for each in self._settings))
@@ -63,6 +67,10 @@ class Guarded:
         return Caller.of(conversation, subject, context)
 
     async def _call(self, given: Mapping[str, Any], caller: Caller) -> Any:
+        fields = self._tool._fields
+        given = {
+            n: v for n, v in given.items() if not (v is None and n in fields and fields[n].default_factory)
+        }
         outcome = await make_call(self._runner, self._tool, given, caller, self._wait)
         if isinstance(outcome, NotDone):
             return outcome.text
@@ -76,55 +84,46 @@ class Guarded:
         returns = result if result in (str, Any) else typing.Union[result, str]  # noqa: UP007
         function.__name__ = function.__qualname__ = tool.name
         function.__doc__ = tool.description or None
-        function.__signature__ = inspect.Signature(parameters, return_annotation=returns)
+        function.__signature__ = inspect.Signature(
+            parameters, return_annotation=returns, __validate_parameters__=False
+        )
         function.__annotations__ = {each.name: each.annotation for each in parameters} | {"return": returns}
         return typing.cast(Callable[..., Any], function)
 
 
 def _parameters_of(tool: Tool[..., Any]) -> list[Parameter]:
-    signature = tool.signature
-    if from_schema := getattr(signature, "for_other_frameworks", None):
-        described = from_schema()
-        if odd := [name for name in described if not name.isidentifier() or keyword.iskeyword(name)]:
+    signature, schema = tool.signature, tool.spec.parameters
+    parameters = []
+    for name, own in signature.parameters.items():
+        if not name.isidentifier() or keyword.iskeyword(name):
             raise UsageError(
-                f"A function cannot have the parameter {odd[0]!r}. Offer {tool.name} with `remit mcp`."
+                f"A function cannot have the parameter {name!r}. Offer {tool.name} with `remit mcp`."
             )
-        return [
-            Parameter(name, Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
-            for name, (annotation, default) in described.items()
-        ]
-    tool.arguments  # noqa: B018  # a method that is not bound is refused now
-    return [
-        each.replace(annotation=_without_validators(signature.types[name]))
-        for name, each in signature.parameters.items()
-    ]
+        if describe := getattr(signature, "describe", None):  # the tool has only a JSON Schema
+            part, default = describe(name)
+            own = Parameter(name, Parameter.KEYWORD_ONLY, default=default)
+        elif tool._fields[name].default_factory:
+            part, own = schema["properties"][name], own.replace(default=None)
+        elif _is_changed_by_validation(signature.types[name]):
+            part = schema["properties"][name]
+        else:
+            parameters.append(own.replace(annotation=signature.types[name]))
+            continue
+        part = inlined(part, schema)
+        if own.default is None and {"type": "null"} not in part.get("anyOf", ()):
+            part = {"anyOf": [part, {"type": "null"}]}  # a strict model has no other way to leave it out
+        parameters.append(own.replace(annotation=Annotated[Any, WithJsonSchema(part)]))
+    return parameters
 
 
-def _without_validators(annotation: Any, within: tuple[Any, ...] = ()) -> Any:
-    """A framework validates before the gate does, and dollars must not be turned into cents twice.
+def _is_changed_by_validation(annotation: Any) -> bool:
+    """A framework is given only the schema of such a type, so that the gate alone validates the value.
 
-    A model or a dataclass is left as it is, since the gate does not validate an instance again.
+    Otherwise dollars could be turned into cents twice, an alias could be lost, or a default made anew.
     """
-    if annotation in within:
-        return Any
-    if not within and not Codec(annotation).traits.runs_code:
-        return annotation
-    within += (annotation,)
-    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    if type(annotation).__name__ == "TypeAliasType":
-        return _without_validators(annotation.__value__, within)
-    if is_typeddict(annotation):
-        hints = get_type_hints(annotation, include_extras=True)
-        fields = {name: _without_validators(each, within) for name, each in hints.items()}
-        make: Any = TypedDict
-        return make(annotation.__name__, fields, total=annotation.__total__)
-    if origin is Annotated:
-        inner = _without_validators(arguments[0], within)
-        kept = [each for each in arguments[1:] if not isinstance(each, _VALIDATORS)]
-        return Annotated[(inner, *kept)] if kept else inner
-    if origin in (None, typing.Literal) or dataclasses.is_dataclass(origin):
-        return annotation
-    parts = tuple(_without_validators(each, within) for each in arguments)
-    if origin in (typing.Union, UnionType):
-        return reduce(operator.or_, parts)
-    return origin[parts if len(parts) > 1 else parts[0]] if parts else annotation
+    codec = Codec(annotation)
+    return (
+        codec.traits.runs_code
+        or codec.traits.reshapes
+        or "'validation_alias'" in repr(codec.adapter.core_schema)
+    )

@@ -39,14 +39,16 @@ class Done:
         return self.json if isinstance(self.json, str) else dumps(self.json)
 
 
-def outcome_of(run: RunRow, step: Step[Any, Any], *, is_a_repeat: bool) -> Done | NotDone:
+def outcome_of(run: RunRow, step: Step[Any, Any], *, is_a_repeat: bool, is_outdated: bool) -> Done | NotDone:
     """Raises whatever made the run fail, such as a read's own error."""
     name, summary = step.name, run.summary
     if run.status == "done":
         remarks = [summary.remark]
-        if is_a_repeat and time.time() - run.updated_at > STALE_SECONDS:
+        if is_a_repeat and (is_outdated or time.time() - run.updated_at > STALE_SECONDS):
             when = datetime.fromtimestamp(run.updated_at, UTC)
             remarks.append(f"That is the result from {when:%Y-%m-%d %H:%M} UTC. It was not done again.")
+            if is_outdated:
+                remarks.append("Other writes have been made since. To do it again, call it again.")
         remark = " ".join(filter(None, remarks)) or None
         return Done(output_of(step, run), summary.output, remark, (summary.exact_output or {}).get(RELAYED))
     if run.status == "failed":
