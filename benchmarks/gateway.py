@@ -56,9 +56,8 @@ async def main():
 
         async with started("server.py") as direct, started("-m", "remit", "mcp", "gate:runtime") as gateway:
             for name in ("balance", "pay"):
-                rounds = [[await milliseconds(each, name) for each in (direct, gateway)] for _ in range(22)][
-                    1:
-                ]
+                rounds = [[await milliseconds(each, name) for each in (direct, gateway)] for _ in range(22)]
+                del rounds[0]  # it warms both up
                 alone, through = map(median, zip(*rounds, strict=True))
                 ratio = median(through / alone for alone, through in rounds)
                 print(f"{name}: {alone:.2f} ms directly, {through:.2f} ms through Remit, {ratio:.1f} times")

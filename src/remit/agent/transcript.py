@@ -55,17 +55,12 @@ class Transcript:
         """Add a tool, unless one has its name. The replies' counts of tokens then bound no later prompt."""
         if all(each.name != tool.name for each in self._tools):
             self._tools += (tool,)
-            self._drop_usage()
+            self.messages[:] = without_counts(self.messages)
 
     def forget_counts(self) -> None:
         """For when messages have been put in among those that the provider counted."""
-        self._drop_usage()
+        self.messages[:] = without_counts(self.messages)
         self.tokens = self._counted = 0
-
-    def _drop_usage(self) -> None:
-        self.messages[:] = [
-            replace(m, usage=None) if isinstance(m, Reply) and m.usage else m for m in self.messages
-        ]
 
     def request(self, must_call: tuple[str, ...] = ()) -> ModelRequest:
         return ModelRequest(
@@ -99,3 +94,10 @@ class Transcript:
         self.tokens = reply.usage.tokens if reply.usage else sum(len(m.text) for m in self.messages) // 4
         self._counted = len(self.messages) if reply.usage else 0
         return reply
+
+
+def without_counts(messages: list[Message]) -> list[Message]:
+    """A reply's count of tokens holds only for the prompt that it was made with."""
+    return [
+        replace(each, usage=None) if isinstance(each, Reply) and each.usage else each for each in messages
+    ]

@@ -15,7 +15,7 @@ from remit.agent.dispatch import Dispatcher
 from remit.agent.model_call import Tries, call_model
 from remit.agent.settings import AgentSettings, setup_of
 from remit.agent.sizes import fair_share, first_tokens, size_of, tokens_in, window_stated_in
-from remit.agent.transcript import Transcript
+from remit.agent.transcript import Transcript, without_counts
 from remit.agent.written import Written
 from remit.controls.scope import Scope
 from remit.engine.values import plain
@@ -264,8 +264,7 @@ class Window:
             checkpoints.PLAN: as_text(self._tools.plan) if self._tools.plan else "",
             checkpoints.WRITES: self._writes(),
         }
-        # A count of tokens holds only for the prompt that it was made with.
-        kept = [replace(each, usage=None) if isinstance(each, Reply) else each for each in kept]
+        kept = without_counts(kept)
         if self._thread:
             self._thread.post_summary(self.compactions, plain(checkpoints.checkpoint([], carried).content))
             carried[checkpoints.PENDING] = as_history(self._thread.pending())

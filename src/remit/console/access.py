@@ -3,7 +3,6 @@
 import hmac
 import inspect
 import time
-import tomllib
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +12,8 @@ from fastapi import HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 
 from remit import UsageError
+from remit.integrations._tokens import is_a_token, read_tables
 from remit.journal.requests import DEADLINE
-from remit.tables import read_text
 
 Role = Literal["view", "decide", "admin"]
 ROLES = get_args(Role)
@@ -67,7 +66,7 @@ class Access:
         for token, user in tokens.items():
             if not isinstance(user, User):
                 raise UsageError('`tokens` maps each token to a User, such as User("dana", "decide").')
-            if not (isinstance(token, str) and token and all("!" <= each <= "~" for each in token)):
+            if not is_a_token(token):
                 raise UsageError(f"The token of {user.name} must be ASCII text with no spaces.")
         self.tokens, self._sign_in = dict(tokens), sign_in
 
@@ -112,13 +111,8 @@ def _same(given: str, right: str) -> bool:
 
 def read_tokens(path: Path) -> dict[str, User]:
     """A TOML file with a table for each person, holding `token`, `role` and perhaps `audiences`."""
-    try:
-        people = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}.") from None
     tokens: dict[str, User] = {}
-    for name, given in people.items():
-        fields = {key.lower(): value for key, value in given.items()} if isinstance(given, dict) else {}
+    for name, fields in read_tables(path).items():
         token, role = fields.pop("token", None), fields.pop("role", None)
         if not (isinstance(token, str) and isinstance(role, str)) or fields.keys() - {"audiences"}:
             raise UsageError(f'{path}: [{name}] takes token = "...", role = "..." and perhaps audiences.')

@@ -69,6 +69,11 @@ class Budget:
         return limits | ({"when_spent": "ask"} if self.when_spent == "ask" else {})
 
 
+def spent_dimension(reason: StopReason | str) -> str | None:
+    """The limit whose running out this reason for a stop reports, if it reports one."""
+    return next((dimension for dimension, each in REASONS.items() if each == reason), None)
+
+
 def checked_budget(budget: object) -> Budget | None:
     if not isinstance(budget, Budget | None):
         raise UsageError(f"A budget is a Budget, such as Budget(tokens=5000), not {budget!r}.")

@@ -13,7 +13,7 @@ from remit.controls.validation import Invalid, validate_once
 from remit.controls.verdicts import Consent, Signed, encode_snapshot
 from remit.engine.codec import Codec
 from remit.errors import Stopped, StopReason, UsageError
-from remit.journal.requests import DEADLINE, Decision, Request
+from remit.journal.requests import DEADLINE, USER, Decision, Request
 
 T = TypeVar("T")
 _NO_FALLBACK: Any = object()
@@ -172,7 +172,7 @@ async def ask(
         except Invalid as error:
             details["refused"] = f"The answer from {decision.by} was not valid: {error}"
         else:
-            scope.run.sources.add_answer(decision.value, by_the_user=shown.audience in (None, "user"))
-            if scope.run.chat and shown.audience == "user":
+            scope.run.sources.add_answer(decision.value, by_the_user=shown.audience in (None, USER))
+            if scope.run.chat and shown.audience == USER:
                 scope.run.chat.answers.append((str(question), decision.value))
             return valid

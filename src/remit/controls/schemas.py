@@ -67,9 +67,8 @@ class SchemaSignature(Signature):
     def describe(self, name: str) -> tuple[Any, Any]:
         """A parameter's part of the schema, and its default."""
         is_required = name in self._schema.get("required", ())
-        return self._named.get(name, {"type": "object"}), Parameter.empty if is_required else self._defaults[
-            name
-        ]
+        default = Parameter.empty if is_required else self._defaults[name]
+        return self._named.get(name, {"type": "object"}), default
 
     def lost_nulls(self, given: Mapping[str, Any]) -> list[str]:
         """The arguments whose null is a value of its own, such as "clear this", that `as_sent` would drop."""

@@ -14,7 +14,7 @@ from remit.engine.history import History
 from remit.engine.pending import Answer, Pending, Wait
 from remit.errors import Conflict, Drift, NotFound, StoreError, UsageError
 from remit.journal import clock
-from remit.journal.calls import Doubt, NotRun, Succeeded, Unknown, ends_write
+from remit.journal.calls import Doubt, NotRun, Succeeded, Unknown, ends_write, is_an_event_wait
 from remit.journal.events import Cancelled, CaughtUp, End, Event, Exited, Result, Retry, Wake, Warned
 from remit.journal.rows import WITHOUT_UNDO, RunRow
 from remit.journal.store import POLL_SECONDS, Store
@@ -335,7 +335,7 @@ class Driver:
             self._run, list(self._deadlines), reopen=self.execution.cancelled
         )
         for id, decision in sorted(decisions.items(), key=lambda item: item[1]["at"]):
-            if self._cancelled and id.startswith("event:"):  # it goes to the next wait for its key
+            if self._cancelled and is_an_event_wait(id):  # it goes to the next wait for its key
                 continue
             del self._deadlines[id]
             if self.execution.loop.sleeps.next() <= decision["at"]:  # a sleep ended first, and wins a race

@@ -265,9 +265,8 @@ class Execution:
             pending.call = self.history.started[self.input].get(id, call)
             if pending.call is call and (task := asyncio.current_task()):
                 self._unexpected.append(task)
-            if isinstance(
-                stored := pending.call.action, Request | EventWait
-            ):  # its deadline is the one that counts
+            stored = pending.call.action
+            if isinstance(stored, Request | EventWait):  # its deadline is the one that counts
                 pending.how = _wait_for(stored)
             if bool(pending.reuse) != pending.call.reused:  # the facts differ since a deploy
                 pending.reuse = None if pending.reuse else _lost(id)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from remit.journal.calls import NotRun
+from remit.journal.calls import NotRun, is_an_event_wait
 from remit.journal.events import (
     Call,
     Cancelled,
@@ -28,7 +28,7 @@ from remit.journal.events import (
     cost_of,
     creation_of,
 )
-from remit.journal.write_log import WriteLog, WriteRecord
+from remit.journal.write_log import WriteRecord, writes_in
 from remit.models.usage import Usage
 
 
@@ -174,7 +174,7 @@ def _rewind(undone: list[Event]) -> Rewind:
         if isinstance(event, Result):
             outcome = NotRun() if _original(event) in failed else event.outcome
             rewind.results[event.call] = replace(event, outcome=outcome, original=_original(event))
-        if isinstance(event, Dropped) and event.call.startswith("event:"):  # any event went back to the store
+        if isinstance(event, Dropped) and is_an_event_wait(event.call):  # any event went back to the store
             rewind.results.pop(event.call, None)
         if isinstance(event, Result | Dropped) and event.call in really_made and (cost := cost_of(event)):
             rewind.costs.append((really_made[event.call], cost))
@@ -182,10 +182,7 @@ def _rewind(undone: list[Event]) -> Rewind:
 
 
 def _finished_writes(events: list[Event]) -> list[WriteRecord]:
-    log = WriteLog()
-    for event in events:
-        log.feed(event)
-    return [record for record in log.records if record.state == "done" and not record.undoes]
+    return [record for record in writes_in(events) if record.state == "done"]
 
 
 def _original(result: Result) -> int:

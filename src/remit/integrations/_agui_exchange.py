@@ -17,9 +17,10 @@ from remit import Conflict, File, NotFound, RemitError, Request, Run, StopReason
 from remit.controls import lifecycle
 from remit.events import Ended, Finished, TextDelta
 from remit.journal import chats
-from remit.journal.chats import Mover
 from remit.runtime.chat import Chat
 from remit.runtime.chat_view import ChatMessage
+from remit.runtime.runner import ignore_error
+from remit.runtime.turns import movers_in
 
 MAX_NEW_MESSAGES = 20
 MAX_WAIT_SECONDS = 60
@@ -74,7 +75,9 @@ class Exchange:
         try:
             yield ui.RunStartedEvent(**ids, protocol_version=ui.PROTOCOL_VERSION)
             await self._wait_for_news()
-            left += [each.id for each in await self._movers() if each.id not in left]
+            left += [
+                each.id for each in await movers_in(self._chat._runner, self._chat.id) if each.id not in left
+            ]
             fell_short = None
             while left:
                 async with aclosing(self._follow(left.pop(0))) as events:
@@ -103,15 +106,12 @@ class Exchange:
 
     def _leave_running(self, run_ids: list[str]) -> None:
         for id in run_ids:
-            self._chat._take_on(id).add_done_callback(lambda task: task.cancelled() or task.exception())
-
-    async def _movers(self) -> list[Mover]:
-        return await self._chat._db.run(lambda db: chats.movers(db, self._chat.id), writes=False)
+            self._chat._take_on(id).add_done_callback(ignore_error)
 
     async def _wait_for_news(self) -> None:
         """Return once a run can move or the chat has a message that the client lacks, or when time is up."""
         chat, give_up, seen = self._chat, time.monotonic() + self._wait, None
-        while not self._started and time.monotonic() < give_up and not await self._movers():
+        while not self._started and time.monotonic() < give_up and not await movers_in(chat._runner, chat.id):
             row = await chat._db.run(partial(chats.find, chat=chat._address), writes=False)
             if row and row["position"] != seen:
                 seen = row["position"]

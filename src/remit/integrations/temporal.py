@@ -16,7 +16,7 @@ from remit.engine.faults import describe
 from remit.errors import Conflict
 from remit.journal import outbox, queue
 from remit.journal.events import ENDED
-from remit.journal.rows import UNDOING, RunRow
+from remit.journal.rows import RunRow
 from remit.runtime.runner import Runner
 from remit.runtime.worker import PUT_OFF_SECONDS, Worker
 
@@ -222,7 +222,7 @@ class _Dispatched(Worker):
         if not (row := await outbox.admit(self._store, id, ticket)):
             return "running", BUSY_SECONDS  # a later attempt has it, or Temporal's clock has gone back
         if row.status not in ENDED and not row.owner and (row.status == "running" or _wait(row) == 0):
-            if row.cancelling in (0, UNDOING) and not self._runner.step_of(row):
+            if row.needs_its_code and not self._runner.step_of(row):
                 raise UsageError(f"This worker does not have version {row.version} of {row.workflow}.")
             try:
                 async with self._one_suspect if row.crashes >= queue.SUSPECT else nullcontext():

@@ -84,6 +84,11 @@ Helper = Literal["check", "preview", "snapshot", "vouches", "reconcile", "recall
 Action = ToolUse | ModelUse | Request | EventWait | Helper
 
 
+def is_an_event_wait(call_id: str) -> bool:
+    """A call's id starts with its kind."""
+    return call_id.startswith("event:")
+
+
 def kind_of(action: Action) -> str:
     if isinstance(action, ToolUse):
         return "tool"

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from remit.journal import clock, large
-from remit.journal.batches import LOCKED, Connection
+from remit.journal.batches import LOCKED, Connection, lock_name
 from remit.journal.chat_content import (
     BY_KIND,
     Acted,
@@ -111,6 +111,11 @@ class OpenChat:
                 self.num,
             ),
         )
+
+
+def lock_id(db: Connection, chat: str) -> None:
+    """Hold up whoever else would add a run to this chat or prune it, even if it has no row yet."""
+    lock_name(db, f"chat {chat}")
 
 
 def number_of(db: Connection, chat: str) -> int:

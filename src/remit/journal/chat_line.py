@@ -65,7 +65,7 @@ def take_turn(db: Connection, chat: OpenChat, run: int, events: list[Event], *, 
 
 def wake_next(db: Connection, chat: str) -> None:
     """One that is locked is being claimed, and will find the floor free."""
-    OpenChat(db, chat)
+    OpenChat(db, chat)  # locks its row
     query = f"SELECT num FROM runs WHERE {UNFINISHED} AND in_line = 1 ORDER BY num LIMIT 1{UNLESS_LOCKED}"
     for (run,) in db.execute(query, (chat,)).fetchall():
         signal(db, run)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from remit.errors import Conflict, UsageError
 from remit.journal import chat_entries, chat_line, clock, decisions, rows, waits
-from remit.journal.batches import Connection, Database, lock_name
+from remit.journal.batches import Connection, Database
 from remit.journal.chat_content import Answered, Queued, StaffSaid, UserSaid
 from remit.journal.chat_entries import OpenChat
 from remit.journal.events import Created, creation_of
@@ -57,7 +57,7 @@ class Message:
 def post(db: Connection, address: Address, message: Message, *, remote: bool) -> str:
     """Store a user's message, and return the id of its run. An answer has the run that asked for it."""
     run, key = message.run, decisions.message_key(message.id)
-    lock_name(db, f"chat {address.id}")
+    chat_entries.lock_id(db, address.id)
     if row := find(db, address):
         if same := chat_entries.with_key(db, row["num"], key):
             return _run_of(db, same[0], message)

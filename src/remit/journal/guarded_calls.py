@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from remit.journal import chat_entries, chats
-from remit.journal.batches import Connection, lock_name
+from remit.journal.batches import Connection
 from remit.journal.chat_content import Queued, UserSaid, Wrote
 from remit.journal.chat_entries import OpenChat
 from remit.journal.new_runs import NewRun
@@ -17,7 +17,7 @@ class Identity(NamedTuple):
     """The names of those that the caller did not leave to a default."""
 
 
-class Posted(NamedTuple):
+class PostedCall(NamedTuple):
     run_id: str
     keys: list[str]
     """Those that the run has. A read has none until `hold`, so that no other read gets its result."""
@@ -26,7 +26,7 @@ class Posted(NamedTuple):
     """Whether it is new, and has no other run to wait for."""
 
 
-def post(db: Connection, run: NewRun, call: Identity, *, writes: bool, remote: bool) -> Posted:
+def post(db: Connection, run: NewRun, call: Identity, *, writes: bool, remote: bool) -> PostedCall:
     chat = run.created.chat
     assert chat
     if same := _find(db, chat, call):
@@ -38,7 +38,7 @@ def post(db: Connection, run: NewRun, call: Identity, *, writes: bool, remote: b
     _add_keys(db, chat, num, call, keys[1:])
     if not writes:
         db.execute("UPDATE runs SET takes_turns = 0 WHERE num = ?", (num,))
-    return Posted(run.id, keys, is_new=True, can_start=can_start)
+    return PostedCall(run.id, keys, is_new=True, can_start=can_start)
 
 
 def hold(db: Connection, chat: str, run: int, call: Identity) -> bool:
@@ -51,11 +51,10 @@ def hold(db: Connection, chat: str, run: int, call: Identity) -> bool:
 
 def free(db: Connection, chat: str, run: int, keys: list[str]) -> bool:
     """Let the same call be made anew. Returns False if another caller has already done that."""
-    query, num = (
-        "UPDATE chat_entries SET key = NULL WHERE chat = ? AND key = ? AND run = ?",
-        chat_entries.number_of(db, chat),
-    )
-    return any([db.execute(query, (num, key, run)).rowcount for key in keys])  # noqa: C419
+    num = chat_entries.number_of(db, chat)
+    query = "UPDATE chat_entries SET key = NULL WHERE chat = ? AND key = ? AND run = ?"
+    freed: int = sum(db.execute(query, (num, key, run)).rowcount for key in keys)
+    return freed > 0
 
 
 def has_written_since(db: Connection, chat: str, run: int) -> bool:
@@ -63,15 +62,15 @@ def has_written_since(db: Connection, chat: str, run: int) -> bool:
     return any(each.run != run for each in latest)
 
 
-def _find(db: Connection, chat: str, call: Identity) -> Posted | None:
-    lock_name(db, f"chat {chat}")
+def _find(db: Connection, chat: str, call: Identity) -> PostedCall | None:
+    chat_entries.lock_id(db, chat)
     num = chat_entries.number_of(db, chat)
     for entry in (each for key in call.keys for each in chat_entries.with_key(db, num, key)):
         assert isinstance(entry.content, UserSaid)
         keys, arguments = entry.content.input
         if all(arguments.get(name, call.arguments[name]) == call.arguments[name] for name in call.given):
             [(id,)] = db.execute("SELECT id FROM runs WHERE num = ?", (entry.run,)).fetchall()
-            return Posted(id, keys, is_new=False)
+            return PostedCall(id, keys, is_new=False)
     return None
 
 

@@ -103,7 +103,7 @@ async def recover(store: Store, id: str, owner: str) -> str | None:
 def disown(db: Connection, run: RunRow) -> str | None:
     """Make a run ready for another owner, or set it aside and say why."""
     crashes, why = run.crashes + 1, None
-    if crashes >= MAX_CRASHES and run.cancelling in (0, rows.UNDOING):
+    if crashes >= MAX_CRASHES and run.needs_its_code:
         why = run.summary.error = (
             f"Set aside: its process died {crashes} times in a row with no call finished. "
             "Remove the cause, and then resume or cancel it."

@@ -11,7 +11,7 @@ from remit.errors import Conflict, NotFound, StoreError, UsageError
 from remit.journal import caps, clock, large, waits
 from remit.journal.batches import LOCKED, Connection
 from remit.journal.books import Books, Entries
-from remit.journal.calls import EventWait
+from remit.journal.calls import EventWait, is_an_event_wait
 from remit.journal.chat_line import Turn
 from remit.journal.deflate import deflate
 from remit.journal.encoding import decode, dumps, encode, encode_memory, parse
@@ -81,6 +81,11 @@ class RunRow:
     """Never stored. Set for the owner of a chat's run."""
     exception: BaseException | None = None
     """Never stored. Set by the owner that saw the run fail."""
+
+    @property
+    def needs_its_code(self) -> bool:
+        """False if it is cancelled, and any worker can end it."""
+        return self.cancelling in (0, UNDOING)
 
 
 @dataclass(slots=True)
@@ -233,9 +238,9 @@ def mark_as_undoing(db: Connection, run: int) -> None:
 
 def _open_request(db: Connection, run: int, call: str, request: Request) -> None:
     body = large.pack(request.to_json(), whole=range(1, 2)).save(db, run)
-    audience, notify_at = (
-        (FOR_THE_USER, None) if is_for_a_chats_user(request) else (request.audience or "", 0)
-    )
+    is_for_staff = not is_for_a_chats_user(request)
+    audience = (request.audience or "") if is_for_staff else FOR_THE_USER
+    notify_at = 0 if is_for_staff else None
     db.execute(
         "INSERT INTO requests (id, run, call, state, body, audience, notify_at)"
         " VALUES (?, ?, ?, 'open', ?, ?, ?)",
@@ -251,7 +256,7 @@ def _forget(db: Connection, run: RunRow, key: str) -> None:
 
 def close_call(db: Connection, run: int, call: str) -> None:
     """The run no longer waits for this call, which may be a request or a wait for an event."""
-    if call.startswith("event:"):
+    if is_an_event_wait(call):
         waits.drop(db, run, call)
         return
     query = "UPDATE requests SET state = 'closed' WHERE run = ? AND call = ? AND state = 'open'"

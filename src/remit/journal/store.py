@@ -9,7 +9,7 @@ from remit.errors import Conflict, UsageError
 from remit.journal import chat_line, clock, decisions, large, rows, waits
 from remit.journal.batches import LOCKED, Connection, Database
 from remit.journal.books import Books, Entries
-from remit.journal.calls import Succeeded
+from remit.journal.calls import Succeeded, is_an_event_wait
 from remit.journal.chat_entries import OpenChat
 from remit.journal.encoding import parse
 from remit.journal.events import ENDED, Created, End, Event, Result
@@ -282,7 +282,7 @@ class Store:
             query = "SELECT * FROM requests WHERE run = ? AND call = ?"
             found = [row for call in calls for row in db.execute(query, (run.num, call)).fetchall()]
             decided = {row["call"]: said for row in found if (said := rows.standing(db, row))}
-            came = waits.answers(db, run.num, [call for call in calls if call.startswith("event:")])
+            came = waits.answers(db, run.num, [call for call in calls if is_an_event_wait(call)])
             return cancelling, decided | came
 
         self._signalled[1].discard(run.num)

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from remit.errors import Conflict, StoreError
-from remit.journal import caps, chat_line, large, ledger, rows, waits
-from remit.journal.batches import LOCKED, Connection, lock_name
+from remit.journal import caps, chat_entries, chat_line, large, ledger, rows, waits
+from remit.journal.batches import LOCKED, Connection
 from remit.journal.events import ENDED, Event
 from remit.journal.rows import RunRow
 from remit.journal.store import Store
@@ -104,7 +104,7 @@ async def _prune_chats(store: Store, before: float) -> int:
     idle = "SELECT num, id FROM chats WHERE updated_at < ?"
 
     def work(db: Connection, id: str) -> int:
-        lock_name(db, f"chat {id}")
+        chat_entries.lock_id(db, id)
         chat = db.execute(f"{idle} AND id = ?{LOCKED}", (before, id)).fetchone()
         if not chat or db.execute(f"SELECT 1 FROM runs WHERE {chat_line.UNFINISHED}", (id,)).fetchone():
             return 0

@@ -159,6 +159,14 @@ class WriteLog:
         return None
 
 
+def writes_in(events: list[Event]) -> list[WriteRecord]:
+    """A journal's writes, without those that undo another."""
+    log = WriteLog()
+    for event in events:
+        log.feed(event)
+    return [record for record in log.records if not record.undoes]
+
+
 def _undone(record: WriteRecord) -> WriteRecord:
     """Its `once` key is free again. It still counts under its caps."""
     record.state, record.once = "undone", None

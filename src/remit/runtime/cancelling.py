@@ -9,17 +9,14 @@ from remit.journal.calls import Succeeded
 from remit.journal.events import Call, Event, Result, Settled, unfinished_calls
 from remit.journal.rows import RunRow
 from remit.journal.store import Store
-from remit.journal.write_log import WriteLog
+from remit.journal.write_log import writes_in
 
 
 def has_writes_to_undo(run: RunRow, events: list[Event]) -> bool:
     """Whether a cancelled run is inside a saga, and has made a write that may stand."""
     if run.cancelling == rows.WITHOUT_UNDO or not History(events).open_sagas:
         return False
-    writes = WriteLog()
-    for event in events:
-        writes.feed(event)
-    return any(each.state not in ("not_done", "undone") and not each.undoes for each in writes.records)
+    return any(each.state not in ("not_done", "undone") for each in writes_in(events))
 
 
 async def leave_to_a_worker(store: Store, run: RunRow) -> RunRow:

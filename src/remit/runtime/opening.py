@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from remit.controls.budget import REASONS, Budget, amount, show
+from remit.controls.budget import Budget, amount, show, spent_dimension
 from remit.controls.refusals import too_low
 from remit.errors import Conflict, UsageError
 from remit.journal import clock
@@ -20,8 +20,9 @@ def can_be_retried(run_id: str, end: End, budget: Budget | None) -> bool:
     """
     if end.retry is None:
         if budget and end.stop and end.status == "stopped":
-            is_old = end.stop.reason in REASONS.values()
-            why = "It has no record of where to go on from." if is_old else "No budget or pool stopped it."
+            why = "No budget or pool stopped it."
+            if spent_dimension(end.stop.reason):  # it stopped under format 1
+                why = "It has no record of where to go on from."
             raise Conflict(f"Run {run_id} cannot be retried. {why} Start a new run.")
         return False
     if end.retry.spent and budget is None:

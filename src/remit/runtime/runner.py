@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from remit.controls import lifecycle
-from remit.controls.budget import REASONS, Budget
+from remit.controls.budget import Budget, spent_dimension
 from remit.controls.chat_past import ChatPast
 from remit.controls.pools import Pool
 from remit.controls.run_state import Intercept, RunState
@@ -182,7 +182,7 @@ class Runner:
             is_parked = row.cancelling == UNDOING and row.status == "waiting"
             if row.cancelling and row.status not in ENDED and not (row.owner or is_parked):
                 row = await self._claim_and_drive(id, owned, False, ticket)
-            ran_out = row.summary.stop and row.summary.stop.reason in REASONS.values()
+            ran_out = row.summary.stop and spent_dimension(row.summary.stop.reason)
             if row.status in ENDED - {"failed"} and not ran_out:
                 self._own_steps.pop(id, None)
             return row
@@ -324,6 +324,12 @@ class Runner:
 async def _drive(driver: Driver, step: Step[Any, Any], state_of: Callable[[Execution], RunState]) -> RunRow:
     state = state_of(driver.execution)
     return await driver.drive(lifecycle.main(state, step), partial(lifecycle.ending, state))
+
+
+def ignore_error(task: "asyncio.Task[Any]") -> None:
+    """A done callback for a task that nobody may await, so that asyncio does not log its error."""
+    if not task.cancelled():
+        task.exception()
 
 
 def refuse_workflow_code() -> None:

@@ -29,14 +29,15 @@ def in_order(runner: Runner, chat: str, purpose: str) -> asyncio.Lock:
 async def see_through(runner: Runner, chat: str, id: str, *, as_starter: bool = False) -> RunRow:
     """Return once one of the chat's runs has ended or has to wait, whichever process has worked on it."""
     lock = in_order(runner, chat, "turn")
-    needs_no_turn = lock.locked() and id not in [
-        each.id for each in await _movers(runner, chat) if each.takes_turns
-    ]
+    needs_no_turn = False
+    if lock.locked():
+        needs_no_turn = not any(each.id == id and each.takes_turns for each in await movers_in(runner, chat))
     async with nullcontext() if needs_no_turn else lock:  # so that only one of them polls
         return await _Waiter(runner, chat, id, as_starter).wait()
 
 
-async def _movers(runner: Runner, chat: str) -> list[Mover]:
+async def movers_in(runner: Runner, chat: str) -> list[Mover]:
+    """The chat's runs that can move, in the order of their turns."""
     return await runner.store.db.run(lambda db: chats.movers(db, chat), writes=False)
 
 

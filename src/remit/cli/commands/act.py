@@ -13,7 +13,7 @@ from remit.cli.failure import BAD_ARGUMENTS, Failure
 from remit.cli.options import App, RunId, Store
 from remit.cli.output import out
 from remit.cli.views import outcome
-from remit.controls.budget import REASONS
+from remit.controls.budget import REASONS, spent_dimension
 from remit.display.requests import json_or_text
 
 
@@ -143,7 +143,7 @@ def _go_on(connection: Connection, id: str, news: str) -> None:
 
 def _take_on(connection: Connection, id: str, *, retry: bool = False, budget: Budget | None = None) -> None:
     run = connection.wait(connection.runtime.get(id))
-    ran_out = bool(run.stop and run.stop.reason in REASONS.values())
+    ran_out = bool(run.stop and spent_dimension(run.stop.reason))
     if run.stop and not ran_out:
         out.say("The run had already ended, and only a failed run can be retried. Start a new one.")
     if run.status in ("running", "waiting") or (retry and (run.status == "failed" or ran_out)):

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import secrets
-import tomllib
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -80,17 +79,12 @@ def _subjects(file: Path | None, subject: str | None) -> tuple[dict[str, str | N
 
 
 def _read_tokens(file: Path) -> dict[str, str | None]:
-    from remit.tables import read_text
+    from remit.integrations._tokens import is_a_token, read_tables
 
-    try:
-        tables = tomllib.loads(read_text(file))
-    except tomllib.TOMLDecodeError as error:
-        raise Failure(f"{file} is not valid TOML: {error}.") from None
     subjects: dict[str, str | None] = {}
-    for subject, given in tables.items():
-        fields = {key.lower(): value for key, value in given.items()} if isinstance(given, dict) else {}
+    for subject, fields in read_tables(file).items():
         token = fields.pop("token", None)
-        if fields or not (isinstance(token, str) and token and all("!" <= each <= "~" for each in token)):
+        if fields or not is_a_token(token):
             raise Failure(f'{file}: [{subject}] takes only token = "...", in ASCII with no spaces.')
         if token in subjects:
             raise Failure(f"{file}: {subject} has the same token as {subjects[token]}.")

@@ -10,7 +10,7 @@ from remit.cli.desk import is_demo
 from remit.cli.failure import Failure
 from remit.cli.output import Advice, out
 from remit.cli.views import layout, request
-from remit.controls.budget import REASONS
+from remit.controls.budget import spent_dimension
 from remit.display import words
 from remit.display.words import as_text
 from remit.engine.values import plain
@@ -33,7 +33,7 @@ def draw(connection: Connection, run: Run[Any]) -> None:
             out.say(as_text(gap), lead=("  Gap: ", "dim"))
         if run.stop.partial not in (None, []):
             value("Partial work", run.stop.partial)
-        if limit := next((name for name, why in REASONS.items() if why == run.stop.reason), None):
+        if limit := spent_dimension(run.stop.reason):
             command = connection.command("retry", run.id, "--budget", f"{limit}=TOTAL")
             out.advise(("To go on from there with a higher limit:", command))
     elif run.requests:
@@ -61,15 +61,14 @@ def way_on(connection: Connection, run: Run[Any], *, has_code: bool = True) -> A
     """The command that takes the run on, unless it has ended for good."""
     if run.status == "done" or run.stop:
         return ()
-    if run.status == "waiting" and run.requests and not (run.wake_at and run.wake_at <= datetime.now(UTC)):
+    is_ready = run.wake_at and run.wake_at <= datetime.now(UTC)
+    if run.status == "waiting" and run.requests and not is_ready:
         advice, *commands = request.how_to_decide(connection, run.requests[0])
         return f"The run is waiting for a person. {advice}", *commands
-    is_ready = run.wake_at and run.wake_at <= datetime.now(UTC)
     if run.status == "waiting" and run.waiting_for and not is_ready:
         key = run.waiting_for[0]
-        return f"The run is waiting for the event {key}. To send it:", connection.command(
-            "send-event", key, "VALUE"
-        )
+        command = connection.command("send-event", key, "VALUE")
+        return f"The run is waiting for the event {key}. To send it:", command
     if run.status == "failed":
         name, advice = "retry", "Its finished work is kept. To try again from the call that failed"
     elif run.status == "waiting" and run.wake_at and run.wake_at > datetime.now(UTC):

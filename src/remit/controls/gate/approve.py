@@ -52,10 +52,8 @@ async def approve(scope: Scope, call: Proposal, need: NeedsApproval) -> tuple[Pr
         Rejected: The person refused the call, or nobody decided in time.
     """
     tool, ask = call.tool, need.ask
-    audience, in_a_chat = (
-        ask.audience or tool.audience or scope.audience,
-        bool(scope.run.created.chat_with_a_user),
-    )
+    audience = ask.audience or tool.audience or scope.audience
+    in_a_chat = bool(scope.run.created.chat_with_a_user)
     if in_a_chat and audience == USER:  # totals, records and facts are for staff
         sources = tuple(each for each in ask.reasons if each.is_about_a_source)
         message = _message(call, replace(ask, reasons=sources))

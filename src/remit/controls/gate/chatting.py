@@ -91,9 +91,8 @@ def _is_about(call: Proposal, asked: Asked) -> bool:
     if not _is_named(call, asked.tool) or asked.arguments is None:
         return False
     with suppress(ToolError):  # the tool has changed since
-        if Proposal(call.tool, dumps(asked.arguments)).key_under("", defaults=True) == call.key_under(
-            "", defaults=True
-        ):
+        pending = Proposal(call.tool, dumps(asked.arguments))
+        if pending.key_under("", defaults=True) == call.key_under("", defaults=True):
             return True
     return is_same_call(call, asked.arguments)
 

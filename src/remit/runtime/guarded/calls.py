@@ -28,7 +28,7 @@ from remit.journal.requests import DEADLINE
 from remit.journal.rows import RunRow
 from remit.runtime.guarded.identity import identity_of
 from remit.runtime.guarded.outcome import Done, NotDone, outcome_of, store_is_down
-from remit.runtime.runner import HEAD_START, Runner, refuse_workflow_code
+from remit.runtime.runner import HEAD_START, Runner, ignore_error, refuse_workflow_code
 from remit.runtime.turns import in_order, see_through
 
 POLL_SECONDS = 0.1
@@ -135,7 +135,7 @@ class _Call:
             stop and (stop.reason == StopReason.REFUSED or stop.message.endswith(f" rejected by {DEADLINE}."))
         )
 
-    async def _post(self) -> guarded_calls.Posted:
+    async def _post(self) -> guarded_calls.PostedCall:
         caller = self._caller
         created, fingerprint = lifecycle.creation(
             self._step, self._json, caller.context, None, caller.subject, trust_input=False
@@ -169,7 +169,7 @@ class _Call:
             return await see_through(self._runner, self._caller.chat, id, as_starter=is_new)
 
         task = self._runner.keep_going(work())
-        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+        task.add_done_callback(ignore_error)
         return await asyncio.shield(task)
 
     async def _wait(self, run: RunRow, give_up: float) -> RunRow:
