@@ -10,7 +10,7 @@ demo: .venv/.installed
 test: .venv/.installed
 	$(BIN)/pytest -q -n 2
 
-# Needs Chromium, Redis and npm.
+# Needs Chromium, Postgres, nginx, Redis and npm.
 test-slow: .venv/.installed
 	$(BIN)/pytest -q -n 2 -m slow
 

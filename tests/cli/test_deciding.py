@@ -36,9 +36,11 @@ def test_edits_change_the_call_and_money_keeps_its_digits(app, start):
     assert ledger() == ["A-1 40.10 2"]
 
 
-def test_an_edit_that_is_not_valid_brings_a_new_request(app, start):
-    result = app("decide", start("pay").requests[0].id, "approve", "--edit", "amount=lots")
-    assert result.says("The edit was refused") and waiting(app) in result.out and ledger() == []
+def test_an_edit_that_is_not_valid_is_refused_before_it_is_stored(app, start):
+    [request] = start("pay").requests
+    result = app("decide", request.id, "approve", "--edit", "amount=lots")
+    assert result.says("The edit was refused") and "Decided" not in result.out
+    assert (waiting(app), ledger()) == (request.id, [])
 
 
 def test_an_answer_is_text_or_json_as_its_question_needs(app, start):

@@ -1,5 +1,6 @@
 import asyncio
 import re
+from contextlib import ExitStack, closing
 
 import httpx2
 import pytest
@@ -7,19 +8,25 @@ import pytest
 from remit import Runtime
 from remit.console import User, create_app
 from tests.cli.conftest import folder, spawn  # noqa: F401
-from tests.console import shop
+from tests.console import office, shop, sites
+from tests.helpers import program
 
 TOKENS = {
     "root": User("root", "admin"),
     "dana": User("dana", "decide", ["finance"]),
     "eli": User("eli", "decide"),
     "vic": User("vic"),
+    "lee": User("lee", "decide", ["lead"]),
+    "rex": User("rex", "decide", ["finance"], restricted=True),
 }
+
+
+OFFICE = [each for each in office.WORKFLOWS if each is not office.survey]
 
 
 @pytest.fixture
 async def runtime(store):
-    async with Runtime(store, shop.WORKFLOWS) as runtime:
+    async with Runtime(store, [*shop.WORKFLOWS, *OFFICE], pools=office.POOLS) as runtime:
         worker = asyncio.create_task(runtime.work())
         await asyncio.sleep(0)
         yield runtime
@@ -51,3 +58,39 @@ def serve(spawn, monkeypatch):  # noqa: F811
         return child, found[0]
 
     return serve
+
+
+@pytest.fixture(params=["sqlite", "postgres", "nginx"])
+def site(request, serve, monkeypatch):
+    store = request.getfixturevalue("postgres").fresh_store() if request.param == "postgres" else "office.db"
+    monkeypatch.setenv("OFFICE_STORE", store)
+    prefix = ["--prefix", sites.PREFIX] if request.param == "nginx" else []
+    _, url = serve("serve", "tests.console.office:runtime", *sites.write_people(), *prefix)
+    with ExitStack() as stack:
+        if prefix:
+            proxy = stack.enter_context(sites.Nginx(url.removesuffix(sites.PREFIX)))
+            found = sites.Site(f"https://127.0.0.1:{proxy.port}{sites.PREFIX}", store, proxy.certificate)
+        else:
+            found = sites.Site(url, store)
+        stack.enter_context(closing(found.api))
+        yield found
+
+
+@pytest.fixture
+def browser():
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=20_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=program("chromium", "chromium-browser", "google-chrome")
+        )
+
+
+@pytest.fixture
+def page(browser):
+    """At 1280 px. An error in a script fails the test."""
+    page, errors = browser.new_page(viewport={"width": 1280, "height": 800}, ignore_https_errors=True), []
+    page.on("pageerror", lambda error: errors.append(error))
+    yield page
+    assert errors == []

@@ -5,8 +5,8 @@ import re
 import pytest
 from fastapi import FastAPI
 
-from remit import UsageError
-from remit.console import User, access, create_app
+from remit import Runtime, UsageError
+from remit.console import User, create_app, sessions
 from tests.console import shop
 from tests.console.conftest import client_of
 from tests.helpers import until
@@ -117,10 +117,10 @@ async def test_a_cookie_works_only_from_the_consoles_own_pages(client, decision,
 
 
 async def test_a_cookie_lapses(client, monkeypatch):
-    cookie = {"Cookie": f"remit_None={access.session_for('dana')}"}
+    cookie = {"Cookie": f"remit_None={sessions.session_for('dana')}"}
     assert (await client(None).get("/", headers=cookie)).status_code == 200
-    monkeypatch.setattr(access, "SESSION_SECONDS", -1)
-    cookie = {"Cookie": f"remit_None={access.session_for('dana')}"}
+    monkeypatch.setattr(sessions, "SESSION_SECONDS", -1)
+    cookie = {"Cookie": f"remit_None={sessions.session_for('dana')}"}
     assert (await client(None).get("/", headers=cookie)).status_code == 401
 
 
@@ -153,7 +153,7 @@ async def test_it_mounts_in_an_application_with_its_own_sign_in(runtime, decisio
 def test_a_bad_tokens_file_is_refused(tmp_path, text, cause):
     (tmp_path / "t.toml").write_text(text)
     with pytest.raises(UsageError, match=cause):
-        access.read_tokens(tmp_path / "t.toml")
+        create_app(Runtime(":memory:"), tokens=tmp_path / "t.toml")
 
 
 @pytest.mark.parametrize("word", ["trace", "events"])

@@ -63,7 +63,7 @@ def a_call_starts_before_its_intent_is_stored(patch):
 
 
 def nobody_is_asked_to_approve(patch):
-    async def approved(scope, call, need):
+    async def approved(scope, call, need, follows):
         return call, Consent((Signed("nobody", None),), need.ask.snapshot, call.json)
 
     patch(flow, "approve", approved)

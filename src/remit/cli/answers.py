@@ -23,13 +23,13 @@ def value_for(request: Request, text: str | None) -> Any:
     return None if text is None else typed_value(request, text)
 
 
-def edits_for(request: Request, edits: list[str]) -> dict[str, Any]:
+def edits_for(request: Request, choice: str, edits: list[str]) -> dict[str, Any]:
     arguments = {}
     for edit in edits:
         name, equals, text = edit.partition("=")
         if not (name and equals):
             raise Failure(f"--edit takes NAME=VALUE, such as amount=40, not {edit!r}.", code=BAD_ARGUMENTS)
-        arguments[name] = typed_argument(request, name, text)
+        arguments[name] = typed_argument(request, choice, name, text)
     return arguments
 
 

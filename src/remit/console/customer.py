@@ -10,6 +10,7 @@ from fastapi import Request as Http
 from remit import Step, UsageError
 from remit.console.access import require
 from remit.console.actions import Runs, SignedIn
+from remit.console.forms.decision import DecisionForm
 from remit.console.render import form, go_to, page, unchanged
 from remit.engine.values import digest
 
@@ -38,6 +39,7 @@ def add_customer_box(
             customer=customer,
             customers=customers,
             samples=samples,
+            form_of=lambda request: DecisionForm(request, runtime.workflows, {}),
             id=f"run_{secrets.token_hex(8)}",  # so that a double click sends one message
             thread=[(run, (await runtime.trace(run.id)).details["input"]) for run in runs],
         )

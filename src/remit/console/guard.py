@@ -7,8 +7,9 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from remit.console.access import Access
+from remit import StoreError
 from remit.console.render import problem, route_path
+from remit.console.sessions import Sessions
 
 MAX_BODY = 2**20
 MAX_SIGN_IN = 4096
@@ -23,8 +24,8 @@ _HEADERS = {
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, access: Access) -> None:
-        self._app, self._access = app, access
+    def __init__(self, app: ASGIApp, sessions: Sessions) -> None:
+        self._app, self._sessions = app, sessions
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -47,13 +48,16 @@ class Guard:
             except HTTPException as refusal:
                 response = problem(request, refusal.status_code, refusal.detail, refusal.headers)
                 await response(scope, receive, send_guarded)
+            except StoreError:
+                unavailable = problem(request, 503, "The store cannot be reached. Try again in a moment.")
+                await unavailable(scope, receive, send_guarded)
             else:
                 await self._app(scope, replay, send_guarded)
 
     async def _admit(self, request: Request) -> bytes:
         path, user = route_path(request), None
         if not (path == "/sign-in" or path.startswith("/static/")):
-            user = await self._access.user(Request(request.scope))
+            user = await self._sessions.user(request)
             if not user:
                 raise HTTPException(
                     401,

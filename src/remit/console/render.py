@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from http import HTTPStatus
+from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
 
@@ -13,32 +14,30 @@ from markupsafe import Markup
 
 from remit import UsageError
 from remit.console.access import may
-from remit.display import requests, steps, words
+from remit.display import steps, words
 from remit.display.data import as_json
 
+MAX_FORM_FIELDS = 10_000
 
-def visible(value: Any) -> Any:
+_TITLES = {403: "Not allowed", 404: "Not found", 409: "That can no longer be done", 503: "Not available"}
+
+
+def _visible(value: Any) -> Any:
     """Spell out the characters that would hide or reorder text."""
-    if isinstance(value, Markup) or not isinstance(value, str):
-        return value
-    return "\n".join("\t".join(map(words.clean, line.split("\t"))) for line in lines(value).split("\n"))
-
-
-def lines(text: str) -> str:
-    return text.replace("\r\n", "\n")
+    return value if isinstance(value, Markup) or not isinstance(value, str) else words.visible(value)
 
 
 _templates = Environment(
     loader=PackageLoader("remit.console"),
     autoescape=True,
     undefined=StrictUndefined,
-    finalize=visible,
+    finalize=_visible,
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals.update(words=words, steps=steps, sections=requests.sections, may=may)
-_templates.filters["label"] = lambda name: (text := str(name).replace("_", " "))[:1].upper() + text[1:]
+_templates.globals.update(words=words, steps=steps, may=may, now=partial(datetime.now, UTC))
+_templates.filters["label"] = words.label
 
 
 def route_path(request: Request) -> str:
@@ -62,6 +61,7 @@ def page(request: Request, name: str, status: int = 200, /, *, version: str = ""
         values,
         version=version,
         user=request.scope.get("remit.user"),
+        has_a_session=request.scope.get("remit.has_a_session", False),
         here=route_path(request),
         console=request.app.state,
         link=lambda *parts, **query: link(request, *parts, **query),
@@ -81,18 +81,21 @@ def problem(request: Request, status: int, detail: str, headers: Mapping[str, st
     if route_path(request).startswith(("/api/", "/openapi.json")):
         response = data({"detail": detail}, status)
     elif status == 401:
-        response = page(
-            request, "sign_in", status, failed=False, back=route_path(request) * (request.method == "GET")
-        )
+        back = route_path(request) if request.method == "GET" else ""
+        response = page(request, "sign_in", status, failed=False, lapsed=request.method != "GET", back=back)
     else:
-        response = page(request, "problem", status, title=HTTPStatus(status).phrase, detail=detail)
+        response = page(
+            request, "problem", status, title=_TITLES.get(status, "That was not accepted"), detail=detail
+        )
     response.headers.update(headers or {})
     return response
 
 
 async def form(request: Request) -> dict[str, str]:
     try:
-        fields = parse_qsl((await request.body()).decode(), True, errors="strict", max_num_fields=1000)
+        fields = parse_qsl(
+            (await request.body()).decode(), True, errors="strict", max_num_fields=MAX_FORM_FIELDS
+        )
     except ValueError as error:
         raise UsageError(f"The form cannot be read: {error}.") from None
-    return {name: lines(text) for name, text in fields}
+    return {name: text.replace("\r\n", "\n") for name, text in fields}

@@ -2,6 +2,7 @@
 
 import json
 from datetime import datetime
+from decimal import Decimal
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field, JsonValue
@@ -35,8 +36,27 @@ class NewDecision(BaseModel, extra="forbid"):
     choice: str
     note: str = Field("", max_length=MAX_NOTE)
     value: Json = Field(None, description="An answer, a new limit, or the result of a write.")
-    arguments: dict[str, Json] | None = Field(None, description="Edits to the approved call.")
+    arguments: dict[str, Json] | None = Field(None, description="Edits to the call that is approved.")
     by: JsonValue = Field(None, exclude=True, description="Ignored: whoever is signed in signs it.")
+
+
+class Limits(BaseModel, extra="forbid"):
+    """New totals, which include what the run has spent."""
+
+    usd: Decimal | None = None
+    tokens: int | None = None
+    model_calls: int | None = None
+    tool_calls: int | None = None
+    active_seconds: float | None = None
+
+
+class Retry(BaseModel, extra="forbid"):
+    budget: Limits | None = None
+
+
+class NewMessage(BaseModel, extra="forbid"):
+    text: str
+    id: str | None = Field(None, description="The same one again is the same message.")
 
 
 class NewEvent(BaseModel, extra="forbid"):
@@ -56,6 +76,26 @@ class Usage(BaseModel, extra="allow"):
     output_tokens: int
     model_calls: int
     tool_calls: int
+
+
+class Costs(BaseModel):
+    runs: int
+    total: Usage
+    by_workflow: dict[str, Usage]
+    by_route: dict[str, Usage]
+    by_agent: dict[str, Usage]
+    by_model: dict[str, Usage]
+    by_day: dict[str, Usage]
+
+
+class CapUsage(BaseModel):
+    name: str
+    key: str | None
+    limit: str
+    used: str
+    left: str
+    window: float | None = Field(description="In seconds.")
+    unit: str
 
 
 class Stop(BaseModel):

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate, islice, pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 from remit import Budget, Node
 from remit.controls.budget import TIME, show
-from remit.display.words import dollars
-
-MAX_ROWS = 2000
+from remit.display.words import call, dollars
 
 
 @dataclass(frozen=True)
@@ -19,21 +17,40 @@ class Row:
     left: float
     width: float
     """With `left`, in hundredths of the axis."""
+    since_last_reply: list[Node] | None
+    """For a model call that is not its agent's first, what happened since the one before."""
 
 
 def rows(root: Node) -> list[Row]:
     """No gap is drawn longer than the longest call, or a day's wait would squeeze all the work to a point."""
-    nodes = list(islice(_below(root, 0), MAX_ROWS))
+    nodes = list(_below(root, 0))
     times = sorted({root.started_at} | {at for n, _ in nodes for at in (n.started_at, _end(n))})
     longest = max((n.seconds or 0 for n, _ in nodes if n.kind in ("model", "tool")), default=0) or 1
     gaps = (min(later - earlier, longest) for earlier, later in pairwise(times))
     place = dict(zip(times, accumulate(gaps, initial=0.0), strict=True))
     scale = 99 / (place[times[-1]] or 1)
-    found = []
+    found, since_last_reply = [], _between_replies(root)
     for node, depth in nodes:
         left = place[node.started_at] * scale
         right = 100 if node.status in ("running", "waiting") else place[_end(node)] * scale
-        found.append(Row(node, depth, round(left, 2), round(max(right - left, 0.8), 2)))
+        found.append(
+            Row(node, depth, round(left, 2), round(max(right - left, 0.8), 2), since_last_reply.get(id(node)))
+        )
+    return found
+
+
+def _between_replies(root: Node) -> dict[int, list[Node]]:
+    """By the `id()` of each model call that follows a reply."""
+    found = {}
+    for parent in root.walk():
+        since: list[Node] | None = None
+        for child in parent.children:
+            if child.kind == "model" and since is not None:
+                found[id(child)] = since
+            if child.kind == "model" and child.status == "done":
+                since = []
+            elif since is not None and child.kind != "model" and "request" not in child.details:
+                since.append(child)
     return found
 
 
@@ -67,12 +84,34 @@ def budget_used(node: Node) -> list[tuple[str, float]]:
     ]
 
 
-def contents(node: Node) -> dict[str, Any]:
-    """What went into a step and came out of it."""
-    details = node.details
-    if node.kind == "model" and "result" in details:
-        return {part: details["result"][part] for part in ("text", "calls") if details["result"].get(part)}
-    if "request" in details:
-        return {"shown": details["request"]["details"], "decision": details.get("decision")}
-    parts = ("contract", "instructions", "input", "arguments", "result", "error")
-    return {part: details[part] for part in parts if details.get(part) not in (None, "", {})}
+def contents(row: Row) -> dict[str, Any]:
+    """What went into a step and came out of it, by title, without what is empty."""
+    node, details = row.node, row.node.details
+    if node.kind == "model":
+        reply = details.get("result", {})
+        calls = [
+            call(name, given) if isinstance(given, dict) else f"{name}({given})"
+            for _, name, given in reply.get("calls", ())
+        ]
+        found = {"prompt": _prompt(row), "reply": reply.get("text"), "calls": calls}
+    elif "request" in details:
+        asked = details["request"]
+        found = {"call": call(asked["tool"], asked.get("arguments", {})) if "tool" in asked else None}
+    else:
+        parts = ("contract", "instructions", "input", "arguments", "result", "error", "new_limits")
+        found = {part: details.get(part) for part in parts}
+    return {title: each for title, each in found.items() if each not in (None, "", [], {})}
+
+
+def _prompt(row: Row) -> dict[str, Any]:
+    """A prompt is not stored with its call. These are the stored parts that were new in it."""
+    if row.since_last_reply is None:
+        agent = row.node.parent
+        while agent and "instructions" not in agent.details:
+            agent = agent.parent
+        setup = agent.details if agent else {}
+        return {part: setup[part] for part in ("instructions", "input") if setup.get(part)}
+    news = [
+        {each.name: each.details.get("result", each.message)} for each in row.since_last_reply if each.name
+    ]
+    return {"so_far": "The first prompt, and each reply and result above."} | ({"then": news} if news else {})

@@ -96,6 +96,13 @@ def amount(dimension: str, value: Any) -> Any:
     return int(number)
 
 
+def raised_limit(dimension: str, limit: Any, given: Any) -> Any:
+    """A person's new limit. Raises `UsageError` unless it is more than the old one."""
+    if (new := amount(dimension, given)) <= limit:
+        raise UsageError(f"The new limit must be more than {show(dimension, limit)}.")
+    return new
+
+
 def with_defaults(budget: Budget | None, own: Budget | None) -> list[Budget]:
     """A run's outer budgets: the one given, and defaults for what neither it nor the step's `own` bounds."""
     bounded = {name for each in (budget, own) if each for name in each.limits}

@@ -7,9 +7,10 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
-from typing import Any, Literal, Self
+from types import NoneType
+from typing import Any, Literal, Self, get_args
 
-from pydantic import BaseModel
+from pydantic import BaseModel, PydanticUserError
 
 from remit.controls.approvals import Approval, approvals_for
 from remit.controls.caps import Cap, caps_for
@@ -336,6 +337,17 @@ def value_of(tool: ToolDefinition, result: Succeeded) -> Any:
     if problem is not None:
         raise UsageError(f"{tool.name} ran, and will not be run again. {problem}")
     return NO_RESULT if tool.result.annotation is str else None
+
+
+def result_schema(tool: ToolDefinition, *, is_for_code: bool) -> dict[str, Any]:
+    """That of the result which a person gives for a write. It has a default if the run can do without one."""
+    annotation = tool.result.annotation
+    try:
+        schema = tool.result.adapter.json_schema()
+    except (UsageError, PydanticUserError):
+        return {"default": None}
+    may_be_none = not schema or annotation in (None, NoneType) or NoneType in get_args(annotation)
+    return schema if is_for_code and not (may_be_none or annotation is str) else schema | {"default": None}
 
 
 def tool_name(name: str) -> str:

@@ -15,6 +15,7 @@ from remit.controls.run_state import RunState
 from remit.controls.scope import Scope, current
 from remit.engine.codec import ANY, Codec, Stored
 from remit.engine.faults import describe
+from remit.engine.frames import traceback_of
 from remit.engine.parts import is_record
 from remit.engine.values import digest, plain, readable
 from remit.errors import Stopped, StopReason, ToolError, UsageError
@@ -119,6 +120,12 @@ def checked_subject(subject: Any) -> str:
     return checked_name(str(subject) if type(subject) is int else subject, "A subject")
 
 
+def checked_signature(by: object) -> str:
+    if not (isinstance(by, str) and by.strip()):
+        raise UsageError("Give the name of the member of staff in `by`.")
+    return checked_name(by, "A name")
+
+
 def checked_name(name: Any, what: str) -> str:
     if not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= MAX_NAME_LENGTH):
         raise UsageError(f"{what} is printable text of 1 to {MAX_NAME_LENGTH} characters.")
@@ -171,9 +178,8 @@ def ending(state: RunState) -> End:
     message = describe(error)
     if isinstance(error, ToolError) and error.cause:
         message += f" {error.cause}"
-    return End(
-        status="failed", error=message[:10_000], retry=_with_obstacles(execution.retry_point(), state, error)
-    )
+    retry = _with_obstacles(execution.retry_point(), state, error)
+    return End(status="failed", error=message[:10_000], traceback=traceback_of(error), retry=retry)
 
 
 def _with_obstacles(retry: RetryPoint, state: RunState, error: BaseException) -> RetryPoint:

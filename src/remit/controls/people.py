@@ -6,13 +6,15 @@ from typing import Any, TypeVar, overload
 
 from remit.controls.definition import Proposal
 from remit.controls.deploys.arguments import is_same_call
-from remit.controls.gate.check import snapshot_of
+from remit.controls.gate.approve import edited_call
+from remit.controls.gate.check import snapshot_of, try_edit
+from remit.controls.grants import Grant
 from remit.controls.requests import Deadline, put
 from remit.controls.scope import current, must_be_awaited
 from remit.controls.validation import Invalid, validate_once
 from remit.controls.verdicts import Consent, Signed, encode_snapshot
 from remit.engine.codec import Codec
-from remit.errors import Stopped, StopReason, UsageError
+from remit.errors import Stopped, StopReason, ToolError, UsageError
 from remit.journal.requests import DEADLINE, USER, Decision, Request
 
 T = TypeVar("T")
@@ -35,7 +37,8 @@ async def escalate(
     """Wait for a person to choose one of `options`.
 
     An option may carry a call made with `tool.propose(...)`. Choosing it approves that exact call once, so
-    the code that then makes the call does not wait again. At the `deadline`, `fallback` is chosen.
+    the code that then makes the call does not wait again. If the person edits it, that code makes the
+    edited call. At the `deadline`, `fallback` is chosen.
     `audience` is who may decide it, and defaults to that of the options' tools.
     """
     scope = current()
@@ -86,23 +89,40 @@ async def escalate(
             and scope.is_reworded(str(reason), stored.message, escalate)
         )
 
-    decision, shown = await put(
-        scope,
-        "escalation",
-        reason,
-        list(choices),
-        {name: value for name, value in details.items() if value not in (None, {})},
-        identity,
-        deadline=deadline,
-        fallback=fallback,
-        audience=audience,
-        is_same=is_same,
-    )
-    if chosen := proposals.get(decision.choice):
-        arguments = shown.details["calls"][decision.choice]["arguments"]
-        scope.run.grants[chosen.key].append(
-            Consent((Signed(decision.by, audience),), snapshots[decision.choice], arguments)
+    async def validate(decision: Decision) -> None:
+        if decision.choice in proposals:
+            await try_edit(scope, proposals[decision.choice], decision.arguments)
+
+    request_id = None
+    while True:
+        decision, shown, request_id = await put(
+            scope,
+            "escalation",
+            reason,
+            list(choices),
+            {name: value for name, value in details.items() if value not in (None, {})},
+            identity,
+            deadline=deadline,
+            fallback=fallback,
+            audience=audience,
+            is_same=is_same,
+            schemas={name: call.tool.spec.parameters for name, call in proposals.items()},
+            follows=request_id,
+            validate=validate,
         )
+        if not (chosen := proposals.get(decision.choice)):
+            break
+        try:
+            call = edited_call(scope, chosen, decision.arguments) if decision.arguments else chosen
+        except ToolError as refusal:
+            details["refused"] = f"The edit was refused: {refusal}"
+            continue
+        edits = {name: call.json.get(name) for name in decision.arguments or ()}
+        arguments = shown.details["calls"][decision.choice]["arguments"] | edits
+        signed = (Signed(decision.by, audience),)
+        consent = Consent(signed, snapshots[decision.choice], arguments, request=request_id)
+        scope.run.grants.add(Grant(chosen.key, call, consent))
+        break
     if decision.value is not None:
         scope.run.sources.add_answer(decision.value, by_the_user=False)
     return decision
@@ -149,8 +169,13 @@ async def ask(
     """
     scope, codec = current(), Codec(answer)
     details: dict[str, Any] = {"schema": codec.adapter.json_schema()}
+    follows = None
+
+    async def validate(decision: Decision) -> None:
+        codec.load(decision.value)
+
     while True:
-        decision, shown = await put(
+        decision, shown, follows = await put(
             scope,
             "question",
             question,
@@ -161,6 +186,8 @@ async def ask(
             fallback=None if deadline is None else "no_answer",
             audience=audience,
             is_same=lambda stored: scope.is_reworded(str(question), stored.message, ask),
+            follows=follows,
+            validate=validate,
         )
         if decision.by == DEADLINE:
             if fallback is _NO_FALLBACK:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from remit.controls.definition import Proposal
+from remit.controls.run_state import Validator
 from remit.controls.scope import Scope
 from remit.engine.values import digest, readable
 from remit.errors import UsageError
@@ -30,6 +31,8 @@ class Decided(NamedTuple):
     decision: Decision
     shown: Request
     """As the person saw it, which may have been before a deploy."""
+    id: str
+    """The request's."""
 
 
 async def put(
@@ -45,16 +48,20 @@ async def put(
     fallback: str | None = None,
     audience: str | None = None,
     is_same: Callable[[Request], bool] = lambda stored: False,
+    schemas: dict[str, Any] | None = None,
+    follows: str | None = None,
+    validate: Validator | None = None,
 ) -> Decided:
     """Store a request and wait for its decision.
 
     Args:
         scope: Where the request arises.
-        kind, message, options, details, deadline, fallback: As for a `Request`.
+        kind, message, options, details, deadline, fallback, schemas, follows: As for a `Request`.
         identity: What tells this request from others.
         call: The call that the request is about.
         audience: Who may decide it. It defaults to the scope's.
         is_same: Whether a request in the journal is this one, after a deploy has changed `identity`.
+        validate: Tries a decision before it is stored.
     """
     execution = scope.run.execution
     chat, audience = scope.run.created.chat_with_a_user, audience or scope.audience or None
@@ -80,15 +87,22 @@ async def put(
             audience=audience,
             created_at=now,
             chat=chat,
+            schemas=schemas or {},
+            follows=follows,
         )
         name, key = request.tool or scope.name, digest(identity)
         if execution.replaying and not execution.expects(kind, name, key):
             name, key = _stored_as(scope, kind, key, is_same) or (name, key)
+        id = execution.next_request_id(kind, name, key)
+        if validate:
+            scope.run.decision_validators[id] = validate
         result = await execution.ask(request, name, key, scope.id)
+        scope.run.decision_validators.pop(id, None)
         # Otherwise it closed when the run failed, and this is the retry.
         if isinstance(result.outcome, Succeeded):
             stored = execution.history.calls.get(result.call)
-            return Decided(Decision.from_json(result.outcome.value), (stored and stored.request) or request)
+            shown = (stored and stored.request) or request
+            return Decided(Decision.from_json(result.outcome.value), shown, id)
 
 
 def _stored_as(

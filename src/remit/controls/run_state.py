@@ -17,11 +17,11 @@ from remit.controls.context import Context, LazyContext, Write
 from remit.controls.contract import Contract
 from remit.controls.definition import Proposal, Role, ToolDefinition
 from remit.controls.deploys.calls import StoredCalls
+from remit.controls.grants import Grants
 from remit.controls.pools import Pool
 from remit.controls.provenance.sources import Sources
 from remit.controls.reads import FinishedRead
 from remit.controls.refusals import Refusals
-from remit.controls.verdicts import Consent
 from remit.controls.writes import RunWrites
 from remit.controls.writes_format_1 import Format1Writes
 from remit.engine.codec import Codec
@@ -29,11 +29,15 @@ from remit.engine.execution import Execution, Refund
 from remit.engine.history import Rewind
 from remit.engine.values import plain
 from remit.journal.events import Created
+from remit.journal.requests import Decision
 from remit.journal.store import Store
 from remit.models import Model
 
 Intercept = Callable[[Proposal, Role, Callable[[], Context]], Awaitable[Any]]
 """Stands in for `Proposal.invoke`, in a rehearsal."""
+
+Validator = Callable[[Decision], Awaitable[None]]
+"""Raises `ValueError` or `ToolError` for a decision that the run would refuse. It runs on the user's loop."""
 
 INTERCEPTED: ContextVar[Intercept | None] = ContextVar("remit_intercepted", default=None)
 """Set inside a rehearsal's tools, so that a run which one of them starts is under the same rule."""
@@ -88,8 +92,9 @@ class RunState:
     contracts: dict[Contract, Contract] = field(default_factory=dict)
     """Each contract as it was when the run first used it."""
     accounts: dict[Account, None] = field(default_factory=dict)
-    grants: dict[str, list[Consent]] = field(default_factory=lambda: defaultdict(list))
-    """Approvals given by choosing an escalation's option, by call, until they are used."""
+    grants: Grants = field(default_factory=Grants)
+    decision_validators: dict[str, Validator] = field(default_factory=dict)
+    """By the id of each open request that has one."""
     validators: dict[int, None] = field(default_factory=dict)
     """The `id` of each validator that a value passed through on its way to workflow code."""
     first_values: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)

@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 
-from remit.controls.budget import REASONS, TIME, Account, Amounts, amount, charge, show
+from remit.controls.budget import REASONS, TIME, Account, Amounts, charge, raised_limit, show
 from remit.controls.quotes import Quote
 from remit.controls.requests import put
 from remit.controls.scope import CURRENT, Scope
@@ -127,18 +127,17 @@ async def _ask(scope: Scope, account: Account, dimension: str, need: Amounts, me
         "spent": used,
         "new_limit": offer,
     }
+    question = f"{message} Raise it to {show(dimension, offer)}?"
+    follows = None
     while True:
-        question = f"{message} Raise it to {show(dimension, offer)}?"
-        decision, _ = await put(
-            scope, "budget", question, ("raise", "stop"), details, (account.id, dimension)
+        decision, _, follows = await put(
+            scope, "budget", question, ("raise", "stop"), details, (account.id, dimension), follows=follows
         )
         if decision.choice == "stop":
             account.asks = False
             return
         try:
-            new = offer if decision.value is None else amount(dimension, decision.value)
-            if new <= limit:
-                raise UsageError(f"The new limit must be more than {show(dimension, limit)}.")
+            new = offer if decision.value is None else raised_limit(dimension, limit, decision.value)
         except UsageError as error:
             details["refused"] = str(error)
         else:

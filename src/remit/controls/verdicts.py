@@ -48,6 +48,8 @@ class Consent:
     """The ids of the look-alike writes that they were shown."""
     reasons: frozenset[str] = frozenset()
     """The ids of the reasons that they were shown."""
+    request: str = ""
+    """The id of the latest approval's request."""
 
 
 Cause = Literal["void", "new_reason", "next_approver"]

@@ -7,6 +7,7 @@ from typing import Any
 
 from remit import Node, Run, Stopped, Usage
 from remit.engine.values import plain
+from remit.models import File
 
 
 def as_json(value: Any) -> Any:
@@ -26,6 +27,8 @@ def as_json(value: Any) -> Any:
             return {name: plain(getattr(value, name)) for name in ("reason", "message", "partial", "gaps")}
         case Run():
             return _fields(value, "exception", "output") | {"output": plain(value.output)}
+        case File():
+            return plain(value)
         case Node():
             return _fields(value, "parent")
         case Usage():

@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from remit import Request
+from remit.journal.requests import call_of
 
 
 def sections(request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -25,9 +26,10 @@ def typed_value(request: Request, text: str) -> Any:
     return text if wants_text else json_or_text(text)
 
 
-def typed_argument(request: Request, name: str, text: str) -> Any:
+def typed_argument(request: Request, choice: str, name: str, text: str) -> Any:
     """An argument that is stored as text, as money is, stays text."""
-    return text if isinstance((request.arguments or {}).get(name), str) else json_or_text(text)
+    call = call_of(request, choice)
+    return text if call and isinstance(call.arguments.get(name), str) else json_or_text(text)
 
 
 def _records(calls: dict[str, Any]) -> dict[str, Any]:
@@ -37,14 +39,14 @@ def _records(calls: dict[str, Any]) -> dict[str, Any]:
     return first if isinstance(first, dict) and all(each == first for each in records.values()) else records
 
 
-def _exactly(number: str) -> float | str:
+def exact_number(number: str) -> float | str:
     """One that a float would round stays text, from which a `Decimal` can be read."""
     return float(number) if Decimal(repr(float(number))) == Decimal(number) else number
 
 
 def json_or_text(text: str) -> Any:
     try:
-        value = json.loads(text, parse_float=_exactly)
+        value = json.loads(text, parse_float=exact_number)
         json.dumps(value, allow_nan=False)
     except (ValueError, RecursionError):
         return text

@@ -1,13 +1,17 @@
 """What to say about one node of a trace."""
 
-from remit import Node
+import re
+
+from remit import Node, StopReason
 from remit.display import words
-from remit.display.words import as_text, shorten
+from remit.display.words import shorten
 
 REMARKS = ("note", "limit", "retry")
 """The kinds that are a sentence, with no cost or time of their own."""
 
 _MAX_REASON, _MAX_CALL = 600, 200
+_REASON = re.compile(f"^({'|'.join(StopReason)}): ")
+"""How the text of a `Stopped` begins."""
 
 
 def title(node: Node) -> str:
@@ -15,7 +19,7 @@ def title(node: Node) -> str:
         said = shorten(node.message, _MAX_REASON)
         if isinstance(confidence := node.details.get("confidence"), float | int):
             said += f" (confidence {confidence:.2f})"
-        return f"Limit {node.name}: {said}" if node.kind == "limit" else said
+        return f"Limit reached: {said}" if node.kind == "limit" else said
     if node.kind == "tool":
         return shorten(words.call(node.name, node.details.get("arguments", {})), _MAX_CALL)
     if request := node.details.get("request"):
@@ -38,8 +42,11 @@ def tags(node: Node) -> list[str]:
 
 def reasons(node: Node) -> list[str]:
     """Why it ended as it did, and what a person decided."""
-    found = [node.message] if node.message and node.kind not in REMARKS else []
+    found = [_REASON.sub("", node.message)] if node.message and node.kind not in REMARKS else []
     if decision := node.details.get("decision"):
-        given = [as_text(decision[part]) for part in ("value", "arguments", "note") if decision.get(part)]
+        parts = (decision.get(part) for part in ("value", "arguments", "note"))
+        given = [words.as_phrase(part) for part in parts if part not in (None, "")]
         found.append(" · ".join([f"{decision['by']} chose {decision['choice']}", *given]))
+        if node.details.get("not_acted_on"):
+            found.append("The run has not acted on it.")
     return [shorten(reason, _MAX_REASON) for reason in found]

@@ -9,6 +9,7 @@ from decimal import ROUND_UP, Decimal
 from typing import Any
 
 from remit import Usage
+from remit.journal.amounts import Amount
 from remit.runtime.costs import Costs
 
 # Control characters, line separators, lone surrogates, and the marks that reorder text on screen.
@@ -20,15 +21,60 @@ def clean(text: str) -> str:
     return UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def visible(text: str) -> str:
+    """As `clean`, for text that may keep its lines and tabs."""
+    lines = text.replace("\r\n", "\n").split("\n")
+    return "\n".join("\t".join(map(clean, line.split("\t"))) for line in lines)
+
+
 def as_text(value: Any) -> str:
     """A JSON value on one line. Text stands as it is."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def as_phrase(value: Any) -> str:
+    """A JSON value on one line, for a reader who does not know JSON."""
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
+    if value is None or value in ("", [], {}):
+        return "none"
+    if isinstance(value, dict):
+        return ", ".join(f"{name}: {_bracketed(each)}" for name, each in value.items())
+    return ", ".join(map(_bracketed, value)) if isinstance(value, list) else str(value)
+
+
+def _bracketed(value: Any) -> str:
+    return f"({as_phrase(value)})" if value and isinstance(value, dict | list) else as_phrase(value)
+
+
+def label(name: object) -> str:
+    """A name from code as a heading."""
+    text = str(name).replace("_", " ")
+    return text[:1].upper() + text[1:]
 
 
 def shorten(text: str, most: int) -> str:
     """Text on one line, ending at a word's end where it has to be cut."""
     text = " ".join(text.split())
     return text if len(text) <= most else text[:most].rsplit(" ", 1)[0] + " …"
+
+
+_JARGON = {
+    r"Invalid arguments for [\w-]+: |Value error, |Assertion failed, |, unable to parse [^;.]*": "",
+    r"\b(Input|String|List|Decimal input) should\b": "it must",
+    r"\bField required\b": "it is missing",
+    r"\bvalid decimal\b": "number",
+    r"\bvalid integer\b": "whole number",
+    r"\bvalid string\b": "text",
+    r"\b(query|body|path)\.(?=\w+: )": "",
+}
+
+
+def without_jargon(message: str) -> str:
+    """A message that may quote pydantic, for somebody who has never heard of that."""
+    for pattern, plainly in _JARGON.items():
+        message = re.sub(pattern, plainly, message)
+    return message
 
 
 def count(number: int, noun: str) -> str:
@@ -68,6 +114,20 @@ def duration(seconds: float | None) -> str:
         if seconds >= 2 * size:
             return f"{seconds / size:.1f}{unit}"
     return f"{seconds:.1f}s"
+
+
+def roughly(seconds: float) -> str:
+    """Rounded down, so that a deadline never seems further off than it is."""
+    for unit, size in (("d", 86_400), ("h", 3600)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:,.0f} {unit}"
+    return f"{seconds // 60:.0f} min" if seconds >= 60 else f"{max(seconds, 0) // 1:.0f} s"
+
+
+def amount(given: Amount) -> str:
+    """It has no currency sign, as only the tool knows what it counts."""
+    name = "" if given.name == "amount" else given.name
+    return " ".join(filter(None, [f"{given.value:,f}", given.currency, name and f"({name})"]))
 
 
 def moment(at: datetime) -> str:

@@ -58,7 +58,9 @@ class Driver:
         """`opening` are the numbered inputs that this owner adds before any other, such as a `Retry`."""
         self._store, self._run = store, run
         self._unstored = list(opening)
-        self._retried_from = next((event.to for event in opening if isinstance(event, Retry)), None)
+        # A retry that was left to a worker is already at the end of the journal.
+        latest = next(each for each in reversed([*events, *opening]) if not isinstance(each, CaughtUp))
+        self._retried_from = latest.to if isinstance(latest, Retry) else None
         self._history = History(events + self._unstored)
         self.execution = Execution(run.id, self._history, strict=strict)
         self.execution.on_drop = self._drop

@@ -102,6 +102,8 @@ class Execution:
         self.ending = False
         self.broke_the_rule = False
         """Whether the code has been seen to do what does not replay."""
+        self.is_a_trial = False
+        """Whether nothing that the code does from here on is kept, so that it must log nothing."""
         self.input = 0
         """The `seq` of the input being handled."""
         self._closed = False
@@ -133,6 +135,14 @@ class Execution:
     def is_next(self, name: str, ids: Collection[str]) -> bool:
         """Whether `number` would give one of these ids."""
         return f"{name}#{self._counts.get(name, 0) + 1}" in ids
+
+    def next_request_id(self, kind: str, name: str, identity: str) -> str:
+        """The id that `ask` is about to give."""
+        key = self._key(kind, name, identity)
+        return self._request_id(f"{key}#{self._counts.get(key, 0) + 1}")
+
+    def _request_id(self, call_id: str) -> str:
+        return "req_" + digest(self.run_id, call_id)[:16]
 
     def _key(self, kind: str, name: str, identity: str) -> str:
         return f"{kind}:{self.former_names.get(name, name)}:{identity}"
@@ -247,7 +257,7 @@ class Execution:
         key = self._key(kind_of(action), name, identity)
         id = self.number(key)
         if isinstance(action, Request):
-            action = replace(action, id="req_" + digest(self.run_id, id)[:16])
+            action = replace(action, id=self._request_id(id))
         call = Call(id=id, name=name, scope=scope, action=action)
         self.emit(call)
         pending = self.pending[id] = Pending(call, how, future, delivery)
@@ -352,7 +362,7 @@ class Execution:
             self.on_caught_up(event)
             return
         self.input, self.loop.wall, self.loop.active = event.seq, event.at, event.active
-        self._started, self.loop.repeating = {}, self.replaying
+        self._started, self.loop.repeating = {}, self.replaying or self.is_a_trial
         if isinstance(event, Retry):
             self._rewind(self.history.rewinds[event.seq])
             return

@@ -4,11 +4,13 @@ import asyncio
 import gc
 import os
 import sysconfig
+import traceback
 from collections.abc import Iterable, Iterator
 from types import FrameType
 from typing import Any
 
 _REMIT = os.path.dirname(os.path.dirname(__file__)) + os.sep
+MAX_TRACEBACK = 10_000
 _SET_ITERATOR = type(iter(set[Any]()))
 
 
@@ -43,6 +45,21 @@ def users_line(frames: Iterable[FrameType]) -> str | None:
             if not is_installed(file):
                 break
     return found
+
+
+def traceback_of(error: BaseException) -> str | None:
+    """As Python prints it, without Remit's own frames or any variable. None if no other frame is left."""
+    whole = traceback.TracebackException.from_exception(error, lookup_lines=False)
+    waiting, has_frames = [whole], False
+    while waiting:
+        part = waiting.pop()
+        part.stack[:] = [frame for frame in part.stack if not is_remits(frame.filename)]
+        has_frames |= any(not is_standard(frame.filename) for frame in part.stack)
+        waiting += filter(None, [part.__cause__, part.__context__, *(part.exceptions or ())])
+    if not has_frames:
+        return None
+    lines = [line if len(line) <= 1000 else f"{line[:1000]} …\n" for line in whole.format()]
+    return "".join(lines)[-MAX_TRACEBACK:]
 
 
 def waiting_line(task: "asyncio.Task[Any]") -> str | None:

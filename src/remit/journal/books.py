@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from remit.journal import caps, ledger, spend
+from remit.journal import caps, ledger, spend_tables
 from remit.journal.batches import Connection
 from remit.journal.chat_log import ChatChanges, ChatLog
 from remit.journal.events import Created, Event
@@ -17,7 +17,8 @@ class Entries:
 
     new_writes: list[WriteRecord]
     changed_writes: dict[str, WriteRecord] = field(default_factory=dict)
-    charges: list[Charge] = field(default_factory=list)
+    new_charges: dict[int, Charge] = field(default_factory=dict)
+    moved_charges: dict[int, Charge] = field(default_factory=dict)
     chat: ChatChanges | None = None
 
     def save(self, db: Connection, run: int, run_id: str, subject: str | None) -> None:
@@ -28,8 +29,10 @@ class Entries:
         for record in self.new_writes:
             ledger.save(db, run, run_id, subject, record, is_new=True)
             caps.save(db, run, record)
-        for charge in self.charges:
-            spend.save(db, run, charge)
+        for charge in self.new_charges.values():
+            spend_tables.add(db, run, charge)
+        for charge in self.moved_charges.values():
+            spend_tables.move(db, run, charge)
         if self.chat:
             self.chat.save(db, run)
 
@@ -52,7 +55,11 @@ class Books:
                 self.chat.feed(event, changed)
             elif isinstance(event, Created) and event.chat:
                 self.chat = ChatLog(event.chat, is_guarded=event.is_guarded)
-            entries.charges += self._spend.feed(event)
+            for charge in self._spend.feed(event):
+                if charge.seq == event.seq:
+                    entries.new_charges[charge.seq] = charge
+                elif charge.seq not in entries.new_charges:
+                    entries.moved_charges[charge.seq] = charge
         entries.new_writes = self._writes.records[known:]
         for record in entries.new_writes:
             del entries.changed_writes[record.id]

@@ -232,6 +232,8 @@ def encode_error(error: StoredError) -> Json:
     data: Json = {"types": error.types, "message": error.message, "args": error.args, "state": error.state}
     if error.lost:
         data["lost"] = error.lost
+    if error.traceback is not None:
+        data["traceback"] = error.traceback
     if error.members is not None:
         data["members"] = [encode_error(member) for member in error.members]
     return data
@@ -239,6 +241,5 @@ def encode_error(error: StoredError) -> Json:
 
 def decode_error(data: Json) -> StoredError:
     members = [decode_error(member) for member in data["members"]] if "members" in data else None
-    return StoredError(
-        data["types"], data["message"], data["args"], data["state"], members, data.get("lost", {})
-    )
+    lost, traceback = data.get("lost", {}), data.get("traceback")
+    return StoredError(data["types"], data["message"], data["args"], data["state"], members, lost, traceback)

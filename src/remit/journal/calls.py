@@ -133,6 +133,7 @@ class StoredError:
     """Those of an exception group."""
     lost: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The attributes that are not JSON, each with what is kept of it."""
+    traceback: str | None = None
 
 
 @dataclass(slots=True, frozen=True)

@@ -161,6 +161,23 @@ def totals(db: Connection, cap: str | None, keys: Sequence[str], today: dict[str
     return found
 
 
+def fullest(db: Connection, today: dict[str, Terms], most: int) -> list[Total]:
+    """Up to `most` totals of each cap. They are picked by a rounded sum, and then read exactly."""
+    found: list[Total] = []
+    query = "SELECT * FROM cap_totals WHERE cap > ? ORDER BY cap LIMIT 1"
+    row = db.execute(query, ("",)).fetchone()
+    while row:
+        terms = today.get(row["cap"]) or _terms_in(row)
+        keys = db.execute(
+            "SELECT key FROM cap_uses WHERE cap = ? AND at >= ? GROUP BY key"
+            " ORDER BY sum(CAST(amount AS DOUBLE PRECISION)) DESC LIMIT ?",
+            (row["cap"], terms.start(clock.now()), most),
+        ).fetchall()
+        found += totals(db, row["cap"], [key for (key,) in keys], today) if keys else []
+        row = db.execute(query, (row["cap"],)).fetchone()
+    return found
+
+
 def redact(db: Connection, run: int) -> None:
     """Keep only a hash of the keys of a run's writes."""
     query = "SELECT write_id FROM cap_uses WHERE run = ? AND owner IS NOT NULL"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from remit.errors import Conflict, UsageError
-from remit.journal import chat_entries, chat_line, clock, decisions, rows, waits
+from remit.journal import chat_entries, chat_line, clock, decisions, rows, staff_actions, waits
 from remit.journal.batches import Connection, Database
 from remit.journal.chat_content import Answered, Queued, StaffSaid, UserSaid
 from remit.journal.chat_entries import OpenChat
@@ -92,18 +92,32 @@ def runs_of_messages(db: Connection, address: Address, ids: list[str]) -> dict[s
     return {id: run[0] for id, run in found.items() if run}
 
 
-def say(db: Connection, address: Address, said: StaffSaid) -> None:
-    chat = _open(db, address)
-    chat.add(said, None)
+def say(db: Connection, address: Address, said: StaffSaid, id: str | None) -> None:
+    chat, key = _open(db, address), None if id is None else f"staff {id}"
+    if key and (same := chat_entries.with_key(db, chat.num, key)):
+        if same[0].content != said:
+            raise Conflict(f"The chat has another message with the id {id!r}.")
+        return
+    chat.add(said, None, key)
     chat.save()
 
 
-def set_taken_by(db: Connection, address: Address, name: str | None) -> list[str]:
+def take_over(db: Connection, address: Address, by: str) -> None:
+    chat = _open(db, address)
+    if chat.taken_by != by:
+        staff_actions.record(db, "take_over", by, chat=chat.num)
+    chat.taken_by, chat.position = by, chat.position + 1
+    chat.save()
+
+
+def hand_back(db: Connection, address: Address, by: str | None) -> list[str]:
     """Returns the ids of the runs that can now go on."""
     chat = _open(db, address)
-    chat.taken_by, chat.position = name, chat.position + 1
+    if chat.taken_by and by:
+        staff_actions.record(db, "hand_back", by, chat=chat.num)
+    chat.taken_by, chat.position = None, chat.position + 1
     chat.save()
-    return [] if name else waits.hand_back(db, chat.id, chat.position)
+    return waits.hand_back(db, chat.id, chat.position)
 
 
 async def is_taken_over(database: Database, chat: str) -> bool:

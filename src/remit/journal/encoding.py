@@ -18,6 +18,7 @@ from remit.journal.call_encoding import (
 from remit.journal.events import (
     Call,
     Cancelled,
+    CarriedOut,
     CaughtUp,
     Created,
     Dropped,
@@ -79,6 +80,9 @@ def encode(event: Event) -> Json:
             data = {"type": "value", "after": event.after, "id": event.id, "value": event.value}
         case Settled():
             data = {"type": "settled", "after": event.after, "key": event.key}
+        case CarriedOut():
+            data = {"type": "carried_out", "after": event.after, "request": event.request}
+            data |= _present(write=event.write, reused=event.reused or None, error=event.error)
         case Wake():
             data = {"type": "wake", "at": event.at, "t": event.active}
         case Dropped():
@@ -126,6 +130,7 @@ def encode(event: Event) -> Json:
             data |= {"to": event.to, "failed": event.failed, "format": event.format}
             if event.budget:
                 data |= {"budget": event.budget, "spent": list(map(asdict, event.spent))}
+            data |= _present(by=event.by)
         case End():
             data = _encode_end(event)
         case _:
@@ -178,6 +183,14 @@ def decode(data: Json) -> Event:
             event = Recorded(after=data["after"], id=data["id"], value=data["value"])
         case "settled":
             event = Settled(after=data["after"], key=data["key"])
+        case "carried_out":
+            event = CarriedOut(
+                after=data["after"],
+                request=data["request"],
+                write=data.get("write"),
+                reused=data.get("reused", False),
+                error=data.get("error"),
+            )
         case "wake":
             event = Wake(at=data["at"], active=data["t"])
         case "drop":
@@ -234,6 +247,7 @@ def decode(data: Json) -> Event:
                 failed=data["failed"],
                 budget=data.get("budget"),
                 spent=_decode_spent(data),
+                by=data.get("by"),
                 format=data.get("format", 1),
             )
         case "end":
@@ -245,6 +259,7 @@ def decode(data: Json) -> Event:
                 exact_output=data.get("exact_output"),
                 stop=Stop(**data["stop"]) if "stop" in data else None,
                 error=data.get("error"),
+                traceback=data.get("traceback"),
                 remark=data.get("remark"),
                 retry=_decode_retry_point(data["retry"]) if "retry" in data else None,
             )
@@ -269,18 +284,19 @@ def encode_stop(stop: Stop) -> Json:
     return {"reason": stop.reason, "message": stop.message, "partial": stop.partial, "gaps": stop.gaps}
 
 
+def _present(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
 def _encode_end(end: End) -> Json:
     data: Json = {"type": "end", "at": end.at, "t": end.active, "status": end.status}
     if end.status == "done":
         data["output"] = end.output
-    if end.exact_output is not None:
-        data["exact_output"] = end.exact_output
     if end.stop:
         data["stop"] = encode_stop(end.stop)
-    if end.error is not None:
-        data["error"] = end.error
-    if end.remark is not None:
-        data["remark"] = end.remark
+    data |= _present(
+        exact_output=end.exact_output, error=end.error, traceback=end.traceback, remark=end.remark
+    )
     if end.retry:
         data["retry"] = {"to": end.retry.to, "failed": end.retry.failed}
         if end.retry.handler_writes:

@@ -101,6 +101,7 @@ class Retry(_Input):
     budget: dict[str, Any] | None = None
     """The new limits."""
     spent: list[SpentBudget] = field(default_factory=list)
+    by: str | None = None
 
 
 @dataclass(slots=True, kw_only=True)
@@ -182,6 +183,20 @@ class Settled(_Output):
     """The gate has let go of a write: it is over, or is about to wait for approval. Its locks are free."""
 
     key: str
+
+
+@dataclass(slots=True, kw_only=True)
+class CarriedOut(_Output):
+    """What the gate did with a call that a person had approved. Replay makes no use of it."""
+
+    request: str
+    """The id of the last request that approved it."""
+    write: str | None = None
+    """The id of the write that was started. None for a read, and for a call that did not get that far."""
+    reused: bool = False
+    """The same write had been made before, so the call got its result."""
+    error: str | None = None
+    """Why it was refused or failed."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -301,6 +316,7 @@ class End(_Numbered):
     """As for `Succeeded.exact`."""
     stop: Stop | None = None
     error: str | None = None
+    traceback: str | None = None
     retry: RetryPoint | None = None
     remark: str | None = None
     """What another framework's model is told beside the output."""
@@ -311,6 +327,7 @@ Output = (
     Call
     | Dropped
     | Settled
+    | CarriedOut
     | Entered
     | Exited
     | Recorded

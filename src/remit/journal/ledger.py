@@ -1,14 +1,19 @@
 """The write ledger: one row for each write, changed in the same commit as the journal."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any
 
 from remit.errors import NotFound
 from remit.journal import large
+from remit.journal.amounts import Amount, amount_in
 from remit.journal.batches import Connection
+from remit.journal.caps import EXACT
 from remit.journal.encoding import dumps, parse
+from remit.journal.search import runs_for
 from remit.journal.write_log import WriteRecord, WriteState
 
 
@@ -40,6 +45,22 @@ class Filter:
     tool: str | None = None
     state: str | None = None
     since: float | None = None
+    until: float | None = None
+    audiences: Collection[str] | None = None
+    """Only the writes of runs that have asked one of these."""
+    without_unknown: bool = False
+
+
+@dataclass(frozen=True)
+class Total:
+    """The writes of one tool in one state."""
+
+    tool: str
+    state: WriteState
+    count: int
+    amounts: list[Amount]
+    """One sum for each argument's name and currency."""
+    without_amount: int
 
 
 def save(
@@ -57,15 +78,17 @@ def save(
         if record.state == "undone":
             db.execute("UPDATE writes SET once = NULL WHERE id = ?", (record.id,))
         return
+    amount = amount_in(record.arguments)
     db.execute(
         "INSERT INTO writes"
         " (id, run_id, subject, tool, arguments, call_key, result, exact_result, state, at, once,"
-        " approved_by)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET state = excluded.state,"
-        " at = excluded.at, once = excluded.once, approved_by = excluded.approved_by",
+        " approved_by, amount) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        " ON CONFLICT (id) DO UPDATE SET state = excluded.state, at = excluded.at, once = excluded.once,"
+        " approved_by = excluded.approved_by",
         (
             *(record.id, run_id, subject, record.tool, stored(record.arguments), record.call_key),
             *(result, exact, record.state, record.at, record.once, dumps(record.approved_by)),
+            amount and amount.to_text(),
         ),
     )
 
@@ -83,6 +106,46 @@ def page(db: Connection, wanted: Filter, limit: int = 2**62, before: str | None 
     return [as_entry(db, row) for row in db.execute(query, (*values, limit)).fetchall()]
 
 
+def totals(db: Connection, wanted: Filter) -> list[Total]:
+    """By tool and state. Done writes are all but the others, so that the index of tools answers alone."""
+    groups: dict[tuple[str, WriteState], Counter[str]] = defaultdict(Counter)
+    if wanted.state in (None, "done"):
+        for tool, _, amounts in _grouped(db, replace(wanted, state=None), by_state=False):
+            groups[tool, "done"] = amounts
+    for tool, state, amounts in _grouped(db, replace(wanted, state=None), by_state=True):
+        groups[tool, "done"] -= amounts
+        groups[tool, state] = amounts
+    return [
+        _total(tool, state, amounts)
+        for (tool, state), amounts in sorted(groups.items())
+        if amounts and wanted.state in (None, state)
+    ]
+
+
+def _grouped(db: Connection, wanted: Filter, *, by_state: bool) -> list[tuple[str, WriteState, Counter[str]]]:
+    """How often each amount occurs, with "-" for none. With `by_state`, done writes are left out."""
+    conditions, values = _conditions(wanted)
+    state, group = ("state", "state, tool") if by_state else ("'done'", "tool")
+    if by_state:
+        conditions.append("state <> 'done'")
+    found = db.execute(
+        f"SELECT tool, {state}, group_concat(coalesce(amount, '-'), ' ') FROM writes"
+        f" WHERE {' AND '.join(conditions)} GROUP BY {group}",
+        values,
+    )
+    return [(tool, state, Counter(amounts.split(" "))) for tool, state, amounts in found.fetchall()]
+
+
+def _total(tool: str, state: WriteState, amounts: Counter[str]) -> Total:
+    sums: dict[str, Decimal] = defaultdict(Decimal)
+    for text, times in amounts.items():
+        if text != "-":
+            value, colon, unit = text.partition(":")
+            sums[colon + unit] = EXACT.fma(Decimal(value), times, sums[colon + unit])
+    listed = [Amount.from_text(f"{value}{unit}") for unit, value in sorted(sums.items())]
+    return Total(tool, state, amounts.total(), listed, amounts["-"])
+
+
 def _conditions(wanted: Filter) -> tuple[list[str], list[Any]]:
     """SQLite keeps no statistics, so only the most selective column is allowed to use its index."""
     conditions, values = ["TRUE"], list[Any]()
@@ -97,6 +160,14 @@ def _conditions(wanted: Filter) -> tuple[list[str], list[Any]]:
     if wanted.since is not None:
         conditions.append("at >= ?")
         values.append(wanted.since)
+    if wanted.without_unknown:
+        conditions.append("state <> 'unknown'")
+    if wanted.until is not None:
+        conditions.append("at < ?")
+        values.append(wanted.until)
+    if wanted.audiences is not None:
+        conditions.append(f"run_id IN (SELECT id FROM runs WHERE num IN ({runs_for(wanted.audiences)}))")
+        values += wanted.audiences
     return conditions, values
 
 
@@ -118,6 +189,6 @@ def redact(db: Connection, run_id: str) -> None:
     """Remove all that could say whom a run's writes were about. The hash of a `once` key stays."""
     db.execute(
         "UPDATE writes SET run_id = NULL, subject = NULL, arguments = NULL, call_key = NULL, result = NULL,"
-        " exact_result = NULL WHERE run_id = ?",
+        " exact_result = NULL, amount = NULL WHERE run_id = ?",
         (run_id,),
     )

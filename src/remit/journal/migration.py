@@ -4,9 +4,10 @@ import logging
 from collections.abc import Callable
 
 from remit.errors import StoreError
-from remit.journal import rows
+from remit.journal import request_index, rows
 from remit.journal.batches import Connection
 from remit.journal.books import Books
+from remit.journal.encoding import parse
 from remit.journal.schema import MIGRATIONS, VERSION
 
 
@@ -23,6 +24,7 @@ def migrate(db: Connection, version: int, translate: Callable[[str], str] = str)
             db.execute(translate(statement))
     if version == 1:
         build_books(db)
+        _index_requests(db)
 
 
 def build_books(db: Connection) -> None:
@@ -38,6 +40,24 @@ def build_books(db: Connection) -> None:
             else:
                 entries.save(db, num, id, subject)
         after = runs[-1][0]
+
+
+def _index_requests(db: Connection) -> None:
+    after = 0
+    query = (
+        "SELECT requests.num, requests.id, body, decision, subject FROM requests JOIN runs ON runs.num = run"
+        " WHERE requests.num > ? ORDER BY requests.num LIMIT 1000"
+    )
+    while found := db.execute(query, (after,)).fetchall():
+        for row in found:
+            for request in rows.as_requests(db, [row]):
+                columns = request_index.columns(request, row["subject"])
+                db.execute(
+                    "UPDATE requests SET kind = ?, due = ?, words = ? WHERE id = ?", (*columns, row["id"])
+                )
+                if request.decision:
+                    request_index.add_decision(db, row["id"], parse(row["decision"]))
+        after = found[-1]["num"]
 
 
 def still_in_use(store: str) -> StoreError:

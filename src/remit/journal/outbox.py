@@ -6,6 +6,7 @@ from collections.abc import Collection
 from remit.journal import queue, rows
 from remit.journal.batches import LOCKED, Connection
 from remit.journal.rows import RunRow
+from remit.journal.search import marks
 from remit.journal.store import Store
 
 LEASE_SECONDS = 5
@@ -15,7 +16,7 @@ LEASE_SECONDS = 5
 async def take(store: Store, known: Collection[tuple[str, str]], limit: int) -> tuple[list[str], float]:
     """The ids of runs with news, and the lease to give to `sent`."""
     now = time.time()
-    due = f"FROM runs WHERE relay_at <= ? AND workflow || '@' || version IN ({rows.marks(known)})"
+    due = f"FROM runs WHERE relay_at <= ? AND workflow || '@' || version IN ({marks(known)})"
     values = (now, *map("@".join, known), limit)
 
     def work(db: Connection) -> list[str]:

@@ -1,5 +1,6 @@
 """The stored side of spend pools. A balance is read and changed in one transaction."""
 
+import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -64,6 +65,15 @@ async def change(store: Store, keys: Sequence[Key], edit: Callable[[list[Balance
         return result
 
     return await store.db.run(work)
+
+
+def fullest(db: Connection, key: Key, fields: Sequence[str], most: int) -> list[tuple[str, Usage]]:
+    """In the pool and period of `key`, the subjects that have the greatest sum of these fields of `Usage`."""
+    read = "json_extract(spent, '$.{}')" if isinstance(db, sqlite3.Connection) else "spent::json ->> '{}'"
+    used = " + ".join(f"coalesce(CAST({read.format(each)} AS DOUBLE PRECISION), 0)" for each in fields)
+    query = f"SELECT subject, spent FROM pools WHERE name = ? AND period = ? ORDER BY {used} DESC LIMIT ?"
+    found = db.execute(query, (*key[:2], most)).fetchall()
+    return [(subject, Usage.from_json(parse(spent))) for subject, spent in found]
 
 
 async def spent(store: Store, key: Key) -> dict[str, Any]:

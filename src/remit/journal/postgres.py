@@ -296,7 +296,7 @@ class _Dialect:
 
 @lru_cache(512)
 def _translated(sql: str, writes: bool) -> Any:
-    sql = sql.replace("?", "%s").replace("group_concat(", "string_agg(")
+    sql = sql.replace("?", "%s").replace("group_concat(", "string_agg(").replace(" LIKE ", " ILIKE ")
     for comment in (LOCKED, SHARED, UNLESS_LOCKED, ADVISORY_LOCK):
         sql = sql.replace(comment, comment.replace("/*", "").replace("*/", "") if writes else "")
     return sql

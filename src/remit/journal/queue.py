@@ -9,6 +9,7 @@ from remit.journal.batches import LOCKED, Connection
 from remit.journal.events import ENDED
 from remit.journal.requests import Request
 from remit.journal.rows import RunRow
+from remit.journal.search import marks
 from remit.journal.store import Store
 
 SUSPECT = 2
@@ -21,7 +22,7 @@ async def ready(
     store: Store, known: Collection[tuple[str, str]], limit: int, *, suspects: bool
 ) -> list[tuple[str, int]]:
     """The ids and crash counts of runs that can move and that need one of these workflows, or none."""
-    has_code = f" OR workflow || '@' || version IN ({rows.marks(known)})"
+    has_code = f" OR workflow || '@' || version IN ({marks(known)})"
     query = (
         f"SELECT id, crashes FROM runs WHERE wake_at <= ? AND owner IS NULL"
         f" AND ({rows.ANY_WORKER_CAN_CANCEL}{has_code}) AND crashes < ? ORDER BY wake_at LIMIT ?"
@@ -36,7 +37,7 @@ async def ready_lock_holders(store: Store, known: Collection[tuple[str, str]]) -
     """The runs that can move, and that hold a lock for a write whose outcome they have yet to find out."""
     query = (
         "SELECT DISTINCT id FROM locks CROSS JOIN runs WHERE num = run AND started = 1 AND wake_at <= ?"
-        f" AND owner IS NULL AND crashes < ? AND workflow || '@' || version IN ({rows.marks(known)})"
+        f" AND owner IS NULL AND crashes < ? AND workflow || '@' || version IN ({marks(known)})"
     )
     values = (time.time(), SUSPECT, *map("@".join, known))
     return await store.db.run(lambda db: [row[0] for row in db.execute(query, values)], writes=False)
@@ -59,7 +60,7 @@ async def mark_lacking_code(
 
     The runs stay ready, for any worker that has the code. Returns the errors that are new.
     """
-    unknown = f"workflow || '@' || version NOT IN ({rows.marks(known)})" if known else "TRUE"
+    unknown = f"workflow || '@' || version NOT IN ({marks(known)})" if known else "TRUE"
     stranded = f"wake_at <= ? AND owner IS NULL AND lacks_code = 0 AND cancelling = 0 AND {unknown}"
     values = (time.time() - overdue, *map("@".join, known))
 
@@ -148,7 +149,7 @@ async def due_notices(
     def take(db: Connection) -> list[tuple[Request, int]]:
         taken = db.execute(
             "UPDATE requests SET notify_at = ?, tries = tries + 1"
-            f" WHERE num IN ({rows.marks(nums)}) AND notify_at <= ? RETURNING id, body, tries",
+            f" WHERE num IN ({marks(nums)}) AND notify_at <= ? RETURNING id, body, tries",
             (time.time() + lease, *nums, time.time()),
         )
         return [

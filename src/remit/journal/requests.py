@@ -3,7 +3,7 @@
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from remit.journal.clock import moment
 
@@ -47,6 +47,8 @@ class Request:
 
     `fallback` is chosen at the `deadline`. The console lets only members of `audience` decide it.
     `chat` is the id of the chat in which it arose. There, one for the audience "user" is not shown to staff.
+    `schemas` has, by option, the JSON Schema of a call's arguments or of a write's result. `follows` is the
+    id of the request whose decision led to this one, as when it was refused or a second approver is needed.
     """
 
     id: str
@@ -63,6 +65,8 @@ class Request:
     created_at: datetime | None = None
     decision: Decision | None = None
     chat: str | None = None
+    schemas: dict[str, Any] = field(default_factory=dict)
+    follows: str | None = None
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Request":
@@ -88,8 +92,24 @@ class Request:
             "arguments": self.arguments,
             "audience": self.audience,
             "chat": self.chat,
+            "schemas": self.schemas or None,
+            "follows": self.follows,
         }
         return data | {name: value for name, value in optional.items() if value is not None}
+
+
+class OfferedCall(NamedTuple):
+    tool: str
+    arguments: dict[str, Any]
+
+
+def call_of(request: Request, choice: str) -> OfferedCall | None:
+    """The call that this option approves, if it approves one."""
+    if (request.kind, choice) == ("approval", "approve") and request.tool:
+        return OfferedCall(request.tool, request.arguments or {})
+    if request.kind == "escalation" and (call := request.details.get("calls", {}).get(choice)):
+        return OfferedCall(call["tool"], call["arguments"])
+    return None
 
 
 def is_for_a_chats_user(request: Request) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from remit.errors import Conflict, NotFound, StoreError, UsageError
-from remit.journal import caps, clock, large, waits
+from remit.journal import caps, clock, large, request_index, waits
 from remit.journal.batches import LOCKED, Connection
 from remit.journal.books import Books, Entries
 from remit.journal.calls import EventWait, is_an_event_wait
@@ -145,11 +145,12 @@ def open_requests(db: Connection, run: int) -> list[Request]:
 
 
 def as_requests(db: Connection, found: Iterable[Any]) -> list[Request]:
-    """Rows with an `id` and a `body`. One that cannot be read is logged, and does not hide the others."""
+    """Rows with an `id`, a `body` and any `decision`. One that cannot be read is logged and left out."""
     requests = []
     for row in found:
         try:
-            requests.append(Request.from_json(large.unpack(db, row["body"])))
+            decision = parse(dict(row).get("decision") or "null")
+            requests.append(Request.from_json(large.unpack(db, row["body"]) | {"decision": decision}))
         except _UNREADABLE:
             logging.getLogger("remit").error(
                 "Request %s is corrupt in the store, and is left out.", row["id"]
@@ -204,7 +205,7 @@ def apply(db: Connection, run: RunRow, event: Event) -> None:
     match event:
         case Call(reused=False):
             if request := event.request:
-                _open_request(db, run.num, event.id, request)
+                _open_request(db, run, event.id, request)
             elif isinstance(wait := event.action, EventWait):
                 if wait.is_for_hand_back and run.chat:
                     waits.start_for_hand_back(db, run.num, event.id, run.chat)
@@ -236,15 +237,15 @@ def mark_as_undoing(db: Connection, run: int) -> None:
     db.execute("UPDATE runs SET cancelling = ? WHERE num = ? AND cancelling = ?", (UNDOING, run, CANCELLING))
 
 
-def _open_request(db: Connection, run: int, call: str, request: Request) -> None:
-    body = large.pack(request.to_json(), whole=range(1, 2)).save(db, run)
+def _open_request(db: Connection, run: RunRow, call: str, request: Request) -> None:
+    body = large.pack(request.to_json(), whole=range(1, 2)).save(db, run.num)
     is_for_staff = not is_for_a_chats_user(request)
     audience = (request.audience or "") if is_for_staff else FOR_THE_USER
     notify_at = 0 if is_for_staff else None
     db.execute(
-        "INSERT INTO requests (id, run, call, state, body, audience, notify_at)"
-        " VALUES (?, ?, ?, 'open', ?, ?, ?)",
-        (request.id, run, call, body, audience, notify_at),
+        "INSERT INTO requests (id, run, call, state, body, audience, notify_at, kind, due, words)"
+        " VALUES (?, ?, ?, 'open', ?, ?, ?, ?, ?, ?)",
+        (request.id, run.num, call, body, audience, notify_at, *request_index.columns(request, run.subject)),
     )
 
 
@@ -295,11 +296,8 @@ def standing(db: Connection, row: Any) -> dict[str, Any] | None:
 
 def record(db: Connection, id: str, decision: dict[str, Any]) -> dict[str, Any]:
     db.execute("UPDATE requests SET state = 'decided', decision = ? WHERE id = ?", (dumps(decision), id))
+    request_index.add_decision(db, id, decision)
     return decision
-
-
-def marks(values: Any) -> str:
-    return ", ".join("?" for _ in values) or "NULL"
 
 
 def tombstone(id: str) -> str:

@@ -52,27 +52,35 @@ MIGRATIONS: list[list[str]] = [
         """CREATE TABLE writes (
             num INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, run_id TEXT, subject TEXT, tool TEXT NOT NULL,
             state TEXT NOT NULL, at REAL NOT NULL, approved_by TEXT NOT NULL, once TEXT, call_key TEXT,
-            arguments TEXT, result TEXT, exact_result TEXT)""",
+            amount TEXT, arguments TEXT, result TEXT, exact_result TEXT)""",
         "CREATE UNIQUE INDEX writes_once ON writes (once) WHERE once IS NOT NULL AND state <> 'not_done'",
         "CREATE INDEX writes_by_time ON writes (at, num)",
-        "CREATE INDEX writes_by_tool ON writes (tool, at, num)",
+        "CREATE INDEX writes_by_tool ON writes (tool, at, num, amount)",
         "CREATE INDEX writes_by_run ON writes (run_id, at, num) WHERE run_id IS NOT NULL",
         "CREATE INDEX writes_by_subject ON writes (subject, at, num) WHERE subject IS NOT NULL",
         "CREATE INDEX writes_by_state ON writes (state, at, num) WHERE state <> 'done'",
         # One row for each model call. `seq` is that of its result, and `line` is a `spend.Line` as JSON.
+        # `summed` is 1 once the row is counted in `spend_days`.
         """CREATE TABLE spend (
-            run INTEGER NOT NULL, seq INTEGER NOT NULL, at REAL NOT NULL, line TEXT NOT NULL,
+            summed INTEGER NOT NULL, run INTEGER NOT NULL, seq INTEGER NOT NULL, at REAL NOT NULL,
+            line TEXT NOT NULL,
             usd TEXT, overrun_usd TEXT, input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL,
             cache_read_tokens INTEGER NOT NULL, cache_write_tokens INTEGER NOT NULL,
             model_calls INTEGER NOT NULL, estimated_calls INTEGER NOT NULL, unpriced_calls INTEGER NOT NULL,
-            overrun_tokens INTEGER NOT NULL, PRIMARY KEY (run, seq)) WITHOUT ROWID""",
+            overrun_tokens INTEGER NOT NULL, PRIMARY KEY (summed, run, seq)) WITHOUT ROWID""",
+        """CREATE TABLE spend_days (
+            num INTEGER PRIMARY KEY, day INTEGER NOT NULL, line TEXT NOT NULL, usage TEXT NOT NULL)""",
+        "CREATE INDEX spend_days_by_day ON spend_days (day, line)",
+        # With the time in it, runs are counted by date from this index alone.
+        "DROP INDEX runs_by_workflow",
+        "CREATE INDEX runs_by_workflow ON runs (workflow, num, created_at)",
         # What each write counts for under each cap. `key` is a hash, and `label` is the key as it was given.
         # `owner` is set while a check holds the amount for a write that has not started.
         """CREATE TABLE cap_uses (
             run INTEGER NOT NULL, write_id TEXT NOT NULL, cap TEXT NOT NULL, key TEXT NOT NULL,
             amount TEXT NOT NULL, at REAL NOT NULL, label TEXT, owner TEXT,
             PRIMARY KEY (run, write_id, cap)) WITHOUT ROWID""",
-        "CREATE INDEX cap_uses_by_time ON cap_uses (cap, key, at)",
+        "CREATE INDEX cap_uses_by_time ON cap_uses (cap, key, at, amount)",
         """CREATE TABLE cap_totals (
             cap TEXT NOT NULL, key TEXT NOT NULL, used TEXT NOT NULL, since REAL NOT NULL,
             terms TEXT NOT NULL, PRIMARY KEY (cap, key)) WITHOUT ROWID""",
@@ -109,6 +117,22 @@ MIGRATIONS: list[list[str]] = [
         "CREATE INDEX chat_entries_by_kind ON chat_entries (chat, kind, seq)",
         "CREATE INDEX chat_entries_open ON chat_entries (chat, closed) WHERE closed IS NOT NULL",
         "CREATE INDEX chat_entries_by_key ON chat_entries (chat, key) WHERE key IS NOT NULL",
+        # See `inbox.py`.
+        "ALTER TABLE requests ADD COLUMN kind TEXT",
+        "ALTER TABLE requests ADD COLUMN due REAL",
+        "ALTER TABLE requests ADD COLUMN words TEXT",
+        "ALTER TABLE requests ADD COLUMN decided_at REAL",
+        "CREATE INDEX requests_by_urgency ON requests (due, num, audience, kind) WHERE state = 'open'",
+        """CREATE INDEX requests_decided ON requests (decided_at, num, audience, kind)
+            WHERE state = 'decided'""",
+        "CREATE INDEX requests_by_audience ON requests (audience, run)",
+        # See `staff_actions.py`. Each is about a run or a chat.
+        """CREATE TABLE staff_actions (
+            num INTEGER PRIMARY KEY, run INTEGER, chat INTEGER, kind TEXT NOT NULL, name TEXT NOT NULL,
+            at REAL NOT NULL)""",
+        "CREATE INDEX staff_actions_by_place ON staff_actions (run, chat)",
+        # The console's sign-ins that were ended before they lapsed.
+        "CREATE TABLE sign_outs (id TEXT PRIMARY KEY, until REAL NOT NULL) WITHOUT ROWID",
     ],
 ]
 
@@ -123,7 +147,8 @@ TABLES = {
     "pools": "name, period, subject",
     "tombstones": "id",
     "writes": "num",
-    "spend": "run, seq",
+    "spend": "summed, run, seq",
+    "spend_days": "num",
     "cap_uses": "run, write_id, cap",
     "cap_totals": "cap, key",
     "large": "hash",
@@ -132,6 +157,8 @@ TABLES = {
     "waits": "num",
     "chats": "num",
     "chat_entries": "chat, seq",
+    "staff_actions": "num",
+    "sign_outs": "id",
 }
 """Each table that holds data, with its key."""
 

@@ -2,28 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from decimal import Decimal
-from functools import lru_cache
-from operator import attrgetter
 from typing import NamedTuple
 
-from remit.journal.batches import Connection
 from remit.journal.calls import ModelUse
-from remit.journal.encoding import dumps, parse
 from remit.journal.events import Call, Created, Dropped, Entered, Event, Note, Result, Wake, cost_of
-from remit.models.usage import ZERO, Usage
-
-_COUNTS = (
-    "input_tokens",
-    "output_tokens",
-    "cache_read_tokens",
-    "cache_write_tokens",
-    "model_calls",
-    "estimated_calls",
-    "unpriced_calls",
-    "overrun_tokens",
-)
-
+from remit.models.usage import Usage
 
 _ENDS_OF_CALLS = (Result, Dropped)
 
@@ -125,49 +108,3 @@ def _charges_under(top: _Scope) -> Iterator[Charge]:
         scope = stack.pop()
         yield from scope.charges
         stack += [child for child in scope.children if child.route is None]
-
-
-_SAVE = (
-    f"INSERT INTO spend (run, seq, at, line, usd, overrun_usd, {', '.join(_COUNTS)})"
-    f" VALUES (?, ?, ?, ?, ?, ?{', ?' * len(_COUNTS)})"
-    " ON CONFLICT (run, seq) DO UPDATE SET line = excluded.line"
-)
-
-
-_counts = attrgetter(*_COUNTS)
-_text_of = lru_cache(maxsize=1024)(dumps)
-
-
-def save(db: Connection, run: int, charge: Charge) -> None:
-    usage = charge.usage
-    usd = f"{usage.usd:f}" if usage.usd else None
-    overrun_usd = f"{usage.overrun_usd:f}" if usage.overrun_usd else None
-    db.execute(_SAVE, (run, charge.seq, charge.at, _text_of(charge.line), usd, overrun_usd, *_counts(usage)))
-
-
-def totals(db: Connection, since: float, most_runs: int) -> tuple[int, dict[Line, Usage]]:
-    """How many runs began or spent at or after `since`, and what they spent from then on.
-
-    Only the newest `most_runs` of them count.
-    """
-    [(runs, oldest)] = db.execute(
-        "SELECT count(*), min(num) FROM (SELECT num FROM runs WHERE created_at >= ?"
-        " OR EXISTS (SELECT 1 FROM spend WHERE run = num AND at >= ?) ORDER BY num DESC LIMIT ?) AS chosen",
-        (since, since, most_runs),
-    ).fetchall()
-    # Money is added up here, as SQLite has no exact decimal type.
-    sums = ", ".join(f"sum({name})" for name in _COUNTS)
-    query = (
-        f"SELECT line, group_concat(usd, ' '), group_concat(overrun_usd, ' '), {sums}"
-        " FROM spend WHERE at >= ? AND run >= ? GROUP BY line"
-    )
-    found = {}
-    for line, usd, overrun_usd, *counts in db.execute(query, (since, oldest or 0)) if runs else ():
-        usage = found[Line(*parse(line))] = Usage(usd=_sum(usd), overrun_usd=_sum(overrun_usd))
-        for name, count in zip(_COUNTS, counts, strict=True):
-            setattr(usage, name, int(count))
-    return runs, found
-
-
-def _sum(amounts: str | None) -> Decimal:
-    return sum(map(Decimal, (amounts or "").split()), ZERO)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from typing import Any, Literal
 
 from remit.errors import Conflict, UsageError
-from remit.journal import chat_line, clock, decisions, large, rows, waits
+from remit.journal import chat_line, clock, decisions, large, rows, staff_actions, waits
 from remit.journal.batches import LOCKED, Connection, Database
 from remit.journal.books import Books, Entries
 from remit.journal.calls import Succeeded, is_an_event_wait
@@ -16,6 +16,7 @@ from remit.journal.events import ENDED, Created, End, Event, Result
 from remit.journal.new_runs import NewRun
 from remit.journal.requests import Request
 from remit.journal.rows import RunRow
+from remit.journal.search import RunFilter, marks
 from remit.journal.signals import signal
 from remit.journal.sqlite import SQLite
 
@@ -78,21 +79,14 @@ class Store:
     async def get(self, id: str) -> RunRow:
         return await self.db.run(lambda db: rows.find_run(db, id), writes=False)
 
-    async def runs(
-        self, status: str | None, workflow: str | None, subject: str | None, limit: int, before: str | None
-    ) -> list[RunRow]:
+    async def runs(self, wanted: RunFilter, limit: int, before: str | None = None) -> list[RunRow]:
         def work(db: Connection) -> list[RunRow]:
-            filters = {
-                "status = ?": status,
-                "workflow = ?": workflow,
-                "subject = ?": subject,
-                "num < ?": before and rows.find_run(db, before).num,
-            }
-            clause, values = rows.where(filters)
-            found = db.execute(
-                f"SELECT * FROM runs WHERE {clause} ORDER BY num DESC LIMIT ?", (*values, limit)
-            )
-            return [rows.as_run(db, row) for row in found.fetchall()]
+            conditions, values = wanted.conditions()
+            if before:
+                conditions.append("num < ?")
+                values.append(rows.find_run(db, before).num)
+            query = f"SELECT * FROM runs WHERE {' AND '.join(conditions)} ORDER BY num DESC LIMIT ?"
+            return [rows.as_run(db, row) for row in db.execute(query, (*values, limit)).fetchall()]
 
         return await self.db.run(work, writes=False)
 
@@ -101,7 +95,7 @@ class Store:
             lambda db: rows.read_events(db, rows.find_run(db, id).num, after), writes=False
         )
 
-    async def cancel(self, id: str, *, undo: bool = True) -> None:
+    async def cancel(self, id: str, *, undo: bool = True, by: str | None = None) -> None:
         """Ask for the run to be cancelled. Its present or next owner ends it."""
 
         def work(db: Connection) -> None:
@@ -111,7 +105,22 @@ class Store:
                     how = rows.CANCELLING if undo else rows.WITHOUT_UNDO
                     db.execute("UPDATE runs SET cancelling = ? WHERE num = ?", (how, run.num))
                     rows.withdraw(db, run.num)
+                    if by:
+                        staff_actions.record(db, "cancel" if undo else "cancel_without_undo", by, run=run.num)
                 signal(db, run.num)
+
+        await self.db.run(work)
+
+    async def make_ready(self, id: str, by: str) -> None:
+        """Have a worker take a run now, even one that was put off or set aside."""
+
+        def work(db: Connection) -> None:
+            run = rows.find_run(db, id)
+            if run.status in ENDED:
+                raise Conflict(f"Run {id} has already ended ({run.status}), so there is nothing to resume.")
+            db.execute("UPDATE runs SET crashes = 0 WHERE num = ?", (run.num,))
+            staff_actions.record(db, "resume", by, run=run.num)
+            signal(db, run.num)
 
         await self.db.run(work)
 
@@ -293,6 +302,8 @@ class Store:
     async def requests(
         self, run_id: str | None, audiences: Collection[str] | None, limit: int, after: str | None
     ) -> list[Request]:
+        """Among `audiences`, "" stands for the requests that have none."""
+
         def work(db: Connection) -> list[Request]:
             filters = {
                 "run = ?": run_id and rows.find_run(db, run_id).num,
@@ -300,7 +311,7 @@ class Store:
             }
             clause, values = rows.where(filters)
             if audiences is not None:
-                clause += f" AND audience IN ('', {rows.marks(audiences)})"
+                clause += f" AND audience || '' IN ({marks(audiences)})"
                 values += audiences
             if audiences is not None or not run_id:
                 clause += " AND audience <> ?"

@@ -10,6 +10,7 @@ from remit.journal.events import ENDED, Call, Created, Event, Forgot, Remembered
 from remit.journal.migration import build_books
 from remit.journal.requests import Request
 from remit.journal.rows import RunRow
+from remit.journal.search import marks
 from remit.journal.sqlite import SQLite
 from remit.journal.store import Retries, Store
 from remit.journal.summary import Summary
@@ -29,9 +30,7 @@ class _Unopened(SQLite):
 
     def _connect(self, *, exclusive: bool = False) -> sqlite3.Connection:
         db, columns = super()._connect(), _COLUMNS.split()
-        query = (
-            f"INSERT INTO runs ({', '.join(columns)}, summary, context) VALUES ({rows.marks(columns)}, ?, ?)"
-        )
+        query = f"INSERT INTO runs ({', '.join(columns)}, summary, context) VALUES ({marks(columns)}, ?, ?)"
         for run, batches in self.held.values():
             values = [
                 *(getattr(run, column) for column in columns),

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from remit.errors import Conflict, StoreError
-from remit.journal import caps, chat_entries, chat_line, large, ledger, rows, waits
+from remit.journal import caps, chat_entries, chat_line, large, ledger, rows, spend_tables, waits
 from remit.journal.batches import LOCKED, Connection
 from remit.journal.events import ENDED, Event
 from remit.journal.rows import RunRow
@@ -121,13 +121,15 @@ async def _prune_chats(store: Store, before: float) -> int:
 
 def _delete_chat(db: Connection, chat: int) -> None:
     db.execute("DELETE FROM chat_entries WHERE chat = ?", (chat,))
+    db.execute("DELETE FROM staff_actions WHERE run IS NULL AND chat = ?", (chat,))
     db.execute("DELETE FROM chats WHERE num = ?", (chat,))
 
 
 def _bury(db: Connection, runs: list[Any]) -> int:
     for run in runs:
-        for table in ("events", "requests", "locks", "spend", "waits"):
+        for table in ("events", "requests", "locks", "staff_actions", "waits"):
             db.execute(f"DELETE FROM {table} WHERE run = ?", (run["num"],))
+        spend_tables.forget(db, run["num"])
         caps.redact(db, run["num"])
         ledger.redact(db, run["id"])
         db.execute("DELETE FROM runs WHERE num = ?", (run["num"],))

@@ -61,6 +61,18 @@ async def usage_of(store: Store, known: list[Cap], name: str | None, key: str | 
     keys = [] if key is None else [hashed(key), hashed(folded(key))]
     today = {cap.name: cap._terms for cap in known}
     totals = await store.db.run(lambda db: caps.totals(db, name, keys, today), writes=False)
+    return _with_unused(totals, known, name, key)
+
+
+async def fullest_of(store: Store, known: list[Cap], most: int) -> list[CapUsage]:
+    """As `usage_of`, with only the `most` fullest totals of each cap."""
+    today = {cap.name: cap._terms for cap in known}
+    return _with_unused(await store.db.run(lambda db: caps.fullest(db, today, most), writes=False), known)
+
+
+def _with_unused(
+    totals: list[caps.Total], known: list[Cap], name: str | None = None, key: str | None = None
+) -> list[CapUsage]:
     in_use = {total.cap for total in totals}
     for cap in known:
         if cap.name not in in_use and name in (None, cap.name) and (key is None or (name and cap.per)):

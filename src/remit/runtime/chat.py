@@ -112,19 +112,29 @@ class Chat:
 
     async def take_over(self, *, by: str) -> None:
         """Let the member of staff named `by` answer. No model is called until `hand_back`."""
-        await self._db.run(partial(chats.set_taken_by, address=self._address, name=_checked_signature(by)))
+        await self._db.run(
+            partial(chats.take_over, address=self._address, by=lifecycle.checked_signature(by))
+        )
 
-    async def say(self, text: str, *, by: str) -> None:
-        """Add a message to the user from the member of staff named `by`."""
-        if not isinstance(text, str):
-            raise UsageError(f"A message from staff is text, not a {type(text).__name__}.")
-        check_size(text)
-        said = StaffSaid(ANY.dump(text, "The message"), _checked_signature(by))
-        await self._db.run(partial(chats.say, address=self._address, said=said))
+    async def say(self, text: str, *, by: str, id: str | None = None) -> None:
+        """Add a message to the user from a member of staff.
 
-    async def hand_back(self) -> None:
-        """Let the agent answer again. It sees what was said meanwhile."""
-        for run_id in await self._db.run(partial(chats.set_taken_by, address=self._address, name=None)):
+        Args:
+            text: The message.
+            by: Their name.
+            id: The same one again is the same message.
+
+        Raises:
+            UsageError: The message is empty or too large.
+            Conflict: Another message from staff has this id.
+        """
+        id = None if id is None else lifecycle.checked_name(id, "A message's id")
+        await self._db.run(partial(chats.say, address=self._address, said=staff_message(text, by), id=id))
+
+    async def hand_back(self, *, by: str | None = None) -> None:
+        """Let the agent answer again. It sees what was said meanwhile. `by` is recorded as who did it."""
+        by = None if by is None else lifecycle.checked_signature(by)
+        for run_id in await self._db.run(partial(chats.hand_back, address=self._address, by=by)):
             self._runtime._tell_of_news(run_id)
 
     async def _post(self, message: Any, id: str | None) -> str:
@@ -190,7 +200,8 @@ class Chat:
         return self._runner.keep_going(see_through(self._runner, self.id, run_id, as_starter=as_starter))
 
 
-def _checked_signature(by: object) -> str:
-    if not (isinstance(by, str) and by.strip()):
-        raise UsageError("Give the name of the member of staff in `by`.")
-    return lifecycle.checked_name(by, "A name")
+def staff_message(text: object, by: object) -> StaffSaid:
+    if not isinstance(text, str):
+        raise UsageError(f"A message from staff is text, not a {type(text).__name__}.")
+    check_size(text)
+    return StaffSaid(ANY.dump(text, "The message"), lifecycle.checked_signature(by))

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from remit.agent.content import as_parts, split_files, user_message
 from remit.errors import UsageError
 from remit.journal import chat_entries, chats
 from remit.journal.batches import Connection
 from remit.journal.chat_content import Answered, Asked, Queued, Replied, StaffSaid, UserSaid
-from remit.journal.chat_entries import Entry
+from remit.journal.chat_entries import END, Entry
 from remit.journal.encoding import dumps
 from remit.journal.requests import Request
 from remit.models import File
@@ -44,10 +44,24 @@ class ChatMessage:
 def read_messages(db: Connection, address: chats.Address) -> list[ChatMessage]:
     if not (row := chats.find(db, address)):
         return []
-    said = chat_entries.of_kinds(db, row["num"], [UserSaid, Answered, Replied, StaffSaid, Asked])
-    said += chat_entries.of_kinds(db, row["num"], [Queued])
-    requests = {each.id: each for each in chats.open_requests(db, address.id)}
-    return [message for entry in said if (message := _shown(entry, requests))]
+    return read_page(db, address.id, row["num"]).messages
+
+
+class Page(NamedTuple):
+    messages: list[ChatMessage]
+    earlier: int | None
+    """The `upto` of the page before, if there may be one."""
+
+
+def read_page(db: Connection, id: str, chat: int, *, upto: int = END, newest: int = END) -> Page:
+    """The messages among the `newest` entries up to a position. Those that await their turn come last."""
+    kinds = [UserSaid, Answered, Replied, StaffSaid, Asked]
+    said = chat_entries.of_kinds(db, chat, kinds, upto=upto, newest=newest)
+    earlier = said[0].seq - 1 if len(said) == newest else None
+    if upto == END:
+        said += chat_entries.of_kinds(db, chat, [Queued])
+    requests = {each.id: each for each in chats.open_requests(db, id)}
+    return Page([message for entry in said if (message := _shown(entry, requests))], earlier)
 
 
 def _shown(entry: Entry, open_requests: dict[str, Request]) -> ChatMessage | None:

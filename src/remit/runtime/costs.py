@@ -1,8 +1,9 @@
-"""What runs spent on models, split four ways."""
+"""What runs spent on models, split five ways."""
 
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
-from remit.journal.spend import Line
+from remit.journal.spend_tables import DAY, Spent
 from remit.models.usage import Usage
 
 
@@ -16,13 +17,16 @@ class Costs:
     by_route: dict[str, Usage] = field(default_factory=dict)
     by_agent: dict[str, Usage] = field(default_factory=dict)
     by_model: dict[str, Usage] = field(default_factory=dict)
+    by_day: dict[str, Usage] = field(default_factory=dict)
+    """By the date in UTC, as in "2026-03-01", oldest first."""
 
 
-def costs_of(runs: int, spent: dict[Line, Usage]) -> Costs:
+def costs_of(runs: int, spent: list[Spent]) -> Costs:
     costs = Costs(runs)
-    for line, usage in spent.items():
+    splits = (costs.by_workflow, costs.by_route, costs.by_agent, costs.by_model, costs.by_day)
+    for day, line, usage in sorted(spent, key=lambda each: (each.day, each.line)):
         costs.total += usage
-        splits = (costs.by_workflow, costs.by_route, costs.by_agent, costs.by_model)
-        for split, name in zip(splits, line, strict=True):
+        date = datetime.fromtimestamp(day * DAY, UTC).date().isoformat()
+        for split, name in zip(splits, (*line, date), strict=True):
             split[name] = split.get(name, Usage()) + usage
     return costs

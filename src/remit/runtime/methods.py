@@ -6,30 +6,35 @@ import logging
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterable, Mapping
 from contextlib import aclosing
+from datetime import datetime
 from functools import partial
 from typing import Any, Self, TypedDict, TypeVar, Unpack, get_args, overload
 
-from remit.controls.approvals import has_approved, second_approval
 from remit.controls.budget import Budget, checked_budget
+from remit.controls.lifecycle import checked_signature
 from remit.controls.pools import Pool, distinct
 from remit.controls.step import Step, StepLike
 from remit.controls.tools import Tool
 from remit.controls.waiting import checked_key
 from remit.engine.codec import ANY
-from remit.errors import Conflict, UsageError
-from remit.journal import clock, forks, waits
+from remit.errors import UsageError
+from remit.journal import clock, forks, inbox, rows, staff_actions, waits
 from remit.journal import events as journal
+from remit.journal.batches import Connection
 from remit.journal.chat_records import ExportedChat
 from remit.journal.encoding import dumps, encode
-from remit.journal.requests import APPROVED_BY, DEADLINE, Decision, Request
+from remit.journal.requests import Decision, Request
 from remit.journal.rows import RunRow
 from remit.journal.schema import VERSION
+from remit.journal.search import RunFilter
 from remit.journal.store import Store
 from remit.journal.transient import Transient
 from remit.runtime.chat import Chat
+from remit.runtime.deciding import check_content, check_form
 from remit.runtime.guarded.functions import Guarded
 from remit.runtime.loops import BackgroundLoop, stops_when_the_caller_returns
-from remit.runtime.operations import Operations, checked_limit
+from remit.runtime.opening import Retrying
+from remit.runtime.operations import Operations, checked_limit, checked_search, timestamp
 from remit.runtime.readers import Readers, checked_cursor
 from remit.runtime.run import Run, Status, view
 from remit.runtime.runner import Models, Runner, refuse_workflow_code
@@ -301,7 +306,9 @@ class AsyncRuntime(Operations):
         """Continue a run until it finishes or has to wait. One that has a live owner is left alone."""
         return self._view(await self._runner.advance(id))
 
-    async def retry(self, id: str, *, budget: Budget | None = None) -> Run[Any]:
+    async def retry(
+        self, id: str, *, budget: Budget | None = None, by: str | None = None, queue: bool = False
+    ) -> Run[Any]:
         """Like `resume`, but also continues a run that failed, or that a budget or a pool stopped.
 
         It goes on from the call that failed or was refused, and finished work is kept.
@@ -310,13 +317,19 @@ class AsyncRuntime(Operations):
             id: The run's.
             budget: New limits, as totals that include what has been spent. Without them, a run that a
                 budget stopped stays as it is.
+            by: The name of the person who asked for it, which the trace shows.
+            queue: Only store the retry, for a worker to take. That needs none of the run's code.
 
         Raises:
             Conflict: A saga or the run's own code may have undone its work. Or `budget` is given, and the
                 run has not ended, or something other than a budget or a pool stopped it.
             UsageError: `budget` does not raise the limit that stopped the run.
         """
-        return self._view(await self._runner.retry(id, checked_budget(budget)))
+        by = None if by is None else checked_signature(by)
+        row = await self._runner.retry(id, Retrying(checked_budget(budget), by, queue))
+        if queue:
+            self._tell_of_news(id)
+        return self._view(row)
 
     async def decide(
         self,
@@ -327,43 +340,39 @@ class AsyncRuntime(Operations):
         note: str = "",
         value: Any = None,
         arguments: Mapping[str, Any] | None = None,
+        validate: bool = False,
     ) -> Decision:
         """Decide a request for good, and mark its run ready. This needs none of the run's code.
 
-        `value` is a question's answer, the result of a write that happened, or a budget's new limit.
-        `arguments` edits an approved call. The same decision again changes nothing; another is a `Conflict`,
-        as is a second approval of one call by the same person.
+        Args:
+            request_id: The request's id.
+            choice: One of its options.
+            by: The name of the person who decided.
+            note: Their reason.
+            value: A question's answer, the result of a write that happened, or a budget's new limit.
+            arguments: Edits to the call that the choice approves.
+            validate: Refuse now an edit or a value that the run would refuse. Otherwise it is stored, and
+                the run asks again. If this runtime lacks the run's code, only the type is checked.
+
+        Returns:
+            The decision that stands. The same one again changes nothing.
+
+        Raises:
+            NotFound: There is no such request.
+            UsageError: The decision is not valid, and nothing was stored.
+            Conflict: The request is closed or was decided otherwise, or this person has approved its call.
         """
         request = await self.request(request_id)
-        if choice not in request.options:
-            raise UsageError(f"{choice!r} is not an option. Choose one of: {', '.join(request.options)}.")
-        if not isinstance(by, str) or not by.strip() or by == DEADLINE:
-            raise UsageError("A decision is signed: give the name of the person who made it in `by`.")
-        if arguments and (request.kind, choice) != ("approval", "approve"):
-            raise UsageError("Only an approval can edit a call's arguments, and only with `approve`.")
-        if value is not None and request.kind == "approval":
-            raise UsageError("An approval takes no `value`. To edit the call, pass `arguments`.")
-        if unknown := set(arguments or ()) - set(request.arguments or ()):
-            known = ", ".join(request.arguments or ())
-            raise UsageError(f"{request.tool} has no argument {min(unknown)!r}. It has: {known}.")
-        if (request.kind, choice) == ("approval", "approve") and has_approved(
-            by, request.details.get(APPROVED_BY, ())
-        ):
-            raise Conflict(second_approval(by))
-        decision = {
-            "choice": choice,
-            "by": by,
-            "note": str(note),
-            "value": value,
-            "arguments": arguments or None,
-        }
-        stored = await self._store.decide(
-            request_id, ANY.dump(decision, "The decision") | {"at": clock.now()}
-        )
+        decision = Decision(choice, by, str(note), value, dict(arguments) if arguments else None)
+        check_form(request, decision)
+        data = ANY.dump(vars(decision), "The decision")
+        if validate:
+            await check_content(self._runner, request, Decision(**data))
+        stored = await self._store.decide(request_id, data | {"at": clock.now()})
         self._tell_of_news(request.run_id)
         return Decision.from_json(stored)
 
-    async def cancel(self, id: str, *, undo: bool = True) -> Run[Any]:
+    async def cancel(self, id: str, *, undo: bool = True, by: str | None = None) -> Run[Any]:
         """End a run. A write in flight finishes first, so it may still be running.
 
         This needs the run's code only to undo an open saga. A runtime that lacks it leaves that to a worker,
@@ -372,8 +381,10 @@ class AsyncRuntime(Operations):
         Args:
             id: The run's.
             undo: False leaves a saga's writes as they are, for when its code can no longer run.
+            by: The name of the person who asked for it, which the trace shows.
         """
-        return self._view(await self._runner.cancel(id, undo=undo))
+        by = None if by is None else checked_signature(by)
+        return self._view(await self._runner.cancel(id, undo=undo, by=by))
 
     async def work(
         self, *, concurrency: int = 32, drain: float = 30, stop: asyncio.Event | None = None
@@ -403,16 +414,33 @@ class AsyncRuntime(Operations):
         status: Status | None = None,
         workflow: str | None = None,
         subject: str | None = None,
+        search: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
         limit: int | None = None,
         before: str | None = None,
     ) -> list[Run[Any]]:
-        """Runs, newest first. For the next page, pass the last one's id as `before`."""
+        """Runs, newest first.
+
+        Args:
+            status: Only those with this status.
+            workflow: Only those of the workflow with this name.
+            subject: Only those about exactly this subject.
+            search: Only those whose id or subject holds this text, in any case.
+            since: Only those that began at or after this moment. With no time zone, it is local time.
+            until: Only those that began before this one.
+            limit: The most to return. None is all of them.
+            before: For the next page, the id of the last run of this one.
+
+        Raises:
+            UsageError: A filter is not valid.
+            NotFound: No run has the id `before`.
+        """
         if status not in (None, *get_args(Status)):
             raise UsageError(f"Unknown status {status!r}. It is one of: {', '.join(get_args(Status))}.")
-        return [
-            self._view(row)
-            for row in await self._store.runs(status, workflow, subject, checked_limit(limit), before)
-        ]
+        times = timestamp(since, "since"), timestamp(until, "until")
+        wanted = RunFilter(status, workflow, subject, checked_search(search), *times)
+        return [self._view(row) for row in await self._store.runs(wanted, checked_limit(limit), before)]
 
     async def requests(
         self,
@@ -426,6 +454,7 @@ class AsyncRuntime(Operations):
 
         With `audiences`, those for any other audience are left out.
         """
+        audiences = None if audiences is None else ["", *audiences]
         return await self._store.requests(run_id, audiences, checked_limit(limit), after)
 
     async def request(self, id: str) -> Request:
@@ -434,7 +463,14 @@ class AsyncRuntime(Operations):
 
     async def trace(self, id: str) -> Node:
         """The run as a tree of steps, calls, requests and decisions, each with its cost."""
-        return build_trace(await self.get(id), await self._store.events(id))
+
+        def read(db: Connection) -> tuple[Any, ...]:
+            row = rows.find_run(db, id)
+            events = rows.read_events(db, row.num)
+            return row, events, inbox.of_run(db, row.num), staff_actions.on_run(db, row.num)
+
+        row, *history = await self._store.db.run(read, writes=False)
+        return build_trace(self._view(row), *history)
 
     async def export(self, id: str) -> dict[str, Any]:
         """A run's whole journal as JSON, for `remit.testing.replay` and `fork`."""

@@ -1,5 +1,6 @@
 """The inputs that a run's new owner adds before any other: a retry, and what has happened in its chat."""
 
+from dataclasses import dataclass
 from decimal import Decimal
 
 from remit.controls.budget import Budget, amount, show, spent_dimension
@@ -9,6 +10,16 @@ from remit.journal import clock
 from remit.journal.events import CaughtUp, End, Event, Retry, RetryPoint
 from remit.journal.rows import RunRow
 from remit.journal.schema import VERSION
+
+
+@dataclass(frozen=True)
+class Retrying:
+    """How a run is to be retried."""
+
+    budget: Budget | None = None
+    by: str | None = None
+    queue: bool = False
+    """Whether the retry is only stored, for a worker. That needs none of the run's code."""
 
 
 def can_be_retried(run_id: str, end: End, budget: Budget | None) -> bool:
@@ -53,11 +64,11 @@ def _refuse_after_undoing(run_id: str, point: RetryPoint) -> None:
         )
 
 
-def opening(run: RunRow, events: list[Event], budget: Budget | None) -> list[Event]:
-    """For a run that has just been claimed. If it has ended, it is retried, with `budget` if that is set."""
+def opening(run: RunRow, events: list[Event], retrying: Retrying | None) -> list[Event]:
+    """For a run that has just been claimed. If it has ended, it is retried."""
     added: list[Event] = []
-    if isinstance(end := events[-1], End) and (point := end.retry):
-        limits = budget.to_json() if budget else None
+    if isinstance(end := events[-1], End) and (point := end.retry) and retrying:
+        limits = retrying.budget.to_json() if retrying.budget else None
         added.append(
             Retry(
                 at=clock.now(),
@@ -67,6 +78,7 @@ def opening(run: RunRow, events: list[Event], budget: Budget | None) -> list[Eve
                 format=VERSION,
                 budget=limits,
                 spent=point.spent,
+                by=retrying.by,
             )
         )
     if caught_up := _catching_up(run, [] if added else events):

@@ -12,7 +12,7 @@ from remit.controls.lifecycle import checked_name, checked_subject
 from remit.controls.memory import Memory
 from remit.engine.faults import describe
 from remit.errors import Conflict, NotFound, StoreError, UsageError
-from remit.journal import ledger, pools, spend, upkeep, waits
+from remit.journal import ledger, pools, search, spend_tables, upkeep, waits
 from remit.journal.events import ENDED
 from remit.journal.ledger import LedgerEntry
 from remit.journal.rows import UNDOING
@@ -56,6 +56,7 @@ class Operations:
         tool: str | None = None,
         state: WriteState | None = None,
         since: datetime | None = None,
+        until: datetime | None = None,
         limit: int | None = None,
         before: str | None = None,
     ) -> list[LedgerEntry]:
@@ -67,6 +68,7 @@ class Operations:
             tool: Only those of the tool with this name.
             state: Only those that are "started", "done", "not_done", "unknown" or "undone".
             since: Only those that started at or after this moment, which needs a time zone.
+            until: Only those that started before this one.
             limit: The most to return. None is all of them.
             before: For the next page, the id of the last write of this one.
 
@@ -76,14 +78,16 @@ class Operations:
         """
         if state not in (None, *get_args(WriteState)):
             raise UsageError(f"Unknown state {state!r}. It is one of: {', '.join(get_args(WriteState))}.")
-        if isinstance(since, datetime) and since.utcoffset() is None:
-            raise UsageError("`since` needs a time zone, as in datetime.now(UTC) - timedelta(days=1).")
+        for name, moment in (("since", since), ("until", until)):
+            if isinstance(moment, datetime) and moment.utcoffset() is None:
+                raise UsageError(f"`{name}` needs a time zone, as in datetime.now(UTC) - timedelta(days=1).")
         wanted = ledger.Filter(
             run_id=None if run_id is None else checked_name(run_id, "A run's id"),
             subject=None if subject is None else checked_subject(subject),
             tool=None if tool is None else checked_name(tool, "A tool's name"),
             state=state,
-            since=_timestamp(since),
+            since=timestamp(since, "since"),
+            until=timestamp(until, "until"),
         )
         most, last = checked_limit(limit), None if before is None else checked_name(before, "A write's id")
         return await self._store.db.run(lambda db: ledger.page(db, wanted, most, last), writes=False)
@@ -101,17 +105,26 @@ class Operations:
         key = None if key is None else checked_subject(key)
         return await usage_of(self._store, self._runner.caps.caps, name, key)
 
-    async def costs(self, *, since: datetime | None = None, limit: int | None = None) -> Costs:
+    async def costs(
+        self, *, since: datetime | None = None, until: datetime | None = None, limit: int | None = None
+    ) -> Costs:
         """What runs have spent on models.
 
         Args:
             since: Count only what was spent at or after this moment, and the runs that began or spent then.
                 With no time zone, it is local time.
+            until: Count only what was spent before this one.
             limit: Count only this many of those runs, the newest.
         """
-        start = _timestamp(since) or 0.0
-        most = limit if limit is not None and 0 <= limit < _ALL else _ALL
-        return costs_of(*await self._store.db.run(lambda db: spend.totals(db, start, most), writes=False))
+        start, end = timestamp(since, "since") or 0.0, timestamp(until, "until")
+        most = limit if limit is not None and 0 <= limit < _ALL else None
+        read = partial(
+            spend_tables.totals,
+            since=start,
+            until=spend_tables.FOREVER if end is None else end,
+            most_runs=most,
+        )
+        return costs_of(*await self._store.db.run(read, writes=False))
 
     async def spent(self, pool: str, subject: str | None = None) -> Usage:
         """What has been drawn from a pool's present allowance, with calls in flight at their reservation."""
@@ -135,7 +148,7 @@ class Operations:
         Their ids cannot be used again. The store's files are rewritten, and other work waits for that.
         """
         subject = checked_subject(subject)
-        for row in await self._store.runs(None, None, subject, _ALL, None):
+        for row in await self._store.runs(search.RunFilter(subject=subject), _ALL):
             if any(request.kind == "unknown_outcome" for request in row.requests):
                 raise Conflict(f"Run {row.id} has a write of unknown outcome. Decide its request first.")
             if row.status not in ENDED:
@@ -174,7 +187,13 @@ def checked_limit(limit: int | None) -> int:
     return int(min(limit, _ALL))
 
 
-def _timestamp(since: datetime | None) -> float | None:
-    if not isinstance(since, datetime | None):
-        raise UsageError(f"`since` is a datetime, not {since!r}.")
-    return since.timestamp() if since else None
+def checked_search(text: str | None) -> str:
+    if text is not None and not (isinstance(text, str) and len(text) <= search.MAX_LENGTH):
+        raise UsageError(f"A search is text of up to {search.MAX_LENGTH} characters.")
+    return (text or "").strip()
+
+
+def timestamp(moment: datetime | None, name: str) -> float | None:
+    if not isinstance(moment, datetime | None):
+        raise UsageError(f"`{name}` is a datetime, not {moment!r}.")
+    return moment.timestamp() if moment else None

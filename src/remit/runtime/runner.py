@@ -3,8 +3,8 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -21,7 +21,7 @@ from remit.engine.faults import describe
 from remit.engine.history import History
 from remit.engine.values import explain
 from remit.errors import Conflict, Drift, NotFound, StoreError, UsageError
-from remit.journal import forks
+from remit.journal import clock, forks
 from remit.journal.chat_records import ChatRecord, StoredChat
 from remit.journal.events import ENDED, Event, Result
 from remit.journal.requests import Request
@@ -32,7 +32,7 @@ from remit.models.names import model_named
 from remit.runtime.cancelling import end_cancelled, has_writes_to_undo, leave_to_a_worker
 from remit.runtime.caps import caps_in, tools_in
 from remit.runtime.notices import Notices
-from remit.runtime.opening import can_be_retried, opening
+from remit.runtime.opening import Retrying, can_be_retried, opening
 from remit.runtime.registry import Registry
 from remit.runtime.trial import try_replay
 from remit.runtime.unsaved import hand_back
@@ -54,8 +54,6 @@ class _Owned:
     task: "asyncio.Task[RunRow] | None" = None
     driver: Driver | None = None
     interrupted = False
-    budget: Budget | None = None
-    """The new limits, for a retry."""
     is_starter = False
     """Whether the caller asked for this run to be started, and not just to be continued."""
 
@@ -133,14 +131,13 @@ class Runner:
         self,
         id: str,
         *,
-        retry: bool = False,
+        retry: Retrying | None = None,
         notify: bool = True,
         ticket: str = "",
         as_starter: bool = False,
-        budget: Budget | None = None,
     ) -> RunRow:
         mine = _Owned()
-        mine.is_starter, mine.budget = as_starter, budget
+        mine.is_starter = as_starter
         if self.owned.setdefault(checked_id(id, "run"), mine) is not mine:
             row = await self.store.get(id)
             row.status = "running" if row.status == "waiting" else row.status
@@ -151,13 +148,13 @@ class Runner:
             await self.notices.sent(row)
         return row
 
-    async def retry(self, id: str, budget: Budget | None) -> RunRow:
-        if budget and (await self.store.get(id)).status not in ENDED:
+    async def retry(self, id: str, retry: Retrying) -> RunRow:
+        if retry.budget and (await self.store.get(id)).status not in ENDED:
             raise Conflict(f"Run {id} has not stopped or failed, so it cannot be given a new budget.")
-        return await self.advance(id, retry=True, budget=budget)
+        return await self.advance(id, retry=retry)
 
-    async def cancel(self, id: str, *, undo: bool = True) -> RunRow:
-        await self.store.cancel(id, undo=undo)
+    async def cancel(self, id: str, *, undo: bool = True, by: str | None = None) -> RunRow:
+        await self.store.cancel(id, undo=undo, by=by)
         self.nudge(id)
         give_up = time.monotonic() + 1
         while (row := await self.advance(id)).status not in ENDED and time.monotonic() < give_up:
@@ -176,12 +173,12 @@ class Runner:
         task.add_done_callback(self._background.discard)
         return task
 
-    async def _own(self, id: str, owned: _Owned, retry: bool, ticket: str) -> RunRow:
+    async def _own(self, id: str, owned: _Owned, retry: Retrying | None, ticket: str) -> RunRow:
         try:
             row = await self._claim_and_drive(id, owned, retry, ticket)
             is_parked = row.cancelling == UNDOING and row.status == "waiting"
             if row.cancelling and row.status not in ENDED and not (row.owner or is_parked):
-                row = await self._claim_and_drive(id, owned, False, ticket)
+                row = await self._claim_and_drive(id, owned, None, ticket)
             ran_out = row.summary.stop and spent_dimension(row.summary.stop.reason)
             if row.status in ENDED - {"failed"} and not ran_out:
                 self._own_steps.pop(id, None)
@@ -215,15 +212,17 @@ class Runner:
                 finally:
                     del self.owned[id]
 
-    async def _claim_and_drive(self, id: str, owned: _Owned, retry: bool, ticket: str) -> RunRow:
+    async def _claim_and_drive(self, id: str, owned: _Owned, retry: Retrying | None, ticket: str) -> RunRow:
         store = self.store
         if id in self.unsaved:
             await hand_back(store, id, self.unsaved[id])
             self.unsaved.pop(id, None)
-        retries = partial(can_be_retried, id, budget=owned.budget) if retry else None
+        retries = partial(can_be_retried, id, budget=retry.budget) if retry else None
         row, events = await store.claim(id, retry=retries, ticket=ticket)
         if events is None:
             return row
+        if retry and retry.queue:
+            return await self._leave_retry_to_a_worker(row, opening(row, events, retry))
         step = self.step_of(row)
         if row.status in ENDED:  # it is being retried
             row.cancelling = 0
@@ -234,9 +233,7 @@ class Runner:
         if step is None:
             await store.release(row, [], row.status, row.wake_at or (time.time() if row.owner else None))
             raise NotFound(missing_code(row))
-        driver = owned.driver = Driver(
-            store, row, events, opening(row, events, owned.budget), strict=self.strict
-        )
+        driver = owned.driver = Driver(store, row, events, opening(row, events, retry), strict=self.strict)
         state_of = partial(self.state, chat=self._chat_of(row), step=step)
         if self.replays_before_asking:
             driver.try_replay = partial(try_replay, step, state_of, strict=self.strict)
@@ -246,6 +243,10 @@ class Runner:
         if owned.is_starter and len(events) == 1:
             return await _drive(driver, step, state_of)
         return await spawn(_drive(driver, step, state_of), for_a_resumed_run())
+
+    async def _leave_retry_to_a_worker(self, row: RunRow, added: list[Event]) -> RunRow:
+        row.summary.error = row.summary.stop = None
+        return await self.store.release(row, added, "running", clock.now()) or row
 
     def _chat_of(self, row: RunRow) -> ChatRecord | None:
         return StoredChat(self.store.db, row) if row.chat else None
@@ -302,6 +303,25 @@ class Runner:
         finally:
             execution.close()
         return None
+
+    @contextmanager
+    def on_trial(self, row: RunRow, events: list[Event]) -> Iterator[RunState | None]:
+        """The run as today's code has it, with no I/O allowed and nothing stored. None if that cannot be."""
+        if not (step := self.step_of(row)):
+            yield None
+            return
+        execution = Execution(row.id, History(events), strict=True)
+        execution.is_a_trial = True
+        try:
+            state = self.state(execution, step, self._chat_of(row))
+            try:
+                execution.replay(lifecycle.main(state, step))
+            except Drift:
+                yield None
+            else:
+                yield None if execution.ending else state
+        finally:
+            execution.close()
 
     async def close(self) -> None:
         background = list(self._background)

@@ -1,7 +1,7 @@
 """A run's journal as a tree."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field
 from typing import Any, assert_never
 
 from remit.journal.calls import (
@@ -19,6 +19,7 @@ from remit.journal.calls import (
 from remit.journal.events import (
     Call,
     Cancelled,
+    CarriedOut,
     CaughtUp,
     Created,
     Dropped,
@@ -41,10 +42,17 @@ from remit.journal.events import (
     cost_of,
 )
 from remit.journal.requests import Request
+from remit.journal.staff_actions import StaffAction
 from remit.models.usage import Usage
 from remit.runtime.run import Run
 
 _FINDINGS = {True: "It happened.", False: "It did not happen.", None: "Cannot tell."}
+
+_STAFF_ACTIONS = {
+    "cancel": "cancelled the run",
+    "cancel_without_undo": "cancelled the run, and left its writes as they are",
+    "resume": "resumed the run",
+}
 
 HIDDEN = ("check", "preview", "snapshot", "vouches", "backoff")
 """Remit's own calls, which are shown only when they refuse something."""
@@ -92,6 +100,8 @@ class Tracer:
         self._nodes: dict[str, Node] = {}
         self._times: dict[int, float] = {}
         """The wall time of each input, which is also that of its outputs."""
+        self._entered_after: dict[str, int] = {}
+        self._exits: list[Exited] = []
 
     def feed(self, event: Event) -> Node | None:
         """Returns the node that the event opened or closed."""
@@ -105,6 +115,8 @@ class Tracer:
             case End():
                 root.status, root.seconds = event.status, now - root.started_at
                 root.message = event.error or (event.stop.message if event.stop else "")
+                if event.traceback:
+                    root.details["traceback"] = event.traceback
                 return root
             case Entered():
                 return None if event.kind == "run" else self._enter(event, now)
@@ -122,13 +134,13 @@ class Tracer:
                 node.name = event.reason
                 return self._attach(node, event.scope)
             case Retry():
-                root.seconds, root.message = None, ""
-                said = "The run was given a new budget." if event.budget else "The failed run was retried."
-                return self._attach(_remark(event, "retry", said, now), None)
+                return self._retry(event, now)
             case Cancelled():
                 said = "The run was cancelled, so its sagas are undone."
                 return self._attach(_remark(event, "note", said, now), None)
-            case CaughtUp() | Posted() | Wake() | Settled() | Recorded() | Warned() | Remembered() | Forgot():
+            case CaughtUp() | Posted() | Wake() | Settled() | CarriedOut():
+                return None
+            case Recorded() | Warned() | Remembered() | Forgot():
                 return None
             case _:
                 assert_never(event)
@@ -137,7 +149,24 @@ class Tracer:
         node = Node(event.id, event.kind, event.name, details=dict(event.setup), started_at=now)
         self._nodes[event.id] = self._attach(node, event.parent)
         node.path += (node.name,)
+        self._entered_after[event.id] = event.after
         return node
+
+    def _retry(self, event: Retry, now: float) -> Node:
+        """The steps around the failure go on. The remark stands in the innermost, between the two tries."""
+        said = "The run was given a new budget." if event.budget else "The failed run was retried."
+        node, root = _remark(event, "retry", said, now), self.root
+        node.source, node.details = event.by or node.source, {"error": root.message}
+        if event.budget:
+            node.details["new_limits"] = event.budget
+        if "traceback" in root.details:
+            node.details["traceback"] = root.details.pop("traceback")
+        reopened = [each for each in self._exits if self._entered_after[each.id] < event.to <= each.after]
+        for each in [root, *(self._nodes[exit.id] for exit in reopened)]:
+            each.status, each.message, each.seconds = "running", "", None
+        self._exits = [each for each in self._exits if each.after < event.to]
+        failed = (each.id for each in reopened if each.status in ("failed", "stopped"))
+        return self._attach(node, next(failed, None))
 
     def _attach(self, node: Node, scope: str | None) -> Node:
         parent = node.parent = self._nodes.get(scope or "", self.root)
@@ -147,7 +176,7 @@ class Tracer:
 
     def _close(self, event: Exited | Result | Dropped, now: float) -> Node | None:
         node = self._nodes.get(event.id if isinstance(event, Exited) else event.call)
-        if node is None:
+        if node is None or (isinstance(event, Result) and event.reused and node.seconds is not None):
             return None
         if cost := cost_of(event):
             above: Node | None = node
@@ -155,6 +184,7 @@ class Tracer:
                 above.usage, above = above.usage + cost, above.parent
         if isinstance(event, Exited):
             node.status, node.message = event.status, event.message or node.message
+            self._exits.append(event)
         elif isinstance(event, Result):
             _show_outcome(node, event.outcome)
         elif node.seconds is None:
@@ -165,17 +195,31 @@ class Tracer:
         return node
 
 
-def build_trace(run: Run[Any], events: list[Event]) -> Node:
+def build_trace(
+    run: Run[Any], events: list[Event], requests: Iterable[Request] = (), actions: Iterable[StaffAction] = ()
+) -> Node:
+    """`requests` have the decisions that the journal may not, as when a run was cancelled before it moved."""
+    decisions = {each.id: each.decision for each in requests if each.decision}
     tracer = Tracer(run.id)
     for event in events:
         tracer.feed(event)
     tracer.root.status = run.status
     for node in tracer.root.walk():
+        asked = node.details.get("request")
+        if asked and "decision" not in node.details and (decision := decisions.get(asked["id"])):
+            node.details["decision"] = asdict(decision) | {"at": decision.at and decision.at.timestamp()}
+            node.status, node.source, node.details["not_acted_on"] = "done", decision.by, True
         node.children = [
             child for child in node.children if child.kind not in HIDDEN or child.status == "failed"
         ]
         if node.status == "running" and run.status != "running":
             node.status = "waiting" if run.status == "waiting" else "cancelled"
+    for number, action in enumerate(actions):
+        said, at = f"{action.by} {_STAFF_ACTIONS[action.kind]}.", action.at.timestamp()
+        note = Node(
+            f"action {number}", "note", "", "done", said, action.by, started_at=at, parent=tracer.root
+        )
+        tracer.root.children.append(note)
     return tracer.root
 
 
@@ -227,6 +271,8 @@ def _show_outcome(node: Node, outcome: Outcome) -> None:
             if cause := error.state.get("cause"):
                 node.message = f"{error.message} {cause}".strip()
             node.details["error"] = next(iter(error.types), "Exception").rpartition(":")[2]
+            if error.traceback:
+                node.details["traceback"] = error.traceback
         case Unknown():
             node.status, node.message = "lost", outcome.why or node.message
         case NotRun():

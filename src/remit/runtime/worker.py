@@ -12,7 +12,7 @@ from functools import partial
 from remit.backoff import backoff
 from remit.engine.faults import describe
 from remit.errors import Conflict, NotFound, RemitError, StoreError, UsageError
-from remit.journal import queue
+from remit.journal import queue, spend_tables
 from remit.runtime.runner import Runner, missing_code
 from remit.spawn import spawn
 
@@ -141,6 +141,7 @@ class Worker:
         for error in await queue.mark_lacking_code(self._store, known, UNCLAIMED_SECONDS, missing_code):
             _log.error("%s", error)
         self._runner.notices.send_overdue()
+        await spend_tables.sum_up(self._store.db)
 
 
 @contextmanager

@@ -47,7 +47,8 @@ def decide(
                 by=answers.system_user() if by is None else by,
                 note=note,
                 value=answers.value_for(request, value),
-                arguments=answers.edits_for(request, edit or []),
+                arguments=answers.edits_for(request, choice, edit or []),
+                validate=True,
             )
         )
         _go_on(connection, request.run_id, f"Decided {id}: {decision.choice}, by {decision.by}.")
@@ -121,7 +122,7 @@ def cancel(
 ) -> None:
     """End a run for good, and close its requests."""
     with connect(store, app) as connection:
-        run = connection.wait(connection.runtime.cancel(id, undo=undo))
+        run = connection.wait(connection.runtime.cancel(id, undo=undo, by=answers.system_user()))
         if run.status == "cancelled" or (run.status == "waiting" and (run.error or run.requests)):
             outcome.draw(connection, run)
         elif run.status in ("running", "waiting"):
@@ -153,7 +154,8 @@ def _take_on(connection: Connection, id: str, *, retry: bool = False, budget: Bu
             raise _NoCode(f"The code of {run.workflow} is not loaded here. A worker that has it will go on.")
         runtime = connection.runtime
         try:
-            run = follow(connection, id, runtime.retry(id, budget=budget) if retry else runtime.resume(id))
+            work = runtime.retry(id, budget=budget, by=answers.system_user()) if retry else runtime.resume(id)
+            run = follow(connection, id, work)
         except NotFound as error:
             raise _NoCode(str(error), advice=outcome.way_on(connection, run, has_code=False)) from None
     out.line()

@@ -58,9 +58,10 @@ def mcp(
             said = f"Serving MCP at http://{LOOPBACK}:{listener.getsockname()[1]}/mcp{said}"
             servers = [Served(said, partial(transports.serve_http, gateway, subjects, listener), subjects)]
         if console_port is not None:
-            servers.append(stack.enter_context(console(connection, LOOPBACK, console_port, console_tokens)))
-            if set(servers[0].tokens) & set(servers[1].tokens):
-                raise Failure("An agent's token is also the console's, so it could approve its own calls.")
+            beside = console(
+                connection, LOOPBACK, console_port, console_tokens, agents_tokens=servers[0].tokens
+            )
+            servers.append(stack.enter_context(beside))
 
         async def serve(stop: asyncio.Event) -> None:
             await asyncio.gather(*(each.serve(stop) for each in servers))

@@ -34,6 +34,7 @@ def serve(
     tokens: Annotated[
         Path | None, Option(metavar="FILE", help="Named tokens and their roles, in TOML.")
     ] = None,
+    prefix: Annotated[str, Option(metavar="PATH", help="Serve under this path, as behind a proxy.")] = "",
     concurrency: Concurrency = 32,
     drain: Drain = 30,
     temporal: Temporal = None,
@@ -46,6 +47,7 @@ def serve(
             host,
             port,
             tokens,
+            prefix=prefix,
             temporal=temporal,
             task_queue=task_queue,
             concurrency=concurrency,
@@ -78,9 +80,10 @@ def run_console(
     port: int,
     tokens_file: Path | None = None,
     extend: Callable[["FastAPI"], None] = lambda app: None,
+    prefix: str = "",
     **options: Any,
 ) -> None:
-    with console(connection, host, port, tokens_file, extend) as served:
+    with console(connection, host, port, tokens_file, extend, prefix) as served:
         work_beside(connection, [served.greeting], served.serve, **options)
 
 
@@ -98,21 +101,25 @@ def console(
     port: int,
     tokens_file: Path | None,
     extend: Callable[["FastAPI"], None] = lambda app: None,
+    prefix: str = "",
+    agents_tokens: Collection[str] = (),
 ) -> Iterator[Served]:
-    from remit.console import User, create_app, server
-    from remit.console.access import read_tokens
+    from remit.console import User, server
+    from remit.console.app import build_app
+    from remit.console.tokens import Tokens
 
-    tokens = read_tokens(tokens_file) if tokens_file else {}
-    given = os.environ.get("REMIT_TOKEN", "").strip()
-    made = "" if given or tokens else secrets.token_urlsafe(24)
-    if given or made:
-        tokens.setdefault(given or made, User("operator", "admin"))
-    app = create_app(connection.runtime, tokens=tokens)
+    prefix, given = server.checked_prefix(prefix), os.environ.get("REMIT_TOKEN", "").strip()
+    made = "" if given or tokens_file else secrets.token_urlsafe(24)
+    tokens = Tokens({given or made: User("operator", "admin")} if given or made else {}, tokens_file)
+    if tokens.current().keys() & set(agents_tokens):
+        raise Failure("An agent's token is also the console's, so it could approve its own calls.")
+    tokens.barred = agents_tokens
+    app = build_app(connection.runtime, tokens)
     extend(app)
     with server.listen(host, port) as listener:
-        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}{prefix}"
         said = f"Sign in: {url}/sign-in?token={made}" if made else f"Sign in with your token: {url}"
-        yield Served(said, partial(server.serve, app, listener), tokens)
+        yield Served(said, partial(server.serve, server.under(prefix, app), listener))
 
 
 def work_beside(

@@ -6,6 +6,7 @@ from typing import Any
 from remit.controls.approvals import has_approved, second_approval
 from remit.controls.definition import Proposal
 from remit.controls.deploys.arguments import is_same_call
+from remit.controls.gate.check import try_edit
 from remit.controls.requests import put
 from remit.controls.scope import Scope
 from remit.controls.validation import Invalid, validate_once
@@ -26,16 +27,6 @@ class NeedsApproval:
     """Why their last decision could not be acted on."""
 
 
-def take_grant(scope: Scope, call: Proposal) -> Consent | None:
-    """Use up an approval that came with an escalation, if those who gave it may approve this call."""
-    grants = scope.run.grants.get(call.key, [])
-    for grant in reversed(grants):
-        if (call.tool.audience or scope.audience) in (None, grant.signed[0].audience):
-            grants.remove(grant)
-            return grant
-    return None
-
-
 def was_asked_before_a_retry(scope: Scope, call: Proposal) -> bool:
     """Whether `approve` would get the answer to a request that the failed try made."""
     return bool(scope.run.execution.next_reusable("approval", call.tool.name, digest(_identity(call))))
@@ -45,8 +36,12 @@ def _identity(call: Proposal) -> tuple[str, str]:
     return call.key, call.tool.shape
 
 
-async def approve(scope: Scope, call: Proposal, need: NeedsApproval) -> tuple[Proposal, Consent]:
+async def approve(
+    scope: Scope, call: Proposal, need: NeedsApproval, follows: str | None
+) -> tuple[Proposal, Consent]:
     """Wait for an approval. Returns the call that it is for, which the approver may have edited.
+
+    `follows` is the id of the request that last approved it.
 
     Raises:
         Rejected: The person refused the call, or nobody decided in time.
@@ -61,7 +56,7 @@ async def approve(scope: Scope, call: Proposal, need: NeedsApproval) -> tuple[Pr
     else:
         message, details = _message(call, ask), _details(scope, need)
     while True:
-        decision, shown = await put(
+        decision, shown, follows = await put(
             scope,
             "approval",
             message,
@@ -73,6 +68,9 @@ async def approve(scope: Scope, call: Proposal, need: NeedsApproval) -> tuple[Pr
             fallback=None if tool.approval_deadline is None else "reject",
             audience=audience,
             is_same=lambda stored: _is_about(call, stored, scope),
+            schemas={"approve": call.tool.spec.parameters},
+            follows=follows,
+            validate=lambda decision: try_edit(scope, call, decision.arguments),
         )
         scope.run.writes.mark_as_seen(scope.block, need.earlier_writes, approved=decision.choice == "approve")
         if decision.choice != "approve":
@@ -84,15 +82,16 @@ async def approve(scope: Scope, call: Proposal, need: NeedsApproval) -> tuple[Pr
             details["refused"] = second_approval(decision.by)
             continue
         try:
-            approved = _edited(scope, call, decision.arguments) if decision.arguments else call
+            approved = edited_call(scope, call, decision.arguments) if decision.arguments else call
         except ToolError as refusal:
             details["refused"] = f"The edit was refused: {refusal}"
         else:
+            approved.repeatable = call.repeatable
             edits = {name: approved.json.get(name) for name in decision.arguments or ()}
             earlier = frozenset(each.id for each in need.earlier_writes)
             signed = (*(ask.signed if approved.key == call.key else ()), Signed(decision.by, shown.audience))
             arguments, reasons = (shown.arguments or {}) | edits, frozenset(each.id for each in ask.reasons)
-            return approved, Consent(signed, ask.snapshot, arguments, earlier, reasons)
+            return approved, Consent(signed, ask.snapshot, arguments, earlier, reasons, follows)
 
 
 def _rejection(call: Proposal, decision: Decision, *, hides_the_note: bool) -> str:
@@ -120,7 +119,9 @@ def _is_about(call: Proposal, stored: Request, scope: Scope) -> bool:
     )
 
 
-def _edited(scope: Scope, call: Proposal, changes: dict[str, Any]) -> Proposal:
+def edited_call(scope: Scope, call: Proposal, changes: dict[str, Any]) -> Proposal:
+    """Raises `ToolError` if the changes are not valid."""
+
     def validate() -> dict[str, Any]:
         try:
             return call.edited(changes).values
@@ -135,9 +136,7 @@ def _edited(scope: Scope, call: Proposal, changes: dict[str, Any]) -> Proposal:
         except Invalid as error:
             raise ToolError(str(error)) from None
         edited = Proposal.of_valid(call.tool, values)
-    edited = scope.run.stored_calls.identify(edited)
-    edited.repeatable = call.repeatable
-    return edited
+    return scope.run.stored_calls.identify(edited)
 
 
 async def account_for_abandoned_writes(scope: Scope) -> None:
@@ -157,7 +156,7 @@ async def account_for_abandoned_writes(scope: Scope) -> None:
         "That write stands. Should the run finish all the same?"
     )
     details = {EARLIER_WRITES: [each.shown() for each in abandoned]}
-    decision, _ = await put(
+    decision, *_ = await put(
         scope, "escalation", message, ("finish", "stop"), details, [each.id for each in abandoned]
     )
     if decision.choice == "stop":

@@ -65,8 +65,9 @@ async def _totals_with(
     terms = [(use, cap._terms) for use, cap in wanted]
 
     def work(db: Connection) -> dict[str, Decimal]:
-        run = rows.owned_run(db, run_id, store.owners.token)
-        holder = None if may_pass is None else caps.Holder(attempt.key, run, may_pass)
+        holder = None
+        if may_pass is not None:
+            holder = caps.Holder(attempt.key, rows.owned_run(db, run_id, store.owners.token), may_pass)
         return caps.check(db, terms, holder, store.owners, steal=not store.db.remote)
 
     return await store.db.run_unsynced(work)

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from remit.controls.definition import Proposal
 from remit.controls.deploys.arguments import differs_from_shown
@@ -81,6 +82,17 @@ async def snapshot_of(scope: Scope, call: Proposal) -> Snapshot | None:
 
 
 # The rest runs on the user's loop, and never on replay.
+
+
+async def try_edit(scope: Scope, call: Proposal, changes: dict[str, Any] | None) -> None:
+    """Raise `ToolError` if the tool's types, its guard or a cap would refuse this edit. Nothing is held."""
+    if not changes or call.tool.is_gone:
+        return
+    edited = call.edited(changes)
+    edited.key = call.key
+    inspection = Inspection(Attempt(scope, edited, counts=False), None, is_a_preview=True)
+    await _ask_guard(inspection)
+    await check_caps(inspection)
 
 
 async def _run_checks(inspection: Inspection) -> Answer:

@@ -3,6 +3,7 @@
 import asyncio
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, assert_never
 
@@ -15,6 +16,7 @@ from remit.controls.pause import pause, seconds_after
 from remit.controls.quotes import TOOL_CALL
 from remit.controls.spending import Hold, reserve
 from remit.engine.faults import chain, describe, dump_error
+from remit.engine.frames import traceback_of
 from remit.engine.parts import Change
 from remit.engine.pending import Answer, Perform
 from remit.engine.values import ATOMS
@@ -129,9 +131,10 @@ async def _perform_read(attempt: Attempt) -> Answer:
             raise
         return Answer(attempt.stored(value), one_tool_call(), internal=attempt.by_model)
     except Exception as error:
+        traceback = None if isinstance(error, ToolError) else traceback_of(error)
         if type(error) is TimeoutError:
             error = ToolTimeout(f"{attempt.tool.name} timed out: {error}".removesuffix(": "))
-        return Answer(Failed(dump_error(error), then), one_tool_call())
+        return Answer(Failed(replace(dump_error(error), traceback=traceback), then), one_tool_call())
 
 
 def _thread_for(attempt: Attempt) -> "Future[Any] | None":

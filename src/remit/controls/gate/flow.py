@@ -9,7 +9,7 @@ from remit.controls.context import Write
 from remit.controls.definition import Proposal, Returned, value_of
 from remit.controls.deploys.arguments import differs_from_shown
 from remit.controls.gate import execute
-from remit.controls.gate.approve import NeedsApproval, approve, take_grant, was_asked_before_a_retry
+from remit.controls.gate.approve import NeedsApproval, approve, was_asked_before_a_retry
 from remit.controls.gate.attempt import Attempt
 from remit.controls.gate.check import check
 from remit.controls.gate.inspection import Inspection
@@ -17,6 +17,7 @@ from remit.controls.gate.overdue import OVERDUE
 from remit.controls.gate.resolve import DidNotHappen
 from remit.controls.gate.sourcing import edited_values, take_vouched_values
 from remit.controls.gate.turn import Place, Turn
+from remit.controls.grants import Grant
 from remit.controls.provenance.values import Value, as_text
 from remit.controls.quotes import TOOL_CALL
 from remit.controls.reads import FinishedRead
@@ -24,13 +25,14 @@ from remit.controls.scope import Scope
 from remit.controls.spending import Hold, reserve
 from remit.controls.targets import is_same_target
 from remit.controls.tries import FinishedWrite, StartedWrite
-from remit.controls.verdicts import AlreadyDone, Ask, Go
+from remit.controls.verdicts import AlreadyDone, Ask, Consent, Go
 from remit.controls.writers import admit_writer
 from remit.controls.writes import LookAlike
-from remit.errors import Rejected, StopReason, ToolError, UsageError
+from remit.engine.faults import describe
+from remit.errors import Rejected, RemitError, StopReason, ToolError, UsageError
 from remit.journal.calls import Intent, NotRun, Succeeded, one_tool_call
 from remit.journal.chat_content import Vouched
-from remit.journal.events import Posted, Settled
+from remit.journal.events import CarriedOut, Posted, Settled
 
 ALREADY_DONE = "This was already done earlier, and was not done again."
 
@@ -117,14 +119,50 @@ class _Passage:
         _admit(scope, call)
         self._scope, self._tool, self._by_model = scope, call.tool, by_model
         self._first = self._shown_to_approver = self._current = Attempt(scope, call, by_model=by_model)
-        self._approval = take_grant(scope, call)
+        self._approval: Consent | None = None
+        self._answering: str | None = None
+        """The id of the request whose approval is being acted on."""
         self._place = place
         self._edited: frozenset[Value] = frozenset()
         """They become sources for other calls only once this one has run."""
         self._asked = Ask(None)
         """What the approver was last asked."""
+        self._grant = scope.run.grants.take(call, call.tool.audience or scope.audience)
+        if self._grant:
+            self._take_grant(self._grant)
+
+    def _take_grant(self, grant: Grant) -> None:
+        first = self._first.call
+        if consent := grant.consent:
+            self._approval, self._answering = consent, consent.request
+            self._asked = Ask(consent.snapshot, audience=consent.signed[0].audience)
+        if grant.call.key != first.key:
+            edited = Proposal.of_valid(first.tool, grant.call.values)
+            edited.key, edited.repeatable = grant.call.key, first.repeatable
+            self._current = Attempt(self._scope, edited, by_model=self._by_model)
+            self._edited = edited_values(first, edited)
 
     async def run(self) -> Returned:
+        try:
+            returned = await self._go_through()
+        except Exception as error:
+            self._report(error=str(error) if isinstance(error, RemitError) else describe(error))
+            if self._grant:
+                self._scope.run.grants.keep_edit(self._grant)
+            raise
+        if not self._tool.writes:
+            self._report()
+        return returned
+
+    def _report(self, *, write: str | None = None, reused: bool = False, error: str | None = None) -> None:
+        """Record what came of an approval, so that its approver can be told."""
+        if self._answering:
+            event = CarriedOut(
+                request=self._answering, write=write, reused=reused, error=error and error[:2000]
+            )
+            self._scope.run.execution.emit(event)
+
+    async def _go_through(self) -> Returned:
         writes = self._scope.run.writes
         failed_tries, retries = 0, writes.retries
         while True:
@@ -271,6 +309,7 @@ class _Passage:
     def _reused(self, earlier: Returned, **details: str) -> Returned:
         message = f"{self._current.call} has already happened, so its result was used again."
         self._scope.note(message, **details)
+        self._report(reused=True)
         remark = f"{ALREADY_DONE} {earlier.remark or ''}"
         return Returned(earlier.result, remark.strip())
 
@@ -278,7 +317,9 @@ class _Passage:
         shown, self._asked = self._shown_to_approver, need.ask
         if self._place:
             self._place.ask()
-        approved, self._approval = await approve(self._scope, shown.call, need)
+        follows, self._answering, self._grant = self._answering, None, None
+        approved, self._approval = await approve(self._scope, shown.call, need, follows)
+        self._answering = self._approval.request
         is_edited = approved.key != shown.call.key
         self._current = Attempt(self._scope, approved, by_model=self._by_model) if is_edited else shown
         if approved.key != self._first.call.key or self._edited:
@@ -308,6 +349,7 @@ class _Passage:
             approved_by=tuple(each.by for each in self._approval.signed) if self._approval else (),
             caps=verdict.caps,
         )
+        self._report(write=attempt.key)
         task, cancelled = await attempt.run.execution.protect(execute.write(attempt, hold, intent))
         if not task.cancelled() and not task.exception() and isinstance(result := task.result(), Succeeded):
             OVERDUE.forget(attempt)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 
-from remit.controls.definition import value_of
+from remit.controls.definition import result_schema, value_of
 from remit.controls.gate.attempt import Attempt
 from remit.controls.gate.overdue import OVERDUE
 from remit.controls.requests import put
@@ -17,6 +17,7 @@ from remit.engine.pending import Answer
 from remit.errors import ToolError, UsageError
 from remit.journal import clock
 from remit.journal.calls import Doubt, Reconciled, Succeeded
+from remit.journal.requests import Decision
 
 SETTLES_AFTER_DISCONNECT = 30
 """The `settles_within` of a tool that gives none, if its connection broke or its process died."""
@@ -90,9 +91,14 @@ async def _ask_a_person(
     attempt: Attempt, write: InDoubt, details: dict[str, str]
 ) -> tuple[Succeeded | None, float]:
     """Returns the write's result, or None if they say that it did not happen, and when they decided."""
-    call = attempt.call
+    call, follows = attempt.call, None
+
+    async def validate(decision: Decision) -> None:
+        if decision.value is not None:
+            call.tool.result.load(decision.value)
+
     while True:
-        decision, _ = await put(
+        decision, _, follows = await put(
             attempt.scope,
             "unknown_outcome",
             f"Did {call} happen? Its outcome is unknown: {write.cause}.",
@@ -101,6 +107,9 @@ async def _ask_a_person(
             call.key,
             call=call,
             audience=call.tool.audience,
+            schemas={"happened": result_schema(call.tool, is_for_code=not attempt.by_model)},
+            follows=follows,
+            validate=validate,
         )
         decided_at = decision.at.timestamp() if decision.at else 0
         if decision.choice != "happened":

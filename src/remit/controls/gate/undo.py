@@ -35,7 +35,7 @@ async def take_back(scope: Scope, finished: FinishedWrite) -> None:
         run.writes.start_undo(finished, run.execution.input)
         problem = _RELIED_ON if _is_relied_on(finished) else await _try(scope, finished)
         while problem:
-            decision, _ = await put(
+            decision, *_ = await put(
                 scope,
                 "escalation",
                 f"Could not undo {write}: {problem}",

@@ -22,6 +22,7 @@ from remit.controls.tools import Tool
 from remit.errors import NotFound, StopReason, StoreError, ToolError, UsageError
 from remit.journal import clock, guarded_calls
 from remit.journal.batches import Connection
+from remit.journal.chat_list import GUARDED
 from remit.journal.events import ENDED
 from remit.journal.new_runs import NewRun
 from remit.journal.requests import DEADLINE
@@ -52,7 +53,9 @@ class Caller:
         """Two subjects never share a conversation, whatever it is called."""
         subject = None if subject is None else _as_name(subject, "A subject")
         name = "" if conversation is None else _as_name(conversation, "A conversation")
-        return cls(f"guarded/{quote(subject or '', safe='')}/{name}", subject, context, not (name or subject))
+        return cls(
+            f"{GUARDED}{quote(subject or '', safe='')}/{name}", subject, context, not (name or subject)
+        )
 
 
 def _as_name(given: Any, what: str) -> str:

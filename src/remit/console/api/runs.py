@@ -1,34 +1,32 @@
-"""The JSON API."""
+"""Starting, reading, following and steering runs."""
 
 import asyncio
 import json
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated
 
-from fastapi import APIRouter, Depends, Header, Query, Response
+from fastapi import Header, HTTPException, Response
 from fastapi import Request as Http
 from fastapi.responses import StreamingResponse
-from fastapi.security import HTTPBearer
 
-from remit import Decision, NotFound, Request, Runtime, UsageError
+from remit import Budget, NotFound, Runtime, StoreError, UsageError
 from remit.console import actions, schemas
 from remit.console.access import require
-from remit.console.actions import Runs, SignedIn
+from remit.console.actions import Runs, Seen, SignedIn
+from remit.console.api.parts import Limit, Moment, new_router
 from remit.console.render import data
 from remit.display.data import as_json
 from remit.engine.values import explain
 from remit.events import Finished
+from remit.journal.search import RunFilter
+from remit.runtime.operations import timestamp
 from remit.runtime.run import Status
 
-Limit = Annotated[int, Query(ge=1, le=1000)]
+CHECK_SIGN_IN_SECONDS = 0.5
 
-_PROBLEMS: dict[int | str, dict[str, Any]] = {
-    code: {"model": schemas.Problem} for code in (400, 401, 403, 404, 409, 413, 422)
-}
-
-# The guard checks the token. `HTTPBearer` only puts it in the OpenAPI document.
-router = APIRouter(prefix="/api", responses=_PROBLEMS, dependencies=[Depends(HTTPBearer(auto_error=False))])
+router = new_router()
 
 
 @router.post("/runs", status_code=201, response_model=schemas.Run)
@@ -57,39 +55,44 @@ async def start_run(body: schemas.NewRun, runtime: Runs, user: SignedIn) -> Resp
 
 @router.get("/runs", response_model=list[schemas.Run])
 async def list_runs(
-    runtime: Runs,
+    seen: Seen,
     status: Status | None = None,
     workflow: str | None = None,
     subject: str | None = None,
+    search: str | None = None,
+    since: Moment = None,
+    until: Moment = None,
     limit: Limit = 100,
     before: str | None = None,
 ) -> Response:
-    """Newest first. For the next page, pass the last one's id as `before`."""
-    return data(
-        await runtime.runs(status=status, workflow=workflow, subject=subject, limit=limit, before=before)
+    """Newest first. `search` is a part of an id or subject. To page, pass the last id as `before`."""
+    wanted = RunFilter(
+        status, workflow, subject, search, timestamp(since, "since"), timestamp(until, "until")
     )
+    return data(await seen.runs(wanted, limit, before))
 
 
 @router.get("/runs/{id:path}/trace")
-async def read_trace(id: str, http: Http, runtime: Runs) -> Response:
+async def read_trace(id: str, http: Http, seen: Seen) -> Response:
     """The run as a tree of steps, calls, requests and decisions."""
     if _ends_the_id(http, "trace"):
-        return await read_run(f"{id}/trace", runtime)
-    return data(await runtime.trace(id))
+        return await read_run(f"{id}/trace", seen)
+    return data(await seen.trace(await seen.run(id)))
 
 
 @router.get(
     "/runs/{id:path}/events", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}}
 )
 async def stream_run(
-    id: str, http: Http, runtime: Runs, after: int = -1, last_event_id: Annotated[int | None, Header()] = None
+    id: str, http: Http, seen: Seen, after: int = -1, last_event_id: Annotated[int | None, Header()] = None
 ) -> Response:
     """Server-sent events, until the run ends or waits. An event's id is a cursor for `after`."""
     if _ends_the_id(http, "events"):
-        return await read_run(f"{id}/events", runtime)
-    await runtime.get(id)
-    events = _events(runtime, id, after if last_event_id is None else last_event_id)
-    return StreamingResponse(events, media_type="text/event-stream")
+        return await read_run(f"{id}/events", seen)
+    await seen.run(id)
+    events = _events(seen.runtime, id, after if last_event_id is None else last_event_id)
+    headers = {"X-Accel-Buffering": "no"}  # or nginx holds the events back
+    return StreamingResponse(_while_signed_in(http, events), headers=headers, media_type="text/event-stream")
 
 
 def _ends_the_id(http: Http, word: str) -> bool:
@@ -97,7 +100,7 @@ def _ends_the_id(http: Http, word: str) -> bool:
     return bool((http.scope.get("raw_path") or b"").lower().endswith(f"%2f{word}".encode()))
 
 
-async def _events(runtime: Runtime, id: str, after: int) -> AsyncIterator[str]:
+async def _events(runtime: Runtime, id: str, after: int) -> AsyncGenerator[str, None]:
     while True:
         async for event in runtime.stream(id, after=after, resume=False):
             after = max(after, event.cursor)
@@ -111,14 +114,52 @@ async def _events(runtime: Runtime, id: str, after: int) -> AsyncIterator[str]:
         await asyncio.sleep(0.2)
 
 
+async def _while_signed_in(http: Http, events: AsyncGenerator[str, None]) -> AsyncIterator[str]:
+    checked_at, coming = time.monotonic(), asyncio.ensure_future(anext(events, None))
+    try:
+        while True:
+            await asyncio.wait([coming], timeout=CHECK_SIGN_IN_SECONDS)
+            if time.monotonic() - checked_at >= CHECK_SIGN_IN_SECONDS / 10:
+                if not await _is_still_signed_in(http):
+                    return
+                checked_at = time.monotonic()
+            if coming.done():
+                if (event := coming.result()) is None:
+                    return
+                yield event
+                coming = asyncio.ensure_future(anext(events, None))
+    finally:
+        coming.cancel()
+
+
+async def _is_still_signed_in(http: Http) -> bool:
+    try:
+        return bool(await http.app.state.sessions.user(http) == http.scope["remit.user"])
+    except (HTTPException, StoreError):
+        return False
+
+
 @router.post("/runs/{id:path}/cancel", response_model=schemas.Run)
-async def cancel_run(id: str, runtime: Runs, user: SignedIn) -> Response:
-    return data(await actions.cancel(runtime, user, id))
+async def cancel_run(id: str, seen: Seen) -> Response:
+    return data(await actions.cancel(seen, id))
+
+
+@router.post("/runs/{id:path}/retry", status_code=202, response_model=schemas.Run)
+async def retry_run(id: str, seen: Seen, body: schemas.Retry | None = None) -> Response:
+    """Have a worker take on a run that failed, or that a budget or a pool stopped."""
+    budget = Budget(**body.budget.model_dump()) if body and body.budget else None
+    return data(await actions.retry(seen, id, budget), 202)
+
+
+@router.post("/runs/{id:path}/resume", status_code=202, response_model=schemas.Run)
+async def resume_run(id: str, seen: Seen) -> Response:
+    """Have a worker try now a run that was put off or set aside."""
+    return data(await actions.resume(seen, id), 202)
 
 
 @router.get("/runs/{id:path}", response_model=schemas.Run)
-async def read_run(id: str, runtime: Runs) -> Response:
-    return data(await runtime.get(id))
+async def read_run(id: str, seen: Seen) -> Response:
+    return data(await seen.run(id))
 
 
 @router.post("/events", status_code=202)
@@ -126,24 +167,3 @@ async def send_event(body: schemas.NewEvent, runtime: Runs, user: SignedIn) -> s
     """Give an event to the run that waits for its key, or keep it for one that will."""
     require(user, "admin")
     return schemas.SentEvent(new=await runtime.send_event(body.key, body.value, id=body.id))
-
-
-@router.get("/requests", response_model=list[Request])
-async def list_requests(
-    runtime: Runs, user: SignedIn, run_id: str | None = None, limit: Limit = 100, after: str | None = None
-) -> Response:
-    """The open requests for you, oldest first. For the next page, pass the last one's id as `after`."""
-    return data(await actions.open_requests(runtime, user, run_id=run_id, limit=limit, after=after))
-
-
-@router.get("/requests/{id}", response_model=Request)
-async def read_request(id: str, runtime: Runs, user: SignedIn) -> Response:
-    request = await runtime.request(id)
-    require(user, "view", request.audience)
-    return data(request)
-
-
-@router.post("/requests/{id}/decision", response_model=Decision)
-async def decide(id: str, body: schemas.NewDecision, runtime: Runs, user: SignedIn) -> Response:
-    """Final. Your own decision again changes nothing, and any other is a 409."""
-    return data(await actions.decide(runtime, user, await runtime.request(id), body))

@@ -1,0 +1,1 @@
+"""Forms that are made from types, so that nobody writes JSON."""
