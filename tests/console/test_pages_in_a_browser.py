@@ -27,7 +27,7 @@ def test_cancel_stays_still_and_the_page_says_cancelling(site, page):
     site.until(run_id, lambda run: run["usage"]["tool_calls"])
     site.sign_in(page, "root")
     page.goto(f"{site.url}/runs/{run_id}")
-    cancel, rows = page.get_by_role("button", name="Cancel this run"), page.locator("#steps details")
+    cancel, rows = page.get_by_role("button", name="Cancel run"), page.locator("#steps details")
     cancel.focus()
     place = cancel.bounding_box()
     expect(rows.nth(rows.count() + 20)).to_be_attached()
