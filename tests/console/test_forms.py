@@ -101,6 +101,7 @@ def test_what_is_typed_becomes_what_was_meant(kind, posted, meant):
     ("kind", "text", "said"),
     [
         (Decimal, "1,200", "could be 1200 or 1.200"),
+        (Decimal, "€1.200", "could be 1200 or 1.200"),
         (Decimal, "NaN", "Enter a number"),
         (Decimal, "1e3", "Enter a number"),
         (Decimal, "-", "Enter a number"),

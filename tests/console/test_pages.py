@@ -1,7 +1,10 @@
+from typing import Annotated
+
 import pytest
 from bs4 import BeautifulSoup
+from pydantic import AfterValidator
 
-from remit import Runtime
+from remit import Runtime, tool
 from remit.console import create_app
 from remit.console.pages import runs as runs_page
 from tests.console import office, shop
@@ -119,3 +122,17 @@ async def test_the_queue_is_filtered_searched_and_paged_by_urgency(client, runti
     assert await found(limit=1, after=ids[2]) == (4, [ids[1]])
     assert await found(kind="approval") == await found(search="ZOË $740") == (1, [ids[0]])
     assert await found(audience="finance") == (0, [])
+
+
+async def test_a_button_says_what_a_validator_makes_of_an_edit(store):
+    @tool(effect="write")
+    async def tip(cents: Annotated[int, AfterValidator(lambda dollars: dollars * 100)]) -> None:
+        pass
+
+    async with Runtime(store, [tip]) as runtime:
+        [request] = (await runtime.run(tip, 1)).requests
+        browser = client_of(create_app(runtime, tokens=TOKENS), "eli")
+        posted = {"argument.cents": "50", "argument": "5", "redraw": ""}
+        assert (
+            "The tool takes 50 as 5000" in (await browser.post(f"/requests/{request.id}", data=posted)).text
+        )

@@ -3,12 +3,25 @@
 import asyncio
 from decimal import Decimal
 from functools import partial
-from typing import Literal
+from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel, SecretStr
 
-from remit import Approval, Budget, Cap, Runtime, ToolError, UsageError, ask, escalate, scope, tool, workflow
+from remit import (
+    Approval,
+    Budget,
+    Cap,
+    Context,
+    Runtime,
+    ToolError,
+    UsageError,
+    ask,
+    escalate,
+    scope,
+    tool,
+    workflow,
+)
 from remit.runtime.outcomes import read_outcome
 from tests.helpers import answer, payer
 
@@ -120,7 +133,7 @@ async def test_an_escalations_edit_holds_where_its_approval_does_not(runtime):
     assert paid == [100]
 
 
-async def test_an_escalations_edit_holds_for_the_next_try_of_a_call_that_failed(runtime):
+def busy_at_first():
     tried = []
 
     @tool(effect="write", needs_approval=False)
@@ -135,8 +148,95 @@ async def test_an_escalations_edit_holds_for_the_next_try_of_a_call_that_failed(
         except ToolError:
             await pay(740)
 
-    await answer(runtime, await runtime.run(escalating(pay, twice), None), "pay", arguments={"amount": 100})
-    assert tried == [100, 100]
+    return escalating(pay, twice), tried
+
+
+async def test_the_next_try_of_an_edited_call_never_runs_unedited_and_unasked(runtime):
+    claim, tried = busy_at_first()
+    run = await answer(runtime, await runtime.run(claim, None), "pay", arguments={"amount": 100})
+    assert tried == [100] and "pay(amount='100')" in run.requests[0].details["refused"]
+
+
+async def test_an_outcome_is_that_of_the_calls_last_try(runtime):
+    claim, tried = busy_at_first()
+    run = await runtime.run(claim, None)
+    await answer(runtime, run, "pay")
+    assert (tried, (await outcome_of(runtime, run.requests[0])).state) == ([740, 740], "done")
+
+
+async def test_another_call_to_the_tool_does_not_slip_past_an_edit(runtime):
+    pay, paid = payer()
+    run = await runtime.run(escalating(pay, lambda _: pay(741)), None)
+    run = await answer(runtime, run, "pay", arguments={"amount": 100})
+    assert (run.requests[0].kind, paid) == ("approval", [])
+
+
+async def test_an_edit_is_not_used_up_by_another_escalations_call(runtime):
+    pay, paid = payer()
+
+    @workflow
+    async def batch(_):
+        for amount in (100, 740):
+            await escalate("Pay?", {"pay": pay.propose(amount)})
+        for amount in (100, 740):
+            await pay(amount)
+
+    run = await answer(runtime, await runtime.run(batch, None), "pay")
+    await answer(runtime, run, "pay", arguments={"amount": 100})
+    assert paid == [100, 100]
+
+
+async def test_a_guard_that_waits_for_later_work_does_not_refuse_an_escalations_edit(runtime):
+    def is_booked(ctx: Context):
+        return bool(ctx.writes)
+
+    (book, _), (pay, paid) = payer(name="book"), payer(guard=is_booked)
+
+    async def book_first(_):
+        await book(0)
+        await pay(740)
+
+    run = await runtime.run(escalating(pay, book_first), None)
+    await answer(runtime, run, "pay", arguments={"amount": 100}, validate=True)
+    assert paid == [100]
+
+
+class Line(BaseModel):
+    count: int
+    cents: Annotated[int, AfterValidator(lambda dollars: dollars * 100)]
+    key: SecretStr
+
+
+def line(count, cents):
+    return {"count": count, "cents": cents, "key": "**********"}
+
+
+@pytest.mark.parametrize(
+    ("edit", "billed"),
+    [
+        ([line(1, 100), line(5, 200)], [(1, 100, "k1"), (5, 200, "k2")]),
+        ([line(1, 200)], [(1, 200, "k2")]),
+        ([line(5, 200)], None),
+    ],
+)
+async def test_what_an_edit_leaves_alone_inside_an_argument_is_kept(runtime, edit, billed):
+    seen = []
+
+    @tool(effect="write")
+    async def bill(lines: list[Line]) -> None:
+        seen.extend((each.count, each.cents, each.key.get_secret_value()) for each in lines)
+
+    @workflow
+    async def order(_):
+        await bill([Line(count=1, cents=number, key=f"k{number}") for number in (1, 2)])
+        await ask("So that it is replayed?")
+
+    run = await answer(runtime, await runtime.run(order, None), "approve", arguments={"lines": edit})
+    if billed:
+        assert (await answer(runtime, run, "answer", value="Yes")).status == "done"
+    else:
+        assert "not both" in run.requests[0].details["refused"]
+    assert seen == (billed or [])
 
 
 @pytest.mark.parametrize(("amount", "kind"), [("lots", "escalation"), (900, "approval")])

@@ -146,6 +146,8 @@ class Records:
         return await self._read(lambda db: ledger.totals(db, replace(wanted, audiences=self._only)))
 
     async def tools_that_wrote(self) -> list[str]:
+        if self.user.restricted:
+            return [each.tool for each in await self.write_totals(ledger.Filter())]
         return await self._read(lambda db: distinct(db, "writes", "tool"))
 
     # Chats

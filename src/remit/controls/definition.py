@@ -15,6 +15,7 @@ from pydantic import BaseModel, PydanticUserError
 from remit.controls.approvals import Approval, approvals_for
 from remit.controls.caps import Cap, caps_for
 from remit.controls.context import Context
+from remit.controls.edits import Part, with_kept_parts
 from remit.controls.hooks import MAX_THREADS, Hook, StoppedMidway, invoke
 from remit.controls.provenance.values import field_names_in
 from remit.controls.signature import VARIADIC, Signature, Untitled
@@ -278,14 +279,23 @@ class Proposal:
             }
         return digest(name, self.tool.effect, values, *classes_in(list(values.values())), defaults=defaults)
 
-    def edited(self, changes: Mapping[str, Any]) -> "Proposal":
-        """The call as an approver changed it. Raises `ToolError` if that is not valid."""
+    def edited(self, changes: Mapping[str, Any], *, keep_parts: bool = True) -> "Proposal":
+        """The call as an approver changed it. Raises `ToolError` if that is not valid.
+
+        Format 1 had no `keep_parts`, which keeps the unchanged parts of a changed argument as they were.
+        """
         edited = Proposal(self.tool, json.dumps({**self.json, **changes}))
         # What was left alone must not pass through its validators a second time.
         kept = [name for name in self.values if name not in changes or changes[name] == self.json[name]]
         edited.values |= {name: self.values[name] for name in kept}
         edited.json |= {name: self.json[name] for name in kept}
-        return edited
+        traits = self.tool.arguments.traits
+        if not (keep_parts and (traits.runs_code or traits.reshapes)):
+            return edited
+        for name in self.values.keys() - kept:
+            was = Part(self.values[name], self.json[name])
+            edited.values[name] = with_kept_parts(was, Part(edited.values[name], changes[name]))
+        return Proposal.of_valid(self.tool, edited.values)
 
     async def invoke(
         self, role: Role, context: Callable[[], Context], thread: "Future[Any] | None" = None

@@ -1,6 +1,5 @@
-"""Approvals that came with an escalation's option, kept until the code makes the call."""
+"""What people have said of calls that the run's code has yet to make, or may make again."""
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from remit.controls.definition import Proposal
@@ -9,6 +8,8 @@ from remit.controls.verdicts import Consent
 
 @dataclass(frozen=True, eq=False)
 class Grant:
+    """An approval that came with an escalation's option."""
+
     offered_key: str
     call: Proposal
     """As it is to be made, with any edit."""
@@ -23,23 +24,37 @@ class Grants:
     """Code may make the call that it offered or the one that was edited, and the edited one runs."""
 
     def __init__(self) -> None:
-        self._by_key: dict[str, list[Grant]] = defaultdict(list)
+        self._unused: dict[str, list[Grant]] = {}
+        """By tool, oldest first."""
+        self._used_edits: dict[str, Grant] = {}
+        """By the key of the call that was offered."""
+        self.unanswered: dict[str, str] = {}
+        """By the key of an approved call that did not go through, its request. The next try answers that."""
 
     def add(self, grant: Grant) -> None:
-        for key in {grant.offered_key, grant.call.key}:
-            self._by_key[key].append(grant)
+        self._unused.setdefault(grant.call.tool.name, []).append(grant)
 
     def take(self, call: Proposal, audience: str | None) -> Grant | None:
         """Use one up. If those who gave it are not of this audience, only its edit counts."""
-        for grant in reversed(self._by_key.get(call.key, ())):
+        unused = self._unused.get(call.tool.name, [])
+        offered = [each for each in unused if each.offered_key == call.key]
+        if not any(each.is_edited for each in offered):
+            offered.reverse()  # the latest has the freshest snapshot
+        for grant in [*offered, *(each for each in unused if each.call.key == call.key)]:
             is_theirs = grant.consent is not None and audience in (None, grant.consent.signed[0].audience)
             if is_theirs or grant.is_edited:
-                for key in {grant.offered_key, grant.call.key}:
-                    self._by_key[key].remove(grant)
+                unused.remove(grant)
+                self._used_edits.pop(grant.offered_key, None)
+                if grant.is_edited:
+                    self._used_edits[grant.offered_key] = grant
                 return grant if is_theirs else replace(grant, consent=None)
         return None
 
-    def keep_edit(self, grant: Grant) -> None:
-        """Its call has failed. Another try needs approval as usual, but must not undo the edit."""
-        if grant.is_edited:
-            self.add(replace(grant, consent=None))
+    def edit_passed_over(self, call: Proposal) -> Proposal | None:
+        """For a call that has no grant, a person's edit that it may go against.
+
+        That is one of this very call, which an earlier try has used, or one for its tool that no call has.
+        """
+        unused = (each for each in self._unused.get(call.tool.name, ()) if each.is_edited)
+        grant = self._used_edits.get(call.key) or next(unused, None)
+        return grant.call if grant else None

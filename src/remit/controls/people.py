@@ -91,7 +91,7 @@ async def escalate(
 
     async def validate(decision: Decision) -> None:
         if decision.choice in proposals:
-            await try_edit(scope, proposals[decision.choice], decision.arguments)
+            await try_edit(scope, proposals[decision.choice], decision.arguments, is_for_later=True)
 
     request_id = None
     while True:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from remit.controls.budget import TIME
-from remit.controls.definition import result_schema
+from remit.controls.definition import ToolDefinition, result_schema
 from remit.controls.step import Step
 from remit.journal.requests import Request, call_of
 from remit.runtime.caps import tools_in
@@ -26,13 +26,17 @@ class Input:
     is_required: bool = False
 
 
+def tool_named(name: str | None, workflows: Iterable[Step[Any, Any]]) -> ToolDefinition | None:
+    return next((each for each in tools_in(workflows) if each.name == name), None)
+
+
 def input_of(request: Request, choice: str, workflows: Iterable[Step[Any, Any]]) -> Input | None:
     """None if the option takes nothing. A request of format 1 has no schemas, so `workflows` give those."""
     schema = request.schemas.get(choice)
     if call := call_of(request, choice):
         if schema is None:
-            tools = (each for each in tools_in(workflows) if each.name == call.tool)
-            schema = next((each.spec.parameters for each in tools), {})
+            tool = tool_named(call.tool, workflows)
+            schema = tool.spec.parameters if tool else {}
         return Input("arguments", schema)
     match request.kind, choice:
         case "question", "answer":
@@ -42,7 +46,7 @@ def input_of(request: Request, choice: str, workflows: Iterable[Step[Any, Any]])
             return Input("value", {"type": "integer" if is_a_count else "number"})
         case "unknown_outcome", "happened":
             if schema is None:
-                tools = (each for each in tools_in(workflows) if each.name == request.tool)
-                schema = next((result_schema(each, is_for_code=True) for each in tools), {"default": None})
+                tool = tool_named(request.tool, workflows)
+                schema = result_schema(tool, is_for_code=True) if tool else {"default": None}
             return Input("value", schema, is_required="default" not in schema)
     return None

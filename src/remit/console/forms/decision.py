@@ -1,6 +1,7 @@
 """The one form of a request: for each option its fields, and a button that says what it will do."""
 
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +10,11 @@ from remit.console.forms.fields import Field, Reader, Slot
 from remit.console.forms.shapes import MISSING
 from remit.console.schemas import MAX_NOTE, NewDecision
 from remit.controls.budget import amount, show
+from remit.controls.definition import Proposal
 from remit.display.words import as_phrase, label, shorten, visible
 from remit.journal.amounts import amount_in
 from remit.journal.requests import OfferedCall, call_of
-from remit.runtime.inputs import Input, input_of
+from remit.runtime.inputs import Input, input_of, tool_named
 
 MAX_ARGUMENTS_NAMED = 4
 """On a button, besides the amount and those that were edited."""
@@ -93,8 +95,21 @@ class DecisionForm:
             edits = {
                 name: given[name] for name, old in call.arguments.items() if repr(given[name]) != repr(old)
             }
-            return Option(choice, verb, call_in_words(call, edits), field, call, edits)
+            detail = ". ".join([call_in_words(call, edits), *self._conversions(call, edits)])
+            return Option(choice, verb, detail, field, call, edits)
         return Option(choice, verb, self._detail(choice, field), field, None, {})
+
+    def _conversions(self, call: OfferedCall, edits: dict[str, Any]) -> list[str]:
+        """What the tool's own validators will make of the values that were typed, if they change them."""
+        tool = tool_named(call.tool, self._workflows) if edits else None
+        if not (tool and tool.arguments.traits.runs_code):
+            return []
+        try:
+            taken = Proposal(tool, json.dumps(call.arguments | edits)).json
+        except Exception:  # the check before the decision is stored says what is wrong
+            return []
+        changed = _changed_by_validation(call.arguments, edits, taken)
+        return [f"The tool takes {as_phrase(typed)} as {as_phrase(made)}" for typed, made in changed][:5]
 
     def _field(self, number: int, choice: str, first: Any) -> Field | None:
         request = self._request
@@ -118,7 +133,8 @@ class DecisionForm:
             return None
         declared = wanted.schema.get("properties", {})
         schema = {"type": "object", "properties": {each: declared.get(each, {}) for each in arguments}}
-        field = Reader(wanted.schema, self._posted).read(schema, Slot(name, "The call", arguments))
+        posted = {key: text for key, text in self._posted.items() if key != name}
+        field = Reader(wanted.schema, posted).read(schema, Slot(name, "The call", arguments))
         return field if field.kind == "group" else None
 
     def _detail(self, choice: str, field: Field | None) -> str:
@@ -135,6 +151,20 @@ class DecisionForm:
             )
         except UsageError:
             return ""
+
+
+def _changed_by_validation(old: Any, typed: Any, taken: Any) -> Iterator[tuple[Any, Any]]:
+    if isinstance(typed, list) and isinstance(taken, list):
+        old, typed, taken = (
+            dict(enumerate(each)) if isinstance(each, list) else {} for each in (old, typed, taken)
+        )
+    if isinstance(typed, dict) and isinstance(taken, dict):
+        for key in filter(taken.__contains__, typed):
+            yield from _changed_by_validation(
+                old.get(key) if isinstance(old, dict) else None, typed[key], taken[key]
+            )
+    elif typed != old and str(typed) != str(taken) and typed != taken:
+        yield typed, taken
 
 
 def call_in_words(call: OfferedCall, edits: Mapping[str, Any]) -> str:

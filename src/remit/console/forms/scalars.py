@@ -37,6 +37,8 @@ def read_number(text: str, schema: Schema) -> int | float | str:
 def _number(text: str) -> Decimal:
     sign, unsigned = ("-", text[1:].strip()) if text[0] in "-\N{MINUS SIGN}" else ("", text)
     bare = unsigned.strip("$€£¥ ")
+    if bare != unsigned and re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}", bare):
+        raise ValueError(f"That could be {bare.replace('.', '')} or {bare}. Write it with no currency sign.")
     if len(bare) <= MAX_DIGITS and re.fullmatch(r"[0-9]+\.?[0-9]*|\.[0-9]+", bare):
         return Decimal(sign + bare)
     if re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}", bare) and not unsigned.startswith("$"):

@@ -24,5 +24,5 @@ class GoneCall(Proposal):
         self.tool = _GoneTool(name, effect)
         self.values, self.json = dict(arguments), dict(arguments)
 
-    def edited(self, changes: Mapping[str, Any]) -> Proposal:
+    def edited(self, changes: Mapping[str, Any], *, keep_parts: bool = True) -> Proposal:
         return GoneCall(self.tool.name, self.tool.effect, {**self.json, **changes})

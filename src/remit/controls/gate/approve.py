@@ -124,7 +124,7 @@ def edited_call(scope: Scope, call: Proposal, changes: dict[str, Any]) -> Propos
 
     def validate() -> dict[str, Any]:
         try:
-            return call.edited(changes).values
+            return call.edited(changes, keep_parts=scope.run.created.format > 1).values
         except ToolError as refusal:
             raise ValueError(str(refusal)) from None
 

@@ -84,13 +84,27 @@ async def snapshot_of(scope: Scope, call: Proposal) -> Snapshot | None:
 # The rest runs on the user's loop, and never on replay.
 
 
-async def try_edit(scope: Scope, call: Proposal, changes: dict[str, Any] | None) -> None:
-    """Raise `ToolError` if the tool's types, its guard or a cap would refuse this edit. Nothing is held."""
+async def try_edit(
+    scope: Scope, call: Proposal, changes: dict[str, Any] | None, *, is_for_later: bool = False
+) -> None:
+    """Raise `ToolError` if the tool's types, its guard or a cap would refuse this edit. Nothing is held.
+
+    With `is_for_later` the code has yet to make the call, so a refusal counts only if the edit causes it.
+    """
     if not changes or call.tool.is_gone:
         return
-    edited = call.edited(changes)
+    edited = call.edited(changes, keep_parts=scope.run.created.format > 1)
     edited.key = call.key
-    inspection = Inspection(Attempt(scope, edited, counts=False), None, is_a_preview=True)
+    if is_for_later:
+        try:
+            await _try_guard_and_caps(scope, call)
+        except ToolError:  # the code may yet do what the guard waits for
+            return
+    await _try_guard_and_caps(scope, edited)
+
+
+async def _try_guard_and_caps(scope: Scope, call: Proposal) -> None:
+    inspection = Inspection(Attempt(scope, call, counts=False), None, is_a_preview=True)
     await _ask_guard(inspection)
     await check_caps(inspection)
 
@@ -179,7 +193,7 @@ async def _compare_arguments(inspection: Inspection) -> None:
 
 
 async def _ask_about_repeat(inspection: Inspection) -> None:
-    if inspection.may_repeat_a_write:
+    if inspection.must_ask:
         inspection.start_again()
 
 

@@ -127,9 +127,15 @@ class _Passage:
         """They become sources for other calls only once this one has run."""
         self._asked = Ask(None)
         """What the approver was last asked."""
-        self._grant = scope.run.grants.take(call, call.tool.audience or scope.audience)
-        if self._grant:
-            self._take_grant(self._grant)
+        self._has_started = False
+        self._doubt: str | None = None
+        """Why it must be approved, even if its tool would not ask."""
+        grants = scope.run.grants
+        self._answering = grants.unanswered.pop(call.key, None)
+        if grant := grants.take(call, call.tool.audience or scope.audience):
+            self._take_grant(grant)
+        elif edited := grants.edit_passed_over(call):
+            self._doubt = f"An approver changed an earlier call to {edited!s:.500}, and this one differs."
 
     def _take_grant(self, grant: Grant) -> None:
         first = self._first.call
@@ -145,10 +151,12 @@ class _Passage:
     async def run(self) -> Returned:
         try:
             returned = await self._go_through()
-        except Exception as error:
-            self._report(error=str(error) if isinstance(error, RemitError) else describe(error))
-            if self._grant:
-                self._scope.run.grants.keep_edit(self._grant)
+        except (Exception, asyncio.CancelledError) as error:
+            has_failed = isinstance(error, Exception)
+            if has_failed:
+                self._report(error=str(error) if isinstance(error, RemitError) else describe(error))
+            if self._answering and (has_failed or not self._has_started):
+                self._scope.run.grants.unanswered[self._first.call.key] = self._answering
             raise
         if not self._tool.writes:
             self._report()
@@ -270,8 +278,9 @@ class _Passage:
     async def _check(self, look_alikes: list[LookAlike]) -> Go | AlreadyDone | NeedsApproval:
         approval = self._approval
         unseen = [each for each in look_alikes if not (approval and each.id in approval.earlier_writes)]
+        must_ask = bool(unseen or (self._doubt and not approval))
         try:
-            verdict = await check(Inspection(self._current, approval, bool(unseen), self._edited))
+            verdict = await check(Inspection(self._current, approval, must_ask, self._edited))
         except ToolError as refusal:
             if self._current is self._shown_to_approver:
                 raise
@@ -287,7 +296,7 @@ class _Passage:
         if verdict.cause == "void":
             return "The record is not the one that was approved, so that approval is void."
         if not self._approval:
-            return self._scope.run.doubt
+            return self._doubt or self._scope.run.doubt
         if differs_from_shown(self._current.call, self._approval.arguments):
             return "The tool has changed since this was approved, so the call is not as it was shown."
         if self._current is not self._first and not verdict.signed and verdict.cause:
@@ -317,7 +326,7 @@ class _Passage:
         shown, self._asked = self._shown_to_approver, need.ask
         if self._place:
             self._place.ask()
-        follows, self._answering, self._grant = self._answering, None, None
+        follows, self._answering = self._answering, None
         approved, self._approval = await approve(self._scope, shown.call, need, follows)
         self._answering = self._approval.request
         is_edited = approved.key != shown.call.key
@@ -349,6 +358,7 @@ class _Passage:
             approved_by=tuple(each.by for each in self._approval.signed) if self._approval else (),
             caps=verdict.caps,
         )
+        self._has_started = True
         self._report(write=attempt.key)
         task, cancelled = await attempt.run.execution.protect(execute.write(attempt, hold, intent))
         if not task.cancelled() and not task.exception() and isinstance(result := task.result(), Succeeded):

@@ -15,8 +15,8 @@ from remit.journal.requests import USER
 class Inspection:
     attempt: Attempt
     consent: Consent | None
-    may_repeat_a_write: bool = False
-    """Whether there is a look-alike write that the approver, if any, was not shown."""
+    must_ask: bool = False
+    """Whether there is a look-alike write, or an edit, that the approver, if any, was not shown."""
     edited: frozenset[Value] = frozenset()
     """The values that approvers have put into it."""
     is_a_preview: bool = False
