@@ -139,6 +139,12 @@ def test_an_edit_changes_only_what_was_edited():
     assert field.value == ORDER | {"lines": {"cable": 3, "a.b": 1}, "extra": {"deep": [None, "x"]}}
 
 
+def test_a_default_is_not_added_to_a_record_that_was_shown_without_it():
+    first = {name: each for name, each in ORDER.items() if name not in ("note", "total")}
+    field = field_of(Order, field_of(Order, {}, first).as_posted(), first)
+    assert (field.has_errors, field.value) == (False, first)
+
+
 def test_a_field_that_is_emptied_does_not_keep_its_value_in_silence():
     assert field_of(Order, {"value.total": ""}, ORDER).has_errors
     assert field_of(Order, {"value.note": ""}, ORDER).value["note"] == ""

@@ -99,6 +99,8 @@ class Slot:
     is_required: bool = True
     depth: int = 0
     nullable: bool = False
+    is_left_out: bool = False
+    """Whether the record around it has a first value, and that does not have it."""
 
     def inner(self, key: object, label: str, first: Any, *, is_required: bool = True) -> "Slot":
         name = f"{self.name}.{quote(str(key), safe='').replace('.', '%2E')}"
@@ -127,7 +129,8 @@ class Reader:
     def read(self, schema: Any, slot: Slot) -> Field:
         shape = shape_of(schema, self._root, slot.first)
         slot = replace(slot, nullable=shape.nullable)
-        if slot.first is MISSING and shape.default not in (MISSING, None) and slot.depth < MAX_DEPTH / 2:
+        has_a_default = shape.default not in (MISSING, None) and slot.depth < MAX_DEPTH / 2
+        if slot.first is MISSING and has_a_default and not slot.is_left_out:
             slot = replace(slot, first=shape.default)
         self._count += 1
         if not shape.variants:
@@ -261,6 +264,8 @@ class Reader:
         required, value, children = schema.get("required", ()), dict(first), []
         for key, each in schema.get("properties", {}).items():
             inner = slot.inner(key, label(key), first.get(key, MISSING), is_required=key in required)
+            if isinstance(slot.first, dict) and key not in first:
+                inner = replace(inner, is_required=False, is_left_out=True)
             children.append(self.read(each, inner))
             if children[-1].value is not MISSING:
                 value[key] = children[-1].value
