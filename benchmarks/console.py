@@ -79,6 +79,13 @@ async def fill(store: str, runs: int) -> None:
                 await asyncio.gather(*map(one, range(start, min(start + BATCH, runs))))
 
 
+async def costs_in_seconds(store: str) -> float:
+    async with Runtime(store) as reading:
+        began = time.perf_counter()
+        await reading.costs()
+        return time.perf_counter() - began
+
+
 @contextmanager
 def served(store: str) -> Iterator[httpx2.Client]:
     server = subprocess.Popen(
@@ -137,6 +144,9 @@ def main() -> None:
         store = os.path.abspath(options.store or f"{folder}/full.db")
         if not os.path.exists(store):
             asyncio.run(fill(store, options.runs))
+            print(
+                f"Runtime.costs, before a worker has summed any: {asyncio.run(costs_in_seconds(store)):.2f} s"
+            )
         empty, full = milliseconds(f"{folder}/empty.db"), milliseconds(store)
     print(f"{'page':45} {'empty':>8} {'full':>8}")
     for name, taken in full.items():

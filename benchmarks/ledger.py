@@ -1,4 +1,4 @@
-"""The ledger and the costs on a large SQLite store: `python benchmarks/ledger.py [--runs N] [--writes N]`."""
+"""The ledger on a large SQLite store: `python benchmarks/ledger.py [--writes N]`."""
 
 import argparse
 import asyncio
@@ -9,12 +9,10 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import median
 
-from remit import Agent, Runtime, tool
+from remit import Runtime, tool
 from remit.journal import ledger, locks
 from remit.journal.calls import Succeeded
 from remit.journal.write_log import WriteRecord
-from remit.models import Price
-from remit.testing import Call, ScriptedModel
 
 PAGE = 50
 
@@ -24,28 +22,10 @@ async def look_up(order: str) -> str:
     return "shipped"
 
 
-def clerk(number):
-    script = [Call("look_up", order="A-1"), "It has shipped."]
-    return Agent(f"clerk{number}", ScriptedModel(script, price=Price(3, 15)), tools=[look_up])
-
-
 async def seconds(work):
     began = time.perf_counter()
     await work()
     return time.perf_counter() - began
-
-
-async def costs(path, runs):
-    clerks = [clerk(number) for number in range(5)]
-    async with Runtime(path) as runtime:
-        for start in range(0, runs, 500):
-            await asyncio.gather(
-                *(runtime.run(clerks[n % 5], "Hi") for n in range(start, min(start + 500, runs)))
-            )
-    async with Runtime(path) as runtime:
-        times = [await seconds(runtime.costs) for _ in range(5)]
-        assert (await runtime.costs()).total.model_calls == 2 * runs
-    print(f"costs, {runs:,} runs of two model calls: {median(times):.2f} s, and {times[0]:.2f} s at first")
 
 
 def add_rows(db, count):
@@ -96,9 +76,7 @@ async def writes(folder, rows):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--runs", type=int, default=100_000)
     parser.add_argument("--writes", type=int, default=1_000_000)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        asyncio.run(costs(Path(name, "runs.db"), options.runs))
         asyncio.run(writes(Path(name), options.writes))

@@ -11,8 +11,6 @@ import time
 from pathlib import Path
 from statistics import median
 
-import httpx2
-
 from remit import Runtime, tool, workflow
 
 
@@ -53,23 +51,15 @@ async def measure(store: Path, runs: int) -> dict[str, float]:
         text=True,
     )
     try:
-        url = server.stdout.readline().split()[-1]
+        server.stdout.readline()
         await asyncio.sleep(3)
         before = cpu_seconds(server.pid)
         await asyncio.sleep(20)
         found = {"idle, % of a core": (cpu_seconds(server.pid) - before) / 20 * 100}
         status = Path(f"/proc/{server.pid}/status").read_text()
         found["memory, MB"] = int(re.search(r"VmRSS:\s*(\d+)", status)[1]) / 1024
-        client = httpx2.AsyncClient(
-            base_url=url, headers={"Authorization": "Bearer benchmark"}, trust_env=False
-        )
-        async with client, Runtime(store) as other:
-            inbox, moved = [], []
-            for _ in range(31):
-                began = time.time()
-                (await client.get("/")).raise_for_status()
-                inbox.append((time.time() - began) * 1000)
-            found |= {"inbox, median ms": median(inbox), "inbox, worst ms after the first": max(inbox[1:])}
+        async with Runtime(store) as other:
+            moved = []
             for number, request in enumerate(await other.requests(limit=30)):
                 await asyncio.sleep(number * 0.007)  # so as to meet every phase of the worker's poll
                 began = time.time()

@@ -11,8 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field, TypeAdapter
 
+from remit.console.forms.decision import call_in_words
 from remit.console.forms.fields import Reader, Slot
 from remit.console.forms.shapes import MISSING
+from remit.journal.requests import OfferedCall
 from tests.properties import JSON, QUICK
 
 
@@ -100,8 +102,8 @@ def test_what_is_typed_becomes_what_was_meant(kind, posted, meant):
 @pytest.mark.parametrize(
     ("kind", "text", "said"),
     [
-        (Decimal, "1,200", "could be 1200 or 1.200"),
-        (Decimal, "€1.200", "could be 1200 or 1.200"),
+        (Decimal, "1,200", "Write 1200 or 1.2000"),
+        (Decimal, "1.200", "Write 1200 or 1.2000"),
         (Decimal, "NaN", "Enter a number"),
         (Decimal, "1e3", "Enter a number"),
         (Decimal, "-", "Enter a number"),
@@ -173,3 +175,31 @@ def test_no_posted_text_breaks_a_form(data):
 def test_a_value_that_is_too_large_to_edit_is_kept():
     field = field_of(list[int], {}, list(range(5000)))
     assert (field.kind, len(field.value)) == ("fixed", 5000)
+
+
+class Credit(BaseModel):
+    amount_cents: int
+    by_year: dict[int, str] = {}
+
+
+def test_dollars_are_not_taken_for_cents_nor_two_names_for_one():
+    rows = {
+        f"value.by_year.{row}.{part}": text
+        for row, text in enumerate(["1", "01"])
+        for part in ("name", "value")
+    }
+    field = field_of(Credit, {"value.amount_cents": "$12.00", "value.by_year#rows": "0 1", **rows})
+    assert [each.error[:16] for each in field.walk() if each.error] == [
+        "This is in cents",
+        "Two of these hav",
+    ]
+
+
+def test_a_button_names_an_edit_that_is_deep_in_a_long_value():
+    lines = [{"sku": f"SKU-{number}", "price": 10} for number in range(30)]
+    call = OfferedCall("ship", {"lines": lines})
+    assert (
+        call_in_words(call, {"lines": [*lines[:29], lines[29] | {"price": 1000}]})
+        == "ship: lines 30 price 1000 (was 10)"
+    )
+    assert call_in_words(call, {"lines": lines[:29]}) == "ship: lines without (sku: SKU-29, price: 10)"

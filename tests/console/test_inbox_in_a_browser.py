@@ -273,6 +273,8 @@ def test_the_form_works_with_no_script(site, browser):
     site.sign_in(page)
     page.get_by_label("Amount").fill("100")
     page.keyboard.press("Enter")
+    button(page, "Approve").click()
+    expect(button(page, "Approve")).to_contain_text("amount 100 (was 740)")
     assert site.decision(request) is None
     button(page, "Approve").click()
     expect(page.locator("#actions")).to_contain_text("with edits (amount: 100)")

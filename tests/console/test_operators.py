@@ -58,6 +58,7 @@ async def test_a_console_with_no_code_leaves_a_retry_with_a_new_budget_to_a_work
         assert (queued["status"], queued["stop"]) == ("running", None)
         assert "waiting for a worker" in (await client.get(f"/runs/{run.id}")).text
         assert (await worker.resume(run.id)).usage.model_calls == 2
+        assert "2 of 2 model calls" in (await read(client, f"/runs/{run.id}")).select_one("#tiles").text
 
 
 async def test_a_decision_and_who_cancelled_are_shown_for_a_run_that_never_moved(store):

@@ -1,12 +1,13 @@
 """A trace as rows, each with its place on a time axis, and the budgets that it drew on."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
 
-from remit import Budget, Node
-from remit.controls.budget import TIME, show
+from remit import Budget, Node, UsageError
+from remit.controls.budget import TIME, amount, show
 from remit.display.words import call, dollars
 
 
@@ -74,6 +75,9 @@ def budget_used(node: Node) -> list[tuple[str, float]]:
     for budget in filter(None, budgets):
         for name, limit in Budget(**budget).limits.items():
             limits[name] = min(limit, limits.setdefault(name, limit))
+    for name, limit in _raised_limits(node) if limits else ():
+        if name in limits:
+            limits[name] = max(limits[name], limit)
     used = {name: getattr(node.usage, name) for name in limits if name != TIME}
     return [
         (
@@ -82,6 +86,20 @@ def budget_used(node: Node) -> list[tuple[str, float]]:
         )
         for name, spent in used.items()
     ]
+
+
+def _raised_limits(node: Node) -> Iterator[tuple[str, Any]]:
+    """Those that a retry or a person's decision set, inside this node."""
+    for each in node.walk():
+        yield from Budget(**each.details.get("new_limits", {})).limits.items() if each.kind == "retry" else ()
+        decision = each.details.get("decision", {})
+        if each.kind == "budget" and decision.get("choice") == "raise":
+            asked = each.details["request"]["details"]
+            with suppress(UsageError):  # the run refused it too
+                yield (
+                    asked["dimension"],
+                    amount(asked["dimension"], decision.get("value") or asked["new_limit"]),
+                )
 
 
 def contents(row: Row) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import groupby
 from typing import Any, Literal, assert_never
 
 from remit import Request
@@ -60,7 +61,7 @@ def brief(request: Request) -> Brief:
         reasons=[each.replace("`", "") for each in details.get("reasons", ())],
         refused=words.without_jargon(details.get("refused", "")),
         approved_by=details.get(APPROVED_BY, []),
-        then_goes_to=details.get("then_goes_to", ""),
+        then_goes_to=_next_approvers(details.get("then_goes_to", "")),
         look_alikes=details.get(EARLIER_WRITES, []),
         could_land_until=datetime.fromisoformat(lands) if lands else None,
         confidence=details.get("confidence"),
@@ -85,13 +86,17 @@ def _headline(request: Request) -> str:
     summary = request.message.removesuffix(" ".join(["", *request.details.get("reasons", ())]))
     if request.kind == "approval" and not summary.startswith(f"Approve {request.tool}("):
         return summary
-    values = [words.shorten(words.as_phrase(each), 60) for each in (request.arguments or {}).values()]
-    call = f"{request.tool}: {', '.join(values[:4])}".removesuffix(": ")
-    return (
-        words.label(request.tool) + call[len(request.tool) :]
-        if request.kind == "approval"
-        else f"Did this happen? {call}"
-    )
+    given = [(name, each) for name, each in (request.arguments or {}).items() if each is not None]
+    parts = [
+        f"{name.replace('_', ' ')} {words.shorten(words.as_phrase(each), 60)}" for name, each in given[:4]
+    ]
+    call = f"{words.label(request.tool)}: {', '.join(parts)}".removesuffix(": ")
+    return call if request.kind == "approval" else f"Did this happen? {call}"
+
+
+def _next_approvers(listed: str) -> str:
+    runs = [(name, len(list(same))) for name, same in groupby(listed.split(", "))]
+    return ", then ".join(name if count == 1 else f"{count} people in {name}" for name, count in runs)
 
 
 def _why(request: Request) -> str:

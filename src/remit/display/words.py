@@ -62,6 +62,7 @@ def shorten(text: str, most: int) -> str:
 _JARGON = {
     r"Invalid arguments for [\w-]+: |Value error, |Assertion failed, |, unable to parse [^;.]*": "",
     r"\b(Input|String|List|Decimal input) should\b": "it must",
+    r"\.\[key\]": "",
     r"\bField required\b": "it is missing",
     r"\bvalid decimal\b": "number",
     r"\bvalid integer\b": "whole number",
@@ -126,8 +127,10 @@ def roughly(seconds: float) -> str:
 
 def amount(given: Amount) -> str:
     """It has no currency sign, as only the tool knows what it counts."""
-    name = "" if given.name == "amount" else given.name
-    return " ".join(filter(None, [f"{given.value:,f}", given.currency, name and f"({name})"]))
+    unit = "" if given.name == "amount" else f"({given.name})"
+    if re.search(r"(?<![a-z])cents|Cents", given.name):
+        unit = "cents"
+    return " ".join(filter(None, [f"{given.value:,f}", given.currency, unit]))
 
 
 def moment(at: datetime) -> str:

@@ -12,6 +12,7 @@ from remit.console.schemas import MAX_NOTE, NewDecision
 from remit.controls.budget import amount, show
 from remit.controls.definition import Proposal
 from remit.display.words import as_phrase, label, shorten, visible
+from remit.engine.values import digest
 from remit.journal.amounts import amount_in
 from remit.journal.requests import OfferedCall, call_of
 from remit.runtime.inputs import Input, input_of, tool_named
@@ -38,6 +39,10 @@ class Option:
     call: OfferedCall | None
     edits: dict[str, Any]
 
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.choice, self.edits)
+
 
 class DecisionForm:
     """With nothing `posted`, it is as it is first shown."""
@@ -62,6 +67,10 @@ class DecisionForm:
         if option.field and option.field.has_errors:
             faults = [f"{each.label}: {each.error}" for each in option.field.walk() if each.error]
             raise UsageError(" ".join(faults[:5]))
+        # With no script, a button keeps its words while the fields change.
+        shown = self._posted.get(f"shown.{self.options.index(option)}", option.fingerprint)
+        if shown != option.fingerprint:
+            raise UsageError("The button now says what your edit would do. Press it again to go ahead.")
         if len(self.note) > MAX_NOTE:
             raise UsageError(f"A note may have {MAX_NOTE:,} characters.")
         given: dict[str, Any] = {
@@ -167,13 +176,36 @@ def _changed_by_validation(old: Any, typed: Any, taken: Any) -> Iterator[tuple[A
         yield typed, taken
 
 
+def _changes(place: str, old: Any, new: Any) -> Iterator[str]:
+    """Each part that differs, so that none is lost in a long value that is cut short."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            if repr(old.get(key, MISSING)) != repr(new.get(key, MISSING)):
+                yield from _changes(f"{place} {key.replace('_', ' ')}", old.get(key), new.get(key))
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for number, pair in enumerate(zip(old, new, strict=True), 1):
+            if repr(pair[0]) != repr(pair[1]):
+                yield from _changes(f"{place} {number}", *pair)
+    elif isinstance(old, list) and isinstance(new, list):
+        left = list(old)
+        for each in new:
+            if each in left:
+                left.remove(each)
+            else:
+                yield f"{place} with {shorten(as_phrase([each]), 200)}"
+        yield from (f"{place} without {shorten(as_phrase([each]), 200)}" for each in left)
+    else:
+        yield f"{place} {shorten(as_phrase(new), 200)} (was {shorten(as_phrase(old), 60)})"
+
+
 def call_in_words(call: OfferedCall, edits: Mapping[str, Any]) -> str:
     """As in "refund: order A-1, amount 100 (was 740)". No edit is ever left out."""
-    found, parts, others = amount_in(call.arguments), [], 0
+    found, others = amount_in(call.arguments), 0
+    parts: list[str] = []
     for name, old in call.arguments.items():
         said = name.replace("_", " ")
         if name in edits:
-            parts.append(f"{said} {shorten(as_phrase(edits[name]), 200)} (was {shorten(as_phrase(old), 60)})")
+            parts += _changes(said, old, edits[name])
         elif (found and name == found.name) or (others := others + 1) <= MAX_ARGUMENTS_NAMED:
             parts.append(f"{said} {shorten(as_phrase(old), 60)}")
     parts += [f"and {others - MAX_ARGUMENTS_NAMED} more"] if others > MAX_ARGUMENTS_NAMED else []

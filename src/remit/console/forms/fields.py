@@ -4,6 +4,8 @@ A field that was left as it was shown keeps its first value exactly, whatever a 
 """
 
 import json
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -203,7 +205,9 @@ class Reader:
         return found
 
     def _number(self, schema: Schema, slot: Slot) -> Field:
-        found = self._scalar("number", slot, lambda text: scalars.read_number(text, schema))
+        is_in_cents = schema["type"] == "integer" and re.search(r"\bcents\b|Cents", slot.label)
+        read = scalars.read_cents if is_in_cents else scalars.read_number
+        found = self._scalar("number", slot, lambda text: read(text, schema))
         numbers = [_reads_as(Decimal, str(each)) for each in (found.value, slot.first)]
         if numbers[0] is not MISSING and numbers[0] == numbers[1]:
             found.value = slot.first
@@ -330,7 +334,10 @@ class Reader:
         found = self._rows(entry, [{"name": name, "value": each} for name, each in first.items()], slot, 0)
         entries = [each for each in found.value if each.keys() == properties.keys()]
         found.value = {each["name"]: each["value"] for each in entries}
-        if len(found.value) < len(entries):
+        # The schema does not say whether names are read as numbers, which would make 1 and 01 the same.
+        new = [each["name"] for each in entries if each["name"] not in first]
+        names = Counter(_reads_as(int, each["name"]) or each["name"] for each in entries)
+        if len(found.value) < len(entries) or any(names[_reads_as(int, each) or each] > 1 for each in new):
             found.error = "Two of these have the same name."
         return found
 

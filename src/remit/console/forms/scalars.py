@@ -34,16 +34,22 @@ def read_number(text: str, schema: Schema) -> int | float | str:
     return int(number) if "." not in f"{number:f}" else exact_number(f"{number:f}")
 
 
+def read_cents(text: str, schema: Schema) -> int | float | str:
+    if re.search(r"[$€£¥.]|,[0-9]{1,2}$", text):
+        raise ValueError("This is in cents. Enter a whole number, such as 1200 for 12.00.")
+    return read_number(text, schema)
+
+
 def _number(text: str) -> Decimal:
     sign, unsigned = ("-", text[1:].strip()) if text[0] in "-\N{MINUS SIGN}" else ("", text)
     bare = unsigned.strip("$€£¥ ")
-    if bare != unsigned and re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}", bare):
-        raise ValueError(f"That could be {bare.replace('.', '')} or {bare}. Write it with no currency sign.")
+    if re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}", bare):
+        raise ValueError(f"That could be thousands or a fraction. Write {bare.replace('.', '')} or {bare}0.")
     if len(bare) <= MAX_DIGITS and re.fullmatch(r"[0-9]+\.?[0-9]*|\.[0-9]+", bare):
         return Decimal(sign + bare)
     if re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}", bare) and not unsigned.startswith("$"):
         whole, fraction = bare.replace(",", ""), bare.replace(",", ".")
-        raise ValueError(f"That could be {whole} or {fraction}. Write it without the comma.")
+        raise ValueError(f"That could be thousands or a fraction. Write {whole} or {fraction}0.")
     with suppress(ValueError):
         if len(bare) <= MAX_DIGITS:
             return Decimal(f"{sign}{parse_amount(unsigned.strip('€£¥ '))}")

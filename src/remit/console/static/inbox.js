@@ -51,6 +51,7 @@ function showOutcome(page) {
     if (field.matches("input:not([type=checkbox]), textarea")) field.readOnly = true;
     else field.disabled = true;
   }
+  for (const fault of document.querySelectorAll("#typed .fault")) fault.style.visibility = "hidden";
   if (hadFocus) byId("outcome").focus({ preventScroll: true });
 }
 
@@ -119,6 +120,7 @@ async function decide(button) {
     if (opening !== openings) return response.ok ? undefined : warn(refusal);
     if (!response.ok) {
       showFields(page);
+      if (page.getElementById("actions").dataset.state !== "open") byId("actions").before(byId("refusal"));
       refuse({ message: refusal });
     }
     showOutcome(page);

@@ -76,6 +76,7 @@ export async function load(url, options) {
   if (problem || !page.querySelector("main[data-version]")) {
     throw new Trouble(problem?.textContent ?? `The server answered with error ${response.status}.`);
   }
+  for (const part of page.querySelectorAll("noscript")) part.remove();
   showTimes(page);
   return { response, page };
 }
