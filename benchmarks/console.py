@@ -121,6 +121,7 @@ def milliseconds(store: str) -> dict[str, float]:
         paths += ["/runs", "/runs?q=nowhere", f"/runs?first={day}&last={day}"]
         paths += ["/costs", "/costs?days=3660", f"/costs?first={day}&last={day}"]
         pages = {path: path for path in paths}
+        client.get("/costs")  # it sums what the filling left, as a worker would have done meanwhile
         for entry in client.get("/api/inbox?limit=1").json()["entries"]:
             pages |= {"a request": f"/requests/{entry['request']['id']}", "a run": "/runs/run_1"}
             pages["a chat"] = "/chats/chat-9"

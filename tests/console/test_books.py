@@ -37,7 +37,7 @@ async def test_writes_have_totals_by_currency_with_unknown_outcomes_first(client
     assert page.select_one("h2").text == "Outcome unknown"
     assert cells(page, "#totals") == [
         ["charge", "unknown", "1", "59.90"],
-        ["send", "done", "3", "1,000 EUR 0.3 USD"],
+        ["send", "done", "3", "1,000 EUR 0.30 USD"],
     ]
     assert [row[:2] for row in cells(await read(client(), "/writes?subject=ann"), "#totals")] == [
         ["charge", "unknown"]

@@ -16,6 +16,7 @@ from remit.journal import chat_entries, chat_list, chats, inbox, ledger, rows, s
 from remit.journal.batches import Connection
 from remit.journal.chat_list import ChatSummary
 from remit.journal.ledger import LedgerEntry
+from remit.journal.ledger_totals import Total, totals
 from remit.journal.requests import is_for_a_chats_user
 from remit.journal.search import RunFilter, distinct, runs_for
 from remit.journal.staff_actions import StaffAction
@@ -142,8 +143,8 @@ class Records:
             lambda db: ledger.page(db, replace(wanted, audiences=self._only), limit, before)
         )
 
-    async def write_totals(self, wanted: ledger.Filter) -> list[ledger.Total]:
-        return await self._read(lambda db: ledger.totals(db, replace(wanted, audiences=self._only)))
+    async def write_totals(self, wanted: ledger.Filter) -> list[Total]:
+        return await self._read(lambda db: totals(db, replace(wanted, audiences=self._only)))
 
     async def tools_that_wrote(self) -> list[str]:
         if self.user.restricted:

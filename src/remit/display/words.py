@@ -130,7 +130,8 @@ def amount(given: Amount) -> str:
     unit = "" if given.name == "amount" else f"({given.name})"
     if re.search(r"(?<![a-z])cents|Cents", given.name):
         unit = "cents"
-    return " ".join(filter(None, [f"{given.value:,f}", given.currency, unit]))
+    number = re.sub(r"\.\d$", r"\g<0>0", f"{given.value:,f}")
+    return " ".join(filter(None, [number, given.currency, unit]))
 
 
 def moment(at: datetime) -> str:

@@ -1,17 +1,14 @@
 """The write ledger: one row for each write, changed in the same commit as the journal."""
 
-from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from decimal import Decimal
 from typing import Any
 
 from remit.errors import NotFound
 from remit.journal import large
-from remit.journal.amounts import Amount, amount_in
+from remit.journal.amounts import amount_in
 from remit.journal.batches import Connection
-from remit.journal.caps import EXACT
 from remit.journal.encoding import dumps, parse
 from remit.journal.search import runs_for
 from remit.journal.write_log import WriteRecord, WriteState
@@ -51,18 +48,6 @@ class Filter:
     without_unknown: bool = False
 
 
-@dataclass(frozen=True)
-class Total:
-    """The writes of one tool in one state."""
-
-    tool: str
-    state: WriteState
-    count: int
-    amounts: list[Amount]
-    """One sum for each argument's name and currency."""
-    without_amount: int
-
-
 def save(
     db: Connection, run: int, run_id: str, subject: str | None, record: WriteRecord, *, is_new: bool
 ) -> None:
@@ -95,7 +80,7 @@ def save(
 
 def page(db: Connection, wanted: Filter, limit: int = 2**62, before: str | None = None) -> list[LedgerEntry]:
     """Writes, newest first, from just after the one whose id is `before`."""
-    conditions, values = _conditions(wanted)
+    conditions, values = conditions_of(wanted)
     if before is not None:
         query = "SELECT at, num FROM writes WHERE id = ?"
         if not (last := before.isprintable() and db.execute(query, (before,)).fetchone()):
@@ -106,47 +91,7 @@ def page(db: Connection, wanted: Filter, limit: int = 2**62, before: str | None 
     return [as_entry(db, row) for row in db.execute(query, (*values, limit)).fetchall()]
 
 
-def totals(db: Connection, wanted: Filter) -> list[Total]:
-    """By tool and state. Done writes are all but the others, so that the index of tools answers alone."""
-    groups: dict[tuple[str, WriteState], Counter[str]] = defaultdict(Counter)
-    if wanted.state in (None, "done"):
-        for tool, _, amounts in _grouped(db, replace(wanted, state=None), by_state=False):
-            groups[tool, "done"] = amounts
-    for tool, state, amounts in _grouped(db, replace(wanted, state=None), by_state=True):
-        groups[tool, "done"] -= amounts
-        groups[tool, state] = amounts
-    return [
-        _total(tool, state, amounts)
-        for (tool, state), amounts in sorted(groups.items())
-        if amounts and wanted.state in (None, state)
-    ]
-
-
-def _grouped(db: Connection, wanted: Filter, *, by_state: bool) -> list[tuple[str, WriteState, Counter[str]]]:
-    """How often each amount occurs, with "-" for none. With `by_state`, done writes are left out."""
-    conditions, values = _conditions(wanted)
-    state, group = ("state", "state, tool") if by_state else ("'done'", "tool")
-    if by_state:
-        conditions.append("state <> 'done'")
-    found = db.execute(
-        f"SELECT tool, {state}, group_concat(coalesce(amount, '-'), ' ') FROM writes"
-        f" WHERE {' AND '.join(conditions)} GROUP BY {group}",
-        values,
-    )
-    return [(tool, state, Counter(amounts.split(" "))) for tool, state, amounts in found.fetchall()]
-
-
-def _total(tool: str, state: WriteState, amounts: Counter[str]) -> Total:
-    sums: dict[str, Decimal] = defaultdict(Decimal)
-    for text, times in amounts.items():
-        if text != "-":
-            value, colon, unit = text.partition(":")
-            sums[colon + unit] = EXACT.fma(Decimal(value), times, sums[colon + unit])
-    listed = [Amount.from_text(f"{value}{unit}") for unit, value in sorted(sums.items())]
-    return Total(tool, state, amounts.total(), listed, amounts["-"])
-
-
-def _conditions(wanted: Filter) -> tuple[list[str], list[Any]]:
+def conditions_of(wanted: Filter) -> tuple[list[str], list[Any]]:
     """SQLite keeps no statistics, so only the most selective column is allowed to use its index."""
     conditions, values = ["TRUE"], list[Any]()
     state, tool = ("state", wanted.state), ("tool", wanted.tool)

@@ -10,6 +10,7 @@ from remit.console.api.parts import Limit, Moment, new_router
 from remit.console.export import writes_as_csv
 from remit.console.render import data
 from remit.journal import ledger
+from remit.journal.ledger_totals import Total
 from remit.journal.write_log import WriteState
 from remit.runtime.operations import timestamp
 from remit.runtime.pools import PoolUsage
@@ -37,7 +38,7 @@ async def list_writes(seen: Seen, wanted: Wanted, limit: Limit = 100, before: st
     return data(await seen.writes(wanted, limit, before))
 
 
-@router.get("/writes/totals", response_model=list[ledger.Total])
+@router.get("/writes/totals", response_model=list[Total])
 async def total_writes(seen: Seen, wanted: Wanted) -> Response:
     """For each tool and state, the number of writes and the sum of their amounts."""
     return data(await seen.write_totals(wanted))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from decimal import ROUND_DOWN, Decimal
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -12,6 +13,7 @@ from remit.console.actions import Seen
 from remit.console.pages.dates import read_dates
 from remit.console.render import page
 from remit.controls import budget, caps
+from remit.journal.caps import EXACT
 from remit.runtime.costs import Costs
 
 FULLEST = 5
@@ -60,10 +62,17 @@ async def costs(
         pools=await seen.pools(whose, FULLEST),
         caps=await seen.caps(whose, FULLEST),
         fullest=FULLEST,
-        show_limit=budget.show,
+        show_limit=_limit_in_words,
         show_amount=caps.shown,
         in_window=caps.in_window,
     )
+
+
+def _limit_in_words(dimension: str, amount: Decimal) -> str:
+    """Dollars are rounded down, so that no more seems to be left than is."""
+    if dimension != "usd":
+        return budget.show(dimension, amount)
+    return caps.shown(amount.quantize(Decimal("0.0001"), ROUND_DOWN, EXACT), "$")
 
 
 def _chart(costs: Costs, first: date | None, last: date | None) -> Chart | None:
