@@ -76,7 +76,8 @@ def test_only_what_changed_is_indexed_again(folder, tmp_path):
     ("name", "content"),
     [
         ("x.pdf", b"not a pdf"),
-        ("x.md", b""),
+        ("refunds-v5.md", b""),
+        ("x.docx", b"not a zip"),
         ("x.txt", b"\0\1\2"),
         ("x.md", b"---\neffective: 01/02/2026\n---\nHi"),
     ],

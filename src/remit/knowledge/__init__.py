@@ -5,7 +5,7 @@ try:
     from remit.knowledge.index import Passage
 except ImportError as error:
     raise ImportError(
-        f"Knowledge needs {error.name}. Run `pip install fastembed pypdf pyyaml beautifulsoup4`."
+        f"Knowledge needs {error.name}. Run `pip install fastembed pypdf pyyaml beautifulsoup4 lxml mammoth`."
     ) from None
 
 __all__ = ["Knowledge", "Passage", "Refreshed", "VectorStore"]

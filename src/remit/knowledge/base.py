@@ -14,15 +14,18 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from remit import Agent, Step, StoreError, UsageError, tool
-from remit.knowledge import grounding
-from remit.knowledge.documents import SUFFIXES, read_document
+from remit.knowledge import grounding, versions
+from remit.knowledge.documents import read_document
 from remit.knowledge.index import Index, Passage
+from remit.knowledge.readers import READERS
 from remit.models import Embedder, LocalEmbedder
 
 T = TypeVar("T")
 
 CANDIDATES = 50
 """From each of the two searches."""
+
+_log = logging.getLogger("remit")
 
 
 class VectorStore(Protocol):
@@ -34,15 +37,25 @@ class VectorStore(Protocol):
 
 @dataclass
 class Refreshed:
-    """File names. `skipped` are of a kind that is not read."""
+    """The paths of files, from the folder.
+
+    Attributes:
+        indexed: Those that were new or had changed.
+        removed: Those that are gone.
+        skipped: Those of a kind that is not read.
+        empty: Those that have no text, such as a scan.
+        not_in_force: Those that a search leaves out today, each with the reason.
+    """
 
     indexed: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
+    empty: list[str] = field(default_factory=list)
+    not_in_force: dict[str, str] = field(default_factory=dict)
 
 
 class Knowledge:
-    """The Markdown, text, HTML and PDF files under `folder`. `search` is the read tool, named `name`.
+    """The Markdown, text, HTML, Word and PDF files under `folder`. `search` is the read tool, named `name`.
 
     `index` is a SQLite file that keeps the work between processes. A passage is relevant if it has every
     word of the query, or its similarity in meaning is at least `min_similarity`. With your own `vectors`,
@@ -89,9 +102,9 @@ class Knowledge:
                 ours = str(path).removesuffix("-journal") == os.path.abspath(self._path)
                 if ours or path.is_dir() or "/." in f"/{name}" or path.name.startswith("~$"):
                     continue
-                if path.suffix.lower() not in SUFFIXES:
-                    logging.getLogger("remit").warning(
-                        "%r is not Markdown, text, HTML or PDF, so it is not indexed", str(path)
+                if path.suffix.lower() not in READERS:
+                    _log.warning(
+                        "%r is not Markdown, text, HTML, .docx or PDF, so it is not indexed", str(path)
                     )
                     report.skipped.append(name)
                 elif problem := self._update(index, path, name, known.pop(name, None), report):
@@ -99,11 +112,24 @@ class Knowledge:
             for name in known:
                 index.remove(name)
                 report.removed.append(name)
-            problems += index.clashes()
+            problems += versions.clashes(index.files().values())
             if problems:
                 raise UsageError("Cannot index these documents. " + "; ".join(problems))
             self._fresh = True
+            self._tell_what_is_left_out(list(index.files().values()), report)
             return report
+
+    def _tell_what_is_left_out(self, files: list[versions.File], report: Refreshed) -> None:
+        report.empty = [each.path for each in files if each.is_empty]
+        for path in report.empty:
+            _log.warning("%r has no text, so no search finds it. A scan needs a text layer.", path)
+        for each, why in versions.not_in_force(files, date.today().isoformat()).items():
+            report.not_in_force[each.path] = why
+            if each.is_guessed and not each.expires:
+                advice = "If it is a document of its own, rename it or give it an `id`."
+                _log.warning("%r is not searched, as by its name %s. %s", each.path, why, advice)
+            else:
+                _log.info("%r is not searched, as %s.", each.path, why)
 
     def _update(self, index: Index, path: Path, name: str, old: str | None, report: Refreshed) -> str | None:
         try:
@@ -115,8 +141,8 @@ class Knowledge:
             document = read_document(path, self.folder)
         except Exception as error:  # each parser has errors of its own
             return " ".join(str(error).split()) or type(error).__name__
-        texts = [f"{heading}. {text}" for heading, text in document.passages]
-        index.put(name, hash, document, None if self._vectors else self._embedder.embed(texts))
+        texts = [f"{' > '.join(each.headings[-3:])}. {each.text}" for each in document.passages]
+        index.put(name, hash, document, self._embedder.embed(texts) if texts and not self._vectors else None)
         report.indexed.append(name)
         return None
 
@@ -165,7 +191,12 @@ class Knowledge:
     def _open(self) -> Iterator[Index]:
         with self._mutex:
             try:
-                self._index = self._index or Index(self._path)
+                if not self._index:
+                    self._index = Index(self._path)
+                    if self._index.was_outdated and self._vectors:
+                        _log.warning(
+                            "The passages are cut anew, so fill your vector store again from `passages()`."
+                        )
                 yield self._index
             except sqlite3.Error as error:
                 raise StoreError(

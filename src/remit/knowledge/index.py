@@ -3,9 +3,9 @@
 import json
 import re
 import sqlite3
+import unicodedata
 from collections.abc import Iterator, Sequence
 from datetime import date
-from itertools import combinations, groupby
 from typing import Any
 
 import numpy
@@ -13,23 +13,24 @@ from pydantic import BaseModel
 
 from remit import StoreError
 from remit.knowledge.documents import Document
+from remit.knowledge.versions import File, not_in_force, told_apart
 
 APPLICATION_ID = int.from_bytes(b"Rmk1")
 MAX_MATCHES = 20_000
 """Keyword search scores every match, so it takes a query's rarest words, up to this many matches."""
 
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS documents (
-    path TEXT PRIMARY KEY, hash, name, version, effective, expires, metadata);
-CREATE TABLE IF NOT EXISTS passages (num INTEGER PRIMARY KEY, id, path, heading, text, vector);
-CREATE INDEX IF NOT EXISTS passages_by_path ON passages (path);
-CREATE INDEX IF NOT EXISTS passages_by_id ON passages (id);
-CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5 (
-    heading, text, content=passages, content_rowid=num, tokenize=porter);
-PRAGMA application_id = {APPLICATION_ID};
-COMMIT;
-"""
+_FORMAT = 2
+_TABLES = {
+    "documents": "TABLE documents (path TEXT PRIMARY KEY, name, version, effective, expires, is_guessed,"
+    " is_empty, hash, metadata)",
+    "passages": "TABLE passages (num INTEGER PRIMARY KEY, path, number, headings, text, vector,"
+    " UNIQUE (path, number))",
+    "words": "VIRTUAL TABLE words USING fts5 (headings, text, tokenize=porter)",
+}
+_UNSPACED = (
+    "\u3005\u3007\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U0003134f"
+)
+"""Chinese, Japanese and Korean characters. Each is indexed as a word, and a word of theirs is a phrase."""
 _COMMON = (
     "a an and are as at be by can do does for from how i if in is it me my of on or our that the this to was "
     "we what when where which who why will with you your"
@@ -37,7 +38,14 @@ _COMMON = (
 
 
 class Passage(BaseModel, frozen=True):
-    """`id` is what an answer cites, such as `refunds@3.2#1`. `metadata` is the document's front matter."""
+    """A part of a document.
+
+    Attributes:
+        id: What an answer cites, such as `refunds@3.2#1`.
+        heading: The nearest heading above it.
+        headings: All those that it stands under, from the outermost in.
+        metadata: The document's front matter or properties.
+    """
 
     id: str
     heading: str
@@ -46,6 +54,7 @@ class Passage(BaseModel, frozen=True):
     version: str
     effective: date | None
     metadata: dict[str, str]
+    headings: tuple[str, ...] = ()
 
 
 class Index:
@@ -54,72 +63,82 @@ class Index:
         ours = db.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID
         if not ours and db.execute("SELECT 1 FROM sqlite_master").fetchone():
             raise StoreError(f"{path} is not a knowledge index. Give the index a file of its own.")
-        db.executescript(_SCHEMA)
+        self.was_outdated = self._make_tables() and ours
+        """Whether an index of another format was dropped."""
         self._loaded: Any = None
         self._in_force: tuple[Any, Any] = (None, None)
+        self._files: tuple[Any, dict[str, File]] = (None, {})
+
+    def _make_tables(self) -> bool:
+        with self._db as db:
+            db.execute("BEGIN IMMEDIATE")
+            if db.execute("PRAGMA user_version").fetchone()[0] == _FORMAT:
+                return False
+            for name, definition in _TABLES.items():
+                db.execute(f"DROP TABLE IF EXISTS {name}")
+                db.execute(f"CREATE {definition}")
+            db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            db.execute(f"PRAGMA user_version = {_FORMAT}")
+        return True
 
     def hashes(self) -> dict[str, str]:
         return dict(self._db.execute("SELECT path, hash FROM documents"))
 
     def put(self, path: str, hash: str, document: Document, vectors: Any) -> None:
-        label = document.version or document.effective
+        dates = [day.isoformat() if day else "" for day in (document.effective, document.expires)]
+        file = (path, document.name, document.version, *dates, document.is_guessed, not document.passages)
         with self._db as db:
             self._delete(path)
-            dates = [day and day.isoformat() for day in (document.effective, document.expires)]
-            row = (path, hash, document.name, document.version, *dates, json.dumps(document.metadata))
-            db.execute("INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-            for number, (heading, text) in enumerate(document.passages, 1):
-                id = f"{document.name}{f'@{label}' if label else ''}#{number}"
-                vector = (
-                    None if vectors is None else numpy.asarray(vectors[number - 1], numpy.float32).tobytes()
-                )
-                db.execute(
-                    "INSERT INTO passages VALUES (NULL, ?, ?, ?, ?, ?)", (id, path, heading, text, vector)
-                )
             db.execute(
-                "INSERT INTO words (rowid, heading, text)"
-                " SELECT num, heading, text FROM passages WHERE path = ?",
-                [path],
+                "INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (*file, hash, json.dumps(document.metadata)),
             )
+            for place, each in enumerate(document.passages):
+                vector = None if vectors is None else numpy.asarray(vectors[place], numpy.float32).tobytes()
+                values = (path, place + 1, json.dumps(each.headings), each.text, vector)
+                num = db.execute("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?, ?)", values).lastrowid
+                words = (_searchable(" ".join(each.headings)), _searchable(each.text))
+                db.execute("INSERT INTO words (rowid, headings, text) VALUES (?, ?, ?)", (num, *words))
 
     def remove(self, path: str) -> None:
         with self._db:
             self._delete(path)
 
     def _delete(self, path: str) -> None:
-        self._db.execute(
-            "INSERT INTO words (words, rowid, heading, text)"
-            " SELECT 'delete', num, heading, text FROM passages WHERE path = ?",
-            [path],
-        )
+        self._db.execute("DELETE FROM words WHERE rowid IN (SELECT num FROM passages WHERE path = ?)", [path])
         self._db.execute("DELETE FROM passages WHERE path = ?", [path])
         self._db.execute("DELETE FROM documents WHERE path = ?", [path])
 
-    def clashes(self) -> Iterator[str]:
-        """Files of one name whose passages would have the same ids, or of which the later is unclear."""
-        query = "SELECT name, version, effective, path FROM documents ORDER BY name, effective, path"
-        for _, files in groupby(self._db.execute(query), lambda row: row[0]):
-            for (_, one, day, path), (_, two, other_day, other) in combinations(files, 2):
-                numeric = all(re.fullmatch(r"[\d.]*", each) for each in (one, two))
-                if (one or day) == (two or other_day):
-                    yield f"{path} and {other}: they have the same name and version"
-                elif (day == other_day and not numeric) or (
-                    other_day and not day and _numbers(one) > _numbers(two)
-                ):
-                    yield f"{path} and {other}: it is unclear which is later. Give each an `effective` date"
+    def files(self) -> dict[str, File]:
+        """By path. Kept until a change."""
+        if self._files[0] != (state := self._state()):
+            rows = self._db.execute(f"SELECT {', '.join(File._fields)} FROM documents ORDER BY path")
+            self._files = (state, {each.path: each for each in told_apart(File(*row) for row in rows)})
+        return self._files[1]
+
+    def _state(self) -> tuple[int, int]:
+        return self._db.total_changes, self._db.execute("PRAGMA data_version").fetchone()[0]
 
     def passages(self, nums: Sequence[int] | None = None) -> Iterator[Passage]:
-        query = (
-            "SELECT id, heading, text, name, version, effective, metadata"
-            " FROM passages JOIN documents USING (path)"
-        )
+        query = "SELECT path, number, headings, text, metadata FROM passages JOIN documents USING (path)"
         rows = (
             self._db.execute(query)
             if nums is None
             else (self._db.execute(f"{query} WHERE num = ?", [n]).fetchone() for n in nums)
         )
-        for *fields, metadata in filter(None, rows):
-            yield Passage(**dict(zip(Passage.model_fields, [*fields, json.loads(metadata)], strict=True)))
+        files = self.files()
+        for path, number, stored_headings, text, metadata in filter(None, rows):
+            headings, file = json.loads(stored_headings), files[path]
+            yield Passage(
+                id=f"{file.label}#{number}",
+                heading=headings[-1] if headings else "",
+                text=text,
+                document=file.name,
+                version=file.version,
+                effective=date.fromisoformat(file.effective) if file.effective else None,
+                metadata=json.loads(metadata),
+                headings=headings,
+            )
 
     def by_meaning(self, vector: Any, on: date, floor: float, limit: int) -> list[int]:
         nums, _, vectors, allowed = self._view(on)
@@ -134,18 +153,16 @@ class Index:
         ]
 
     def by_id(self, ids: Sequence[str], on: date) -> list[int]:
-        found = [
-            row[0] for id in ids for row in self._db.execute("SELECT num FROM passages WHERE id = ?", [id])
-        ]
+        paths, found = {each.label: path for path, each in self.files().items()}, []
+        for label, _, number in (str(id).rpartition("#") for id in ids):
+            if number.isdecimal() and len(number) < 10:
+                query = "SELECT num FROM passages WHERE path = ? AND number = ?"
+                found += [num for (num,) in self._db.execute(query, (paths.get(label), int(number)))]
         return self._allowed(found, on)
 
     def by_words(self, query: str, on: date, limit: int) -> tuple[list[int], set[int]]:
         """The best matches for any of the query's words, and those of them that have all its words."""
-        words = [
-            f'"{word}"'
-            for word in dict.fromkeys(re.findall(r"[^\W_]+", query.casefold()))
-            if word not in _COMMON.split()
-        ][:32]
+        words = _terms(query)
         count = "SELECT count(*) FROM (SELECT 1 FROM words WHERE words MATCH ? LIMIT ?)"
         matches = {word: self._db.execute(count, (word, MAX_MATCHES + 1)).fetchone()[0] for word in words}
         rare, total = [], 0
@@ -167,7 +184,7 @@ class Index:
 
     def _view(self, on: date) -> tuple[Any, Any, Any, Any]:
         """Each passage's number, file and vector, and whether it is in force. Kept until a change."""
-        state = (self._db.total_changes, self._db.execute("PRAGMA data_version").fetchone())
+        state = self._state()
         if self._loaded is None or self._loaded[0] != state:
             self._loaded = None
             nums, paths, data = [], [], bytearray()
@@ -179,20 +196,19 @@ class Index:
             self._loaded = (state, numpy.array(nums, int), paths, vectors)
         _, nums, paths, vectors = self._loaded
         if self._in_force[0] != (state, on):
-            current = self._paths_in_force(on.isoformat())
-            self._in_force = ((state, on), numpy.array([path in current for path in paths], bool))
+            hidden = {each.path for each in not_in_force(self.files().values(), on.isoformat())}
+            self._in_force = ((state, on), numpy.array([path not in hidden for path in paths], bool))
         return nums, paths, vectors, self._in_force[1]
 
-    def _paths_in_force(self, on: str) -> set[str]:
-        """For each name, the latest to have taken effect. When it expires, no older one comes back."""
-        rows = self._db.execute("SELECT name, coalesce(effective, ''), version, expires, path FROM documents")
-        started = sorted(
-            (row for row in rows if row[1] <= on),
-            key=lambda row: (row[1], _numbers(row[2])),
-        )
-        latest = {name: (expires, path) for name, _, _, expires, path in started}
-        return {path for expires, path in latest.values() if not expires or on < expires}
+
+def _searchable(text: str) -> str:
+    """In one form for each character, with those that have no spaces between words set apart."""
+    text = unicodedata.normalize("NFKC", text).casefold()
+    return re.sub(f"[{_UNSPACED}]", r" \g<0> ", text)
 
 
-def _numbers(version: str) -> list[int]:
-    return [int(n) for n in re.findall(r"\d+", version)]
+def _terms(query: str) -> list[str]:
+    """As FTS5 phrases."""
+    query = unicodedata.normalize("NFKC", query.replace("\xad", "")).casefold()
+    words = re.findall(f"[{_UNSPACED}]+|[^\\W_{_UNSPACED}]+", query)
+    return [f'"{_searchable(word)}"' for word in dict.fromkeys(words) if word not in _COMMON.split()][:32]
