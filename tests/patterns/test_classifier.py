@@ -1,9 +1,12 @@
+from random import Random
+
 import pytest
 
 from remit import UsageError
-from remit.patterns import Classifier, route
+from remit.patterns import Classifier, chosen_routes, route
+from remit.patterns._calibration import lowest_threshold
 from remit.technova.sheets import SAMPLE
-from tests.helpers import scripted
+from tests.helpers import answer, scripted
 
 
 @pytest.fixture(scope="module")
@@ -41,3 +44,58 @@ def test_two_spellings_of_a_route_are_refused_with_the_row(tmp_path):
     (tmp_path / "r.csv").write_text("Text;Category\na;billing\nb;Billing\n")
     with pytest.raises(UsageError, match="row 3"):
         Classifier.from_csv(tmp_path / "r.csv")
+
+
+def test_a_calibrated_threshold_keeps_its_precision_as_often_as_it_says():
+    """A score s is right with the chance s, so the true precision from a threshold t up is (1 + t) / 2."""
+    random, precisions = Random(0), []
+    for _ in range(200):
+        answers = [(score := random.random(), random.random() < score) for _ in range(1500)]
+        threshold, _ = lowest_threshold(answers, 1500, 0.8, 0.9)
+        precisions.append((1 + threshold) / 2)
+    assert sum(each < 0.8 for each in precisions) <= 20
+    assert 0.8 < sorted(precisions)[100] < 0.88
+
+
+def test_answers_with_one_score_are_taken_or_left_together():
+    assert lowest_threshold([(1, True)] * 200 + [(1, False)] * 200, 400, 0.9, 0.9)[1].coverage == 0
+
+
+PARCELS = [f"Where has my parcel for order A-{number} got to?" for number in range(2000, 2060)]
+
+
+def test_calibration_measures_real_messages_and_answers_nothing_if_they_disagree():
+    classifier = Classifier.from_csv(SAMPLE / "routes.csv", precision=0.9)
+    assert "has not been measured" in classifier.classify(PARCELS[0]).reason
+    found = classifier.calibrate([(text, "order_status") for text in PARCELS] + [("Ferns", None)] * 20)
+    assert (found.precision, found.coverage, found.examples) == (1, 0.75, 80)
+    assert "calibrated on 80 messages" in classifier.classify(PARCELS[0]).reason
+    for examples in ([(text, None) for text in PARCELS], [(PARCELS[0], "order_status")], []):
+        assert classifier.calibrate(examples).precision is None
+        assert classifier.classify(PARCELS[0]).route is None
+
+
+@pytest.mark.parametrize(
+    ("examples", "cause"), [([("My Bill", "billing")], "training"), ([("pay", "Billing")], "not a route")]
+)
+def test_calibration_refuses_examples_that_would_mislead(examples, cause):
+    with pytest.raises(UsageError, match=cause):
+        Classifier([("my bill", "billing"), ("it crashes", "technical")]).calibrate(examples)
+
+
+async def test_the_routes_that_people_chose_are_read_from_past_runs(runtime):
+    def billing(text):
+        return "Done." if "bill" in text else "unsupported"
+
+    desk = route(
+        lambda text: "billing" if "!" in text else None, {"billing": billing, "technical": lambda _: "Done."}
+    )
+    await runtime.run(desk, "My bill!")
+    await runtime.run(desk, "Not yet decided")
+    await answer(runtime, await runtime.run(desk, "My bill"), "billing")
+    await answer(runtime, await runtime.run(desk, "Declined, and not decided again"), "billing")
+    await answer(
+        runtime, await answer(runtime, await runtime.run(desk, "It crashes"), "billing"), "technical"
+    )
+    assert await chosen_routes(runtime) == [("It crashes", "technical"), ("My bill", "billing")]
+    assert await chosen_routes(runtime, name="another") == []

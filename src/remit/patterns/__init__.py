@@ -1,7 +1,9 @@
 """The known ways to compose steps. Each takes steps and returns a step, so they nest."""
 
 from remit.patterns._briefing import Briefing, Finding, Orders, Progress, Report, Situation, Subtask
+from remit.patterns._calibration import Calibration
 from remit.patterns._chain import Repair, chain, gate
+from remit.patterns._chosen_routes import chosen_routes
 from remit.patterns._classifier import Choice, Classifier
 from remit.patterns._handoff import Handoff, Thread, handoff
 from remit.patterns._join import Joined, Task, Unknown
@@ -19,6 +21,7 @@ __all__ = [
     "Attempt",
     "Board",
     "Briefing",
+    "Calibration",
     "Choice",
     "Classifier",
     "Contribution",
@@ -48,6 +51,7 @@ __all__ = [
     "Vote",
     "branch",
     "chain",
+    "chosen_routes",
     "gate",
     "handoff",
     "parallel",

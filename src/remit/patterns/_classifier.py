@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from remit import UsageError, tool
 from remit.models import Embedder, LocalEmbedder
+from remit.patterns._calibration import Calibration, lowest_threshold
 
 if TYPE_CHECKING:
     from remit.patterns._ridge import Ridge
@@ -28,6 +29,7 @@ class Classifier:
     """`examples` are pairs of a text and its route, which is None for a text that fits no route.
 
     It answers only where, on examples that were held out, at least `precision` of such answers were right.
+    That does not carry over to messages that are unlike the examples, so `calibrate` it with real ones.
     It trains on first use, and keeps the result in the file `cache` if that is given. `tool` is `classify`
     as a read tool, so that a run records the answer.
     """
@@ -41,7 +43,7 @@ class Classifier:
         cache: str | os.PathLike[str] | None = None,
     ) -> None:
         # A copy that is left in would make its twin look easy when that is held out.
-        pairs = {(" ".join(text.casefold().split()), route): (text, route) for text, route in examples}
+        pairs = {(_folded(text), route): (text, route) for text, route in examples}
         self._examples = [pair for (words, _), pair in pairs.items() if words]
         self.routes = tuple(sorted({route for _, route in self._examples if route is not None}))
         if not self.routes or len({route for _, route in self._examples}) < 2:
@@ -50,6 +52,7 @@ class Classifier:
             raise UsageError(f"The wanted precision is a fraction such as 0.98, not {precision!r}.")
         self._precision, self._embedder, self._cache = precision, embedder or LocalEmbedder(), cache
         self._model: Ridge | None = None
+        self._calibrated: tuple[float, Calibration] | None = None
         self._mutex = threading.Lock()
 
         def classify(text: str) -> Choice:
@@ -78,19 +81,69 @@ class Classifier:
         """Do now what the first message would otherwise wait for."""
         self._trained()
 
+    def calibrate(
+        self, examples: Iterable[tuple[str, str | None]], *, confidence: float = 0.9
+    ) -> Calibration:
+        """Set the threshold from real messages, to the lowest at which the wanted precision holds.
+
+        If there is none, the classifier answers nothing. This is not kept in `cache`, so do it at each start.
+
+        Args:
+            examples: A fair sample of the messages that it will meet, each with its route, or None if no
+                route fits. Those that it was trained on are left out.
+            confidence: How sure it must be that the precision holds.
+
+        Raises:
+            UsageError: Most are training examples, or their routes are not this classifier's.
+        """
+        if not 0 < confidence < 1:
+            raise UsageError(f"The confidence is a fraction such as 0.9, not {confidence!r}.")
+        fresh, model, answers = self._unseen(list(examples)), self._trained(), []
+        for text, right in fresh:
+            route, margin, familiar = model.predict(text)
+            if route is not None and familiar:
+                answers.append((margin, route == right))
+        self._calibrated = lowest_threshold(answers, len(fresh), self._precision, confidence)
+        return self._calibrated[1]
+
+    def _unseen(self, examples: list[tuple[str, str | None]]) -> list[tuple[str, str | None]]:
+        trained_on = {_folded(text) for text, _ in self._examples}
+        fresh = [(text, route) for text, route in examples if _folded(text) not in trained_on]
+        if 2 * len(fresh) < len(examples):
+            raise UsageError(
+                "Most of these are training examples. Calibrate with messages that it has not seen."
+            )
+        named = {route for _, route in fresh if route}
+        spellings = {_folded(route): route for route in self.routes}
+        for route in sorted(named - set(self.routes)):
+            if _folded(route) in spellings or named.isdisjoint(self.routes):
+                raise UsageError(
+                    f"{route!r} is not a route. The classifier has: {', '.join(self.routes[:20])}."
+                )
+        return fresh
+
     def classify(self, text: str) -> Choice:
         """The route is None unless the classifier is sure."""
         model = self._trained()
         route, margin, familiar = model.predict(text)
-        if not model.precision:
+        threshold, precision = model.threshold, model.precision
+        basis = "Its precision on real messages has not been measured."
+        if self._calibrated:
+            threshold, measured = self._calibrated
+            precision, basis = (
+                measured.precision or 0,
+                f"It was calibrated on {measured.examples:,} messages.",
+            )
+        if not precision:
+            sample = "messages that it was calibrated on" if self._calibrated else "examples"
             return Choice(
-                None, 0, f"The examples are too few or too mixed to show {self._precision:.0%} precision."
+                None, 0, f"The {sample} are too few or too mixed to show {self._precision:.0%} precision."
             )
         if route is None or not familiar:
             return Choice(None, 0, "It is like no example of any route.")
-        if margin < model.threshold:
+        if margin < threshold:
             return Choice(None, 0, f"It is nearest to {route}, but not clearly.")
-        return Choice(route, round(model.precision, 4), "It is clearly like that route's examples.")
+        return Choice(route, round(precision, 4), f"It is clearly like that route's examples. {basis}")
 
     def guess(self, text: str) -> str | None:
         """The likeliest route, sure or not."""
@@ -104,3 +157,7 @@ class Classifier:
 
                 self._model = Ridge(self._examples, self._precision, self._embedder, self._cache)
             return self._model
+
+
+def _folded(text: str) -> str:
+    return " ".join(text.casefold().split())

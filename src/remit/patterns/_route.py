@@ -26,6 +26,7 @@ B = TypeVar("B")
 Classifiers = StepLike[Any, Any] | Classifier | Sequence[StepLike[Any, Any] | Classifier]
 
 UNCLEAR = "unclear"
+QUESTION = "Which route should take this?"
 
 
 @dataclass(frozen=True)
@@ -186,7 +187,7 @@ async def _choose(
             )
         note(" ".join([doubt, *(each.reason for each in choices)]).strip(), source=source(classifier))
     decision = await escalate(
-        f"Which route should take this? {doubt}",
+        f"{QUESTION} {doubt}",
         names,
         facts={"input": input},
         confidence=best.confidence if best else None,

@@ -1,0 +1,42 @@
+"""The routes that people chose in past runs, as examples for a classifier."""
+
+from datetime import datetime
+
+from remit import Node, Runtime
+from remit.patterns._route import QUESTION
+
+_PAGE = 200
+
+
+async def chosen_routes(
+    runtime: Runtime, *, workflow: str | None = None, name: str | None = None, since: datetime | None = None
+) -> list[tuple[str, str | None]]:
+    """Each text that a `route` put to a person, with the route that they chose, newest run first.
+
+    If that route declined it, it has the one that a person chose next. If none did, it is left out.
+
+    Args:
+        runtime: Its store is read.
+        workflow: Only from the runs of the workflow with this name.
+        name: Only from the `route` with this name, for a workflow that has several.
+        since: Only from the runs that began at or after this moment.
+    """
+    found: list[tuple[str, str | None]] = []
+    before = None
+    while runs := await runtime.runs(workflow=workflow, since=since, limit=_PAGE, before=before):
+        for run in runs:
+            routers = (each for each in (await runtime.trace(run.id)).walk() if each.kind == "route")
+            found += filter(None, (_choice_in(each) for each in routers if name in (None, each.name)))
+        before = runs[-1].id
+    return found
+
+
+def _choice_in(router: Node) -> tuple[str, str] | None:
+    chosen = None
+    for node in router.children:
+        if node.kind == "escalation" and node.message.startswith(QUESTION) and "decision" in node.details:
+            text = node.details["request"]["details"]["facts"]["input"]
+            chosen = (text, node.details["decision"]["choice"]) if isinstance(text, str) else None
+        elif chosen and node.kind == "note" and node.message.startswith(f"{chosen[1]} declined it"):
+            chosen = None
+    return chosen
