@@ -15,7 +15,7 @@ import pytest
 
 from remit.models import LocalModel, ModelError, ModelRequest, UserMessage
 from remit.models.local import watch
-from remit.models.local.files import build_once, cache_entry
+from remit.models.local.files import build_once, cache_entry, split_quantisation
 
 HELLO = (UserMessage("Hello"),)
 
@@ -140,6 +140,12 @@ def test_a_changed_file_or_version_changes_the_cache_entry(tmp_path: Path) -> No
     assert entry == cache_entry(tmp_path, "1") != cache_entry(tmp_path, "2")
     os.utime(tmp_path / "weights", (1, 1))
     assert entry != cache_entry(tmp_path, "1")
+
+
+def test_a_quantisation_follows_the_source_and_has_a_copy_of_its_own(tmp_path: Path) -> None:
+    assert split_quantisation("org/model@q6k") == ("org/model", "Q6K")
+    assert split_quantisation("./models/ann@home") == ("./models/ann@home", "Q8_0")
+    assert cache_entry(tmp_path, "1", "Q6K") != cache_entry(tmp_path, "1")
 
 
 def test_a_build_that_is_killed_is_never_used(tmp_path: Path) -> None:

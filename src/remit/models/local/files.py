@@ -15,6 +15,9 @@ from filelock import FileLock
 from remit.errors import ModelError
 from remit.models.hub import download
 
+QUANTISATIONS = ("Q8_0", "Q6K", "Q4K")
+"""In the names of mistralrs. The first is the default."""
+
 INSTEAD = (
     "Use another model, or local:PATH with a folder that holds a chat model's config.json, "
     "tokenizer.json and safetensors weights."
@@ -26,6 +29,12 @@ _WANTED = [
     "chat_template.*",
     "model*.safetensors*",
 ]
+
+
+def split_quantisation(source: str) -> tuple[str, str]:
+    """The model's id or folder, and the quantisation that follows it, as in `NAME@Q6K`."""
+    place, at, suffix = source.rpartition("@")
+    return (place, suffix.upper()) if at and suffix.upper() in QUANTISATIONS else (source, QUANTISATIONS[0])
 
 
 def locate(source: str) -> Path:
@@ -69,7 +78,7 @@ def _download(repo: str) -> Path:
         raise ModelError(f"Could not download {repo}: {reason}. {INSTEAD}") from error
 
 
-def cache_entry(folder: Path, version: str) -> Path:
+def cache_entry(folder: Path, version: str, quantisation: str = QUANTISATIONS[0]) -> Path:
     """Where the quantised copy belongs. Changing a file of the source, or `version`, changes the place."""
     home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
     root = Path(os.environ.get("REMIT_CACHE") or home / "remit").expanduser()
@@ -77,7 +86,7 @@ def cache_entry(folder: Path, version: str) -> Path:
         (f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in sorted(folder.iterdir()) if f.is_file()
     ]
     key = hashlib.sha256(json.dumps([str(folder), files, version]).encode()).hexdigest()[:16]
-    return root / "models" / f"q8_0-{key}"
+    return root / "models" / f"{quantisation.lower()}-{key}"
 
 
 def build_once(entry: Path, write: Callable[[Path], None]) -> None:

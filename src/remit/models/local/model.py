@@ -36,6 +36,7 @@ T = TypeVar("T")
 class LocalModel(Model):
     """A chat model run on this computer by mistralrs. `source` is a Hugging Face id or a folder.
 
+    `@Q6K` or `@Q4K` after it chooses a smaller quantisation than Q8_0, which is often faster.
     Nothing is read or downloaded until `load` or the first call. Calls to one source run one at a time.
     `timeout` is in seconds, and is a day longer for a call that has to load the model first.
     `context_window` is a smaller window than the model's own, as long prompts are slow to read.

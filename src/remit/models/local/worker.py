@@ -18,7 +18,7 @@ from typing import Any
 
 from remit.errors import ModelError
 from remit.models.base import FRAMING_TOKENS
-from remit.models.local.files import INSTEAD, build_once, cache_entry, locate
+from remit.models.local.files import INSTEAD, build_once, cache_entry, locate, split_quantisation
 from remit.models.local.tokens import TEMPLATE_TOKENS, ControlTokens
 
 
@@ -26,7 +26,7 @@ def main(source: str, way: str) -> None:
     """Load the model, then answer jobs until stdin closes. A null line stops the job under way.
 
     Args:
-        source: The model's id or folder.
+        source: The model's id or folder, and perhaps its quantisation.
         way: "cached", or "in memory" to quantise it without saving a copy.
     """
     replies = os.fdopen(os.dup(1), "w", buffering=1)
@@ -48,11 +48,12 @@ def main(source: str, way: str) -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     try:
-        folder = locate(source)
-        entry = cache_entry(folder, version("mistralrs"))
+        place, quantisation = split_quantisation(source)
+        folder = locate(place)
+        entry = cache_entry(folder, version("mistralrs"), quantisation)
         if way == "in memory":
             send(stage="load")
-            engine = Engine(folder, "Q8_0")
+            engine = Engine(folder, quantisation)
             _check_template(source, engine)
         elif entry.exists():
             send(stage="load")
@@ -61,7 +62,7 @@ def main(source: str, way: str) -> None:
 
             def save(draft: Path) -> None:
                 send(stage="save")
-                _quantise(source, folder, draft)
+                _quantise(source, folder, quantisation, draft)
 
             build_once(entry, save)
             send(ready=False)  # Quantising takes twice the memory, which only a new process gives back.
@@ -93,13 +94,13 @@ def _cached(source: str, entry: Path) -> "Engine":
         raise ModelError(f"Could not load {source}: {error}. Delete {entry} to rebuild it.") from error
 
 
-def _quantise(source: str, folder: Path, draft: Path) -> None:
+def _quantise(source: str, folder: Path, quantisation: str, draft: Path) -> None:
     print(f"Quantising {source} into {draft.parent}. This happens once.", file=sys.stderr)
     # mistralrs can deadlock as it saves if memory is short, and by default it reads weights as 32-bit.
     config = json.loads((folder / "config.json").read_bytes())
     stored_as = {"bfloat16": "BF16", "float16": "F16"}.get(config.get("torch_dtype") or config.get("dtype"))
     dtype = getattr(import_module("mistralrs").ModelDType, stored_as or "Auto")
-    engine = Engine(folder, "Q8_0", write_uqff=str(draft / "model.uqff"), dtype=dtype)
+    engine = Engine(folder, quantisation, write_uqff=str(draft / "model.uqff"), dtype=dtype)
     for template in folder.glob("chat_template.*"):
         shutil.copyfile(template, draft / template.name)
     _check_template(source, engine)
