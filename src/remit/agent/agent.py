@@ -55,6 +55,7 @@ class AgentOptions(TypedDict, total=False):
     read_only: ReadOnly
     effort: str | None
     stream: bool
+    chat_history: bool
     settings: Mapping[str, Any] | None
     version: str | int
     formerly: str | Iterable[str]
@@ -76,6 +77,7 @@ class Agent(Step[object, Out]):
     - `max_repeats` is how many turns in a row may find nothing new. None allows polling.
     - `effort` is how hard a reasoning model thinks, such as "low" or "high".
     - With `stream`, its text reaches readers of `Runtime.stream` as it is written, before any check.
+    - With `chat_history=False`, it sees only its input in a chat too, as a sub-agent does.
     - `settings` go to the model's provider as they are.
     - `version` and `formerly` are as for `workflow`.
     """
@@ -94,6 +96,7 @@ class Agent(Step[object, Out]):
     max_depth: int
     effort: str | None
     stream: bool
+    chat_history: bool
     settings: Mapping[str, Any]
     _callable: dict[str, Tool[..., Any] | Delegate]
     _validates_its_input = True
@@ -133,6 +136,7 @@ class Agent(Step[object, Out]):
         read_only: ReadOnly = False,
         effort: str | None = None,
         stream: bool = False,
+        chat_history: bool = True,
         settings: Mapping[str, Any] | None = None,
         version: str | int = 1,
         formerly: str | Iterable[str] = (),
@@ -186,6 +190,7 @@ class Agent(Step[object, Out]):
             "max_depth": max_depth,
             "effort": effort,
             "stream": stream,
+            "chat_history": chat_history,
             "settings": MappingProxyType(dict(settings or {})),
         }
         vars(self).update(own, writes=any(map(_is_write_tool, tools)))
@@ -236,8 +241,9 @@ class Agent(Step[object, Out]):
         if self._given["input"]:
             input = self._valid_input(input)
         async with self._entered(input, input) as scope:
-            is_a_sub_agent, chat = len(scope.agents) > 1, scope.run.chat
-            thread = ChatThread(scope, chat, self.formerly) if chat and not is_a_sub_agent else None
+            is_a_sub_agent = len(scope.agents) > 1
+            chat = scope.run.chat if self.chat_history and not is_a_sub_agent else None
+            thread = ChatThread(scope, chat, self.formerly) if chat else None
             return await ToolLoop(self, scope, [user_message(setup_of(scope).input)], thread).run()
 
     def _valid_input(self, input: Any) -> Any:
