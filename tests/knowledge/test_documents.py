@@ -13,6 +13,7 @@ from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 from remit.knowledge import Knowledge
 from remit.knowledge.index import APPLICATION_ID
 from remit.knowledge.passages import PASSAGE_CHARACTERS, Heading, Lines, Paragraph, Table, cut
+from remit.knowledge.readers import READERS
 from tests.properties import QUICK
 
 
@@ -212,3 +213,10 @@ def test_no_text_is_lost_and_no_passage_is_too_long(blocks):
 
 def test_a_table_with_only_a_header_is_kept():
     assert [each.text for each in cut([Table([["a", "b|c"]], [])], "")] == ["a | b\\|c"]
+
+
+def test_a_page_is_read_as_a_browser_shows_it(tmp_path):
+    page = '<meta charset="shift_jis"><p>送料 10<sup>3</sup> in <del>14</del>30 days</p><p hidden>old</p>'
+    (tmp_path / "page.html").write_bytes(page.encode("shift_jis"))
+    _, blocks = READERS[".html"](tmp_path / "page.html")
+    assert [block.text for block in blocks] == ["送料 10^3 in 30 days"]

@@ -9,7 +9,7 @@ from remit.knowledge.passages import Block, Heading, Lines, Paragraph, Table
 
 MAX_SPAN = 100
 
-_NOT_TEXT = "title, script, style, nav, template"
+_NOT_TEXT = "title, script, style, nav, template, [hidden], del, s, strike"
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _BREAKS = frozenset(
     [
@@ -47,6 +47,8 @@ def read_html(text: str) -> tuple[dict[str, str], list[Block]]:
         metadata["title"] = title.get_text()
     for tag in page.select(_NOT_TEXT):
         tag.extract()
+    for tag in page.select("sup"):  # or 10 to the power of 3 would read as 103
+        tag.insert(0, "^")
     return metadata, list(_blocks(page))
 
 

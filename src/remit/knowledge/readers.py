@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 from zipfile import ZipFile
 
 import yaml
+from bs4.dammit import EncodingDetector
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
@@ -20,6 +21,7 @@ MAX_UNPACKED = 200_000_000
 
 Content = tuple[dict[str, str], list[Block]]
 
+_WESTERN = ("iso-8859-1", "windows-1252", "us-ascii")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)", re.DOTALL)
 _FIELD = re.compile(r"^([\w -]{1,40}):(?:[ \t]+(.*))?$", re.MULTILINE)
 
@@ -72,12 +74,24 @@ def _markdown_blocks(parent: SyntaxTreeNode, lines: list[str]) -> Iterator[Block
 
 
 def _html(path: Path) -> Content:
-    metadata, blocks = read_html(read_text(path))
+    metadata, blocks = read_html(_page_text(path))
     # In a page this is mostly advice to caches, such as "0", "never" or a date as HTTP writes it.
     for name in [each for each in metadata if each.casefold() == "expires"]:
         if re.fullmatch(r"-?\d{0,7}|[A-Za-z -]*|.* GMT", metadata[name].strip()):
             del metadata[name]
     return metadata, blocks
+
+
+def _page_text(path: Path) -> str:
+    """A page in a character set of Asia or eastern Europe can be read only by what it declares."""
+    with path.open("rb") as file:
+        declared = EncodingDetector.find_declared_encoding(file.read(4096), is_html=True)
+    if declared is None or declared.startswith(("utf", "unicode")) or declared in _WESTERN:
+        return read_text(path)
+    try:
+        return path.read_text(declared)
+    except LookupError:
+        raise ValueError(f"its character set {declared!r} is unknown. Save it as UTF-8") from None
 
 
 def _word(path: Path) -> Content:

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from remit import Node, Runtime
+from remit import Node, Runtime, UsageError
 from remit.patterns._route import QUESTION
 
 _PAGE = 200
@@ -14,13 +14,19 @@ async def chosen_routes(
     """Each text that a `route` put to a person, with the route that they chose, newest run first.
 
     If that route declined it, it has the one that a person chose next. If none did, it is left out.
+    So is an input that is not text.
 
     Args:
         runtime: Its store is read.
         workflow: Only from the runs of the workflow with this name.
         name: Only from the `route` with this name, for a workflow that has several.
         since: Only from the runs that began at or after this moment.
+
+    Raises:
+        UsageError: `workflow` or `name` is not text.
     """
+    if not all(each is None or isinstance(each, str) for each in (workflow, name)):
+        raise UsageError('`workflow` and `name` are names, such as workflow="support".')
     found: list[tuple[str, str | None]] = []
     before = None
     while runs := await runtime.runs(workflow=workflow, since=since, limit=_PAGE, before=before):

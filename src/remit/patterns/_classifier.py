@@ -90,7 +90,7 @@ class Classifier:
 
         Args:
             examples: A fair sample of the messages that it will meet, each with its route, or None if no
-                route fits. Those that it was trained on are left out.
+                route fits. Repeats, and those that it was trained on, are left out.
             confidence: How sure it must be that the precision holds.
 
         Raises:
@@ -120,7 +120,7 @@ class Classifier:
                 raise UsageError(
                     f"{route!r} is not a route. The classifier has: {', '.join(self.routes[:20])}."
                 )
-        return fresh
+        return list({(_folded(text), route): (text, route) for text, route in fresh}.values())
 
     def classify(self, text: str) -> Choice:
         """The route is None unless the classifier is sure."""
