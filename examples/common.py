@@ -1,9 +1,14 @@
-"""Runs an example: `python examples/NAME.py [MODEL]`."""
+"""Runs an example: `python examples/NAME.py [MODEL | --scripted]`."""
 
+import argparse
 import asyncio
 import sys
+from pathlib import Path
+
+import scripts
 
 from remit import Runtime
+from remit.testing import ScriptedModel
 
 MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
@@ -35,5 +40,16 @@ async def run_once(flow, input, model):
 
 
 def main(flow, input):
-    run = asyncio.run(run_once(flow, input, sys.argv[1] if sys.argv[1:] else None))
+    parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("model", nargs="?", help=f"a model string (default: {MODEL})")
+    choice.add_argument("--scripted", action="store_true", help="use fixed replies, and download nothing")
+    given = parser.parse_args()
+    model = given.model
+    if given.scripted:
+        print(
+            "This run is scripted: the model's replies are fixed in scripts.py, and no real model is used.\n"
+        )
+        model = ScriptedModel(getattr(scripts, Path(sys.argv[0]).stem))
+    run = asyncio.run(run_once(flow, input, model))
     sys.exit(run.status not in ("done", "waiting"))

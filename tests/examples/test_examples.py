@@ -1,13 +1,15 @@
 import ast
+import subprocess
+import sys
 from importlib import import_module
 from pathlib import Path
 
 import pytest
+import scripts
 from common import run_once
 
 from remit import Runtime
 from remit.testing import ScriptedModel
-from tests.examples import scripts
 from tests.helpers import answer
 
 FOLDER = Path(__file__).parents[2] / "examples"
@@ -21,6 +23,7 @@ PRINTS = {
     "description": "done: 'Trailhead 20 weighs 540 grams.'",
     "campaign": "compliance to done: Approved: A calm cup.",
     "vendor_research": "done: 'Acme.'",
+    "two_problems": "ch_2: $240 for March, on 1 March, a duplicate of ch_1.",
     "incident": "did 'Check the database log.': 09:02 healthy",
     "short_desk": "waiting: \"Approve refund(order_id='A-1042', amount='740')?\"",
 }
@@ -38,6 +41,13 @@ async def test_an_example_runs_on_a_scripted_model(name, capsys):
     run = await run_once(example.flow, example.INPUT, ScriptedModel(getattr(scripts, name)))
     assert run.status in ("done", "waiting")
     assert PRINTS[name] in capsys.readouterr().out
+
+
+def test_a_scripted_run_says_that_it_is_scripted(tmp_path):
+    command = [sys.executable, FOLDER / "two_problems.py", "--scripted"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert done.stdout.startswith("This run is scripted")
+    assert PRINTS["two_problems"] in done.stdout
 
 
 async def test_the_short_desk_refunds_once_across_a_restart_in_at_most_forty_lines(tmp_path):

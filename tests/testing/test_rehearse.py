@@ -9,12 +9,12 @@ from typing import Literal
 
 import control_flow
 import pytest
+import scripts
 from pydantic import BaseModel, Field
 
 from remit import Context, Runtime, Stopped, ToolError, UsageError, ask, note, tool, workflow
 from remit.technova import CUSTOMER, SAMPLES, Shop, support
 from remit.testing import Call, ScriptedModel, rehearse
-from tests.examples import scripts
 from tests.examples.test_examples import PRINTS
 from tests.helpers import payer, scripted
 from tests.technova.script import desk_model

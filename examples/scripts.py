@@ -1,4 +1,4 @@
-"""A scripted model for each example."""
+"""The fixed replies of each example's `--scripted` run."""
 
 from remit.patterns import Contribution, Finding, Plan, PlanStep, Report, Verdict, Vote
 from remit.testing import Call
@@ -65,6 +65,16 @@ def vendor_research(request):
         if request.turn
         else Call("read_file", vendor=vendor)
     )
+
+
+def two_problems(request):
+    if request.agent == "lead":
+        return (
+            "Upload a new certificate to sign in again. Your second charge, ch_2, is with our billing team."
+        )
+    if request.turn:
+        return Report([Finding(request.messages[-1].text, "the account's records", 1)])
+    return Call("read_sign_ins" if request.agent == "identity" else "read_charges")
 
 
 def incident(request):
