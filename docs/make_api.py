@@ -102,7 +102,8 @@ VALUES = {
     "CUSTOMER": "The id of the sample shop's customer.",
     "DEFAULT_MODEL": "The model string of the desk's agents.",
     "SAMPLES": "The demo's three messages.",
-    "support": "The desk's workflow. It needs a `customer` in the context, and a `Shop` as deps.",
+    "agent_support": "The agent desk's workflow, for a chat. It needs the same as `support`.",
+    "support": "The rules desk's workflow. It needs a `customer` in the context, and a `Shop` as deps.",
 }
 
 

@@ -128,6 +128,19 @@ async def test_evidence_is_asked_for_twice_at_most_and_a_case_goes_up_once(desk)
     assert request.options == ["approve_replacement", "approve_refund", "deny"]
 
 
+async def test_a_request_for_evidence_is_for_the_customer_and_has_the_note(desk):
+    run = await desk.decide(await desk.say(LAPTOP), "request_more_evidence", note="Show the hinge.")
+    assert run.requests[0].audience == "user"
+    assert run.requests[0].message.endswith("Show the hinge.")
+
+
+async def test_a_refund_that_is_edited_to_part_of_a_cent_is_not_paid(desk):
+    await desk.decide(
+        await desk.say(claim("A-1045")), "approve", arguments={"amount": "0.004"}, validate=False
+    )
+    assert desk.paid == []
+
+
 async def test_a_replacement_is_not_an_option_without_stock(desk):
     assert (await desk.say(claim("A-1055"))).requests[0].options == FIVE[1:]
 

@@ -20,6 +20,8 @@ def can_refund(ctx: Context, order_id: str, amount: Decimal) -> None:
     paid = unsettled_order(ctx, order_id).paid
     if not 0 < amount <= paid:
         raise ToolError(f"A refund must be above zero and at most the ${paid} paid, not ${amount}.")
+    if amount != round(amount, 2):
+        raise ToolError(f"A refund is a whole number of cents, and ${amount} is not.")
 
 
 def can_replace(ctx: Context, order_id: str) -> None:
@@ -33,6 +35,19 @@ def over_the_limit(ctx: Context, order_id: str) -> bool:
     order = own_order(ctx, order_id)
     policy = shop.policy(order.item)
     return policy is None or order.paid > policy.approval_over
+
+
+def record_refund(ctx: Context, order_id: str, amount: Decimal) -> Payout:
+    shop: Shop = ctx.deps
+    payout = Payout(order_id=order_id, customer=ctx.data["customer"], kind="refund", amount=amount)
+    return shop.pay(payout, ctx.idempotency_key)
+
+
+def record_replacement(ctx: Context, order_id: str) -> Payout:
+    shop: Shop = ctx.deps
+    order = own_order(ctx, order_id)
+    payout = Payout(order_id=order_id, customer=order.customer, kind="replacement", amount=order.paid)
+    return shop.pay(payout, ctx.idempotency_key)
 
 
 pays_out = partial(
@@ -53,15 +68,10 @@ pays_out = partial(
 @pays_out(guard=can_refund)
 def refund(ctx: Context, order_id: str, amount: Decimal) -> Payout:
     """Pay money back to the customer."""
-    shop: Shop = ctx.deps
-    payout = Payout(order_id=order_id, customer=ctx.data["customer"], kind="refund", amount=amount)
-    return shop.pay(payout, ctx.idempotency_key)
+    return record_refund(ctx, order_id, amount)
 
 
 @pays_out(guard=can_replace)
 def replace(ctx: Context, order_id: str) -> Payout:
     """Send the customer a new unit."""
-    shop: Shop = ctx.deps
-    order = own_order(ctx, order_id)
-    payout = Payout(order_id=order_id, customer=order.customer, kind="replacement", amount=order.paid)
-    return shop.pay(payout, ctx.idempotency_key)
+    return record_replacement(ctx, order_id)

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from remit import Stopped, StopReason, ToolError, ask, escalate, note, scope
+from remit import Stopped, StopReason, ToolError, escalate, note, patched, scope
 from remit.technova import billing, outcomes
 from remit.technova.agents import reader
-from remit.technova.inquiry import PATIENCE, Inquiry
+from remit.technova.eligibility import ineligible, weak_evidence
+from remit.technova.inquiry import Inquiry, ask_customer
 from remit.technova.modes import mode_for
 from remit.technova.outcomes import Outcome
 from remit.technova.reading import MAX_MESSAGE, amounts, order_numbers, plain_request
@@ -35,7 +36,7 @@ async def settle(message: str, order: Order) -> Outcome:
     shipment, stock = found.results.get("shipment"), found.results.get("stock", 0)
     case = Case(message, found["order"], found["policy"], shipment, stock)
 
-    if reasons := ineligible(case):
+    if reasons := ineligible(case.order, shipment, case.policy):
         note(f"Not eligible under policy {case.policy.version}. {' '.join(reasons)}")
         return outcomes.denied(order, case.policy, *reasons)
     if not (wanted := await remedy_wanted(case)):
@@ -55,18 +56,6 @@ async def settle(message: str, order: Order) -> Outcome:
         return outcomes.denied(order, case.policy)
 
 
-def ineligible(case: Case) -> list[str]:
-    """Why the policy rules the claim out, if it does."""
-    shipment, window = case.shipment, case.policy.window_days
-    if case.order.settled_by:
-        return [outcomes.settled(case.order)]
-    if shipment and shipment.status in ("preparing", "in_transit"):
-        return [outcomes.whereabouts(shipment)]
-    if shipment and (shipment.days_since_delivery or 0) > window:
-        return [outcomes.whereabouts(shipment), f"Claims close {window} days after delivery."]
-    return []
-
-
 async def remedy_wanted(case: Case) -> Remedy | None:
     """The model and the code must read the same request in the message. Otherwise the customer is asked."""
     message, order = case.message, case.order
@@ -80,23 +69,14 @@ async def remedy_wanted(case: Case) -> Remedy | None:
 
     note("The message has no plain request that the desk can meet, so the customer is asked.")
     choices: Any = (*offers, "nothing")
-    answer = await ask(
+    answer = await ask_customer(
         f"You paid ${order.paid:,.2f} for the {order.item} in order {order.id}. "
         + ("" if case.stock else "We have no replacement to offer. ")
         + f"What would you like to ask for: {', '.join(offers)} or nothing?",
         Literal[choices],
-        deadline=PATIENCE,
         fallback="nothing",
     )
     return answer if answer in offers else None
-
-
-def weak_evidence(shipment: Shipment | None) -> str | None:
-    if shipment and (shipment.status == "lost" or shipment.damage == "confirmed"):
-        return None
-    if shipment and shipment.damage == "unclear":
-        return "The evidence of damage is unclear."
-    return "No evidence of damage is on file."
 
 
 async def put_to_a_person(case: Case, doubts: list[str]) -> Remedy | None:
@@ -132,7 +112,9 @@ async def put_to_a_person(case: Case, doubts: list[str]) -> Remedy | None:
                 return "refund"
             case "request_more_evidence":
                 question = f"Please describe the damage to your {order.item}, or send a link to a photo."
-                answer = await ask(question, deadline=PATIENCE, fallback="(The customer did not answer.)")
+                if decision.note and patched("the note goes to the customer"):
+                    question = f"{question} {decision.note}"
+                answer = await ask_customer(question, fallback="(The customer did not answer.)")
                 evidence.append(answer[:MAX_MESSAGE])
                 history["evidence_from_customer"] = evidence
                 if len(evidence) == MAX_EVIDENCE_REQUESTS:

@@ -1,8 +1,9 @@
 """Which order a message is about. The customer is asked once, and the answer is remembered."""
 
 from datetime import timedelta
+from typing import Any
 
-from remit import ask, note
+from remit import ask, note, patched
 from remit.memory import Facts, recall, remember
 from remit.technova.reading import mentions, order_numbers
 from remit.technova.specialists import list_orders
@@ -15,6 +16,12 @@ class Inquiry(Facts):
     order_number: str | None = None
     order_assumed: bool | None = None
     """The number comes from an earlier message, and nothing in this one bears it out."""
+
+
+async def ask_customer(question: str, answer: Any = str, *, fallback: str) -> Any:
+    """Put a question to the customer, and not to staff. `fallback` is the answer if none comes in time."""
+    audience = "user" if patched("questions go to the customer") else None
+    return await ask(question, answer, deadline=PATIENCE, fallback=fallback, audience=audience)
 
 
 async def which_order(message: str) -> str | None:
@@ -31,7 +38,7 @@ async def which_order(message: str) -> str | None:
             return earlier
     if len(numbers) != 1:
         question = "Which one order is this about? Please give its number."
-        numbers = order_numbers(f"order {await ask(question, deadline=PATIENCE, fallback='')}", items)
+        numbers = order_numbers(f"order {await ask_customer(question, fallback='')}", items)
     if len(numbers) == 1:
         inquiry.order_number = numbers[0]
         if numbers[0] in items:

@@ -58,6 +58,8 @@ class Shop:
         except (OSError, ValueError, sqlite3.Error) as error:
             raise StoreError(f"Cannot open the shop at {path}: {error}. Give another path.") from error
         self.policies = Knowledge(Path(source or sheets.SAMPLE, "policies"), limit=20)
+        manual = Path(source or sheets.SAMPLE, "manual")
+        self.manual = Knowledge(manual, limit=2) if manual.is_dir() else None
         self.policies.refresh()
         for name, fields in {each.document: each.metadata for each in self.policies.passages()}.items():
             _check_limits(name, fields)
@@ -116,6 +118,11 @@ class Shop:
     def payouts(self) -> list[Payout]:
         """Every refund and replacement, oldest first."""
         return [Payout(**row) for row in self._rows("SELECT * FROM payouts ORDER BY rowid")]
+
+    def payout_for(self, order_id: str) -> Payout | None:
+        """The refund or replacement that settled an order."""
+        rows = self._rows("SELECT * FROM payouts WHERE order_id = ?", order_id)
+        return Payout(**rows[0]) if rows else None
 
     def payout(self, key: str) -> Payout | None:
         rows = self._rows("SELECT * FROM payouts WHERE key = ?", key)

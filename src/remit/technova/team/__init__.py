@@ -1,0 +1,1 @@
+"""The desk that agents run. Start reading at `desk.py`."""
