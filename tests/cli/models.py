@@ -7,6 +7,7 @@ from pathlib import Path
 from remit import ModelError
 from remit.models.local import LocalModel
 from tests.technova.script import desk_model, reader
+from tests.technova.team_script import team_model
 
 
 async def held(text):
@@ -28,6 +29,8 @@ class NeverLoads(LocalModel):
 
 
 def scripted(name):
+    if name == "team":
+        return team_model()
     if name == "loading" and Path("hold").exists():
         return NeverLoads(name)
     return desk_model(reader={"held": held, "flaky": flaky}.get(name, reader))

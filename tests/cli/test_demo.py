@@ -130,3 +130,15 @@ def test_names_in_the_store_open_no_other_file_and_import_nothing(cli, app, part
     result = cli("resume", cli("runs", "--json").json[0]["id"])
     assert result.code == 1 and result.says(said)
     assert not result.says("billing was imported") and not Path("other.db").exists()
+
+
+def test_the_samples_end_by_pointing_to_the_agent_desk(cli):
+    assert cli(*DEMO).says("remit demo --agents")
+
+
+def test_the_agent_desk_shows_its_steps_and_the_printed_command_confirms_the_refund(spawn):
+    code, text = spawn("demo", "--agents", "--model", "scripted:team", MOUSE).finish()
+    assert (code, payouts()) == (0, [[]])
+    assert "Plan: order by order" in text and "Refund $45.00 for the mouse" in text
+    assert "We have refunded $45.00" in paste(printed(text, "decide"))
+    assert payouts() == [[REFUND]]

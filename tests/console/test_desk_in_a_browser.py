@@ -39,3 +39,25 @@ def test_the_laptop_case_goes_from_the_customers_box_through_the_inbox_to_the_re
         expect(page.get_by_role("link", name=name, exact=True)).to_have_attribute("aria-current", "page")
     expect(page.locator(".bubble").last).to_contain_text("replacement")
     assert (payouts(), trouble) == ([[("A-1042", "replacement")]], [])
+
+
+def test_a_customer_chats_with_the_agent_desk_and_confirms_what_staff_approved(page, serve):
+    _, link = serve("demo", "--agents", "--model", "scripted:team", "--serve")
+    page.goto(link)
+    page.get_by_role("link", name="Customer").click()
+    page.get_by_label("Message", exact=True).fill("<b>It</b> arrived damaged. I want a refund.")
+    page.get_by_role("button", name="Send").click()
+    expect(page.locator(".bubble").first).to_contain_text("<b>It</b>")
+    expect(page.locator(".bubble").last).to_contain_text("Which one order")
+    page.get_by_label("Message", exact=True).fill("A-1042")
+    page.get_by_role("button", name="Send").click()
+    page.get_by_role("link", name="the inbox").click()
+    page.get_by_role("button", name="Approve replacement Recommended").click()
+    expect(page.locator("#outcome")).to_be_visible()
+
+    page.get_by_role("link", name="Customer").click()
+    expect(page.locator("#log")).to_contain_text("Send a replacement for the laptop in order A-1042?")
+    assert payouts() == [[]]
+    page.get_by_role("button", name="Yes, do that").click()
+    expect(page.locator(".bubble").last).to_contain_text("We have approved a replacement")
+    assert payouts() == [[("A-1042", "replacement")]]

@@ -50,7 +50,7 @@ class Desk:
 
     def open(self, connection: Connection, *, create: bool = False, data: Path | None = None) -> "Shop":
         """Load the model, open the shop, and give the connection a runtime with the desk's code."""
-        from remit.technova import Shop, support
+        from remit.technova import Shop, agent_support, support
 
         path = connection.folder / self.shop
         if not (create or path.is_file()):  # a new shop would have forgotten what this run has paid
@@ -59,7 +59,8 @@ class Desk:
         if isinstance(model, LocalModel):
             err.say(f"Loading {model.name} …", "dim")
             model.load()
-        connection.use(Runtime(connection.location, [support], deps=shop, models=model, strict=True))
+        desks = [support, agent_support]
+        connection.use(Runtime(connection.location, desks, deps=shop, models=model, strict=True))
         return shop
 
 

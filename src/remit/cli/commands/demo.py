@@ -2,6 +2,7 @@
 
 import secrets
 import sys
+from contextlib import aclosing
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,6 +20,7 @@ from remit.cli.options import App, Port, Store, Temporal
 from remit.cli.output import out
 from remit.cli.views import outcome, request
 from remit.display import words
+from remit.runtime.chat import Chat
 
 
 def demo(
@@ -28,6 +30,9 @@ def demo(
     model: Annotated[
         str | None, Option("--model", metavar="MODEL", help="A model string. Default: a small local model.")
     ] = None,
+    agents: Annotated[
+        bool, Option("--agents", help="The desk that agents run, as a chat. Its default model is larger.")
+    ] = False,
     customer: Annotated[
         str | None, Option(metavar="ID", help="Who is writing. Default: the samples' customer.")
     ] = None,
@@ -46,7 +51,8 @@ def demo(
     app: App = None,
 ) -> None:
     """Run the TechNova support desk on a message, or on three samples."""
-    from remit.technova import CUSTOMER, DEFAULT_MODEL, SAMPLES, sheets, support
+    from remit.technova import CUSTOMER, DEFAULT_MODEL, SAMPLES, agent_support, sheets, support
+    from remit.technova.team.roles import AGENT_MODEL
 
     if export_data:
         sheets.export_data(export_data)
@@ -59,9 +65,9 @@ def demo(
         raise Failure("With --serve, write the message in the console.", code=BAD_ARGUMENTS)
     if message is not None:
         _check(message)
-    desk = Desk.new(
-        DEFAULT_MODEL if model is None else model, fresh_shop=message is None and not serve, data=data
-    )
+    if model is None:
+        model = AGENT_MODEL if agents else DEFAULT_MODEL
+    desk = Desk.new(model, fresh_shop=message is None and not serve, data=data)
     messages = SAMPLES if message is None else [message]
     with connect(store, app, create=True) as connection:
         try:
@@ -71,24 +77,41 @@ def demo(
             raise Failure(said, code=INTERRUPTED) from None
         if serve:
             from remit.console.customer import add_customer_box
+            from remit.console.customer_chat import add_customer_chat
 
             first = _customer(customer, customers) if customer else CUSTOMER
             customers.sort(key=lambda each: each != first)
             samples = () if data else SAMPLES
-            box = partial(
-                add_customer_box, desk=support, context=desk.context, customers=customers, samples=samples
-            )
+            add_page, step = (add_customer_chat, agent_support) if agents else (add_customer_box, support)
+            box = partial(add_page, desk=step, context=desk.context, customers=customers, samples=samples)
             run_console(connection, "127.0.0.1", port, extend=box, temporal=temporal)
             return
         context = desk.context(_customer(customer or CUSTOMER, customers) if customer or data else CUSTOMER)
+        chat = connection.runtime.chat(agent_support, f"demo-{secrets.token_hex(4)}", context=context)
         for number, text in enumerate(messages, 1):
-            id = f"run_{secrets.token_hex(8)}"  # chosen here, to follow the run from its first step
+            out.line()
+            out.quote(f"Message {number} of {len(messages)}" if message is None else "Message", text)
+            out.line()
+            if agents:
+                id = connection.wait(_post(chat, text, id=str(number)))
+                work = chat.send(text, id=str(number))  # the same id, so this only waits for it
+            else:
+                id = f"run_{secrets.token_hex(8)}"  # chosen here, to follow the run from its first step
+                work = connection.runtime.run(support, text, id=id, context=context)
             with resumable(connection, id):
-                out.line()
-                out.quote(f"Message {number} of {len(messages)}" if message is None else "Message", text)
-                out.line()
-                run = follow(connection, id, connection.runtime.run(support, text, id=id, context=context))
-                _see_through(connection, run)
+                _see_through(connection, follow(connection, id, work))
+        if message is None and not agents:
+            out.line()
+            out.advise(
+                ("Rules run this desk. For one that agents run:", shell.command("demo", [], ["--agents"]))
+            )
+
+
+async def _post(chat: Chat, text: str, id: str) -> str:
+    """Send a message without waiting for the reply, and return its run's id."""
+    events: Any = chat.stream(text, id=id)
+    async with aclosing(events):
+        return str((await anext(events)).run_id)
 
 
 def _customer(given: str, known: list[str]) -> str:
@@ -117,9 +140,8 @@ def _see_through(connection: Connection, run: Run[Any]) -> None:
         out.line()
         try:
             choice, value = answers.ask(asked)
-            connection.wait(
-                connection.runtime.decide(asked.id, choice, by=answers.system_user(), value=value)
-            )
+            by = run.subject if asked.audience == "user" and run.subject else answers.system_user()
+            connection.wait(connection.runtime.decide(asked.id, choice, by=by, value=value))
         except EOFError:
             out.line()
             out.say("Nothing was decided, and the case is still waiting.")
