@@ -1,0 +1,1 @@
+"""Both TechNova desks on whole conversations. See docs/agent-desk.md for the commands."""
