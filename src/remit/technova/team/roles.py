@@ -61,7 +61,14 @@ orchestrator: Agent[Wish] = Agent(
 refund: their money back.
 replacement: another one.
 nothing: they say that they want neither.
-not_said: they only report a problem.""",
+not_said: they only report a problem, and ask for neither. Do not guess.""",
+    examples=[
+        ("The watch in A-7310 arrived with a broken strap.", "not_said"),
+        ("It came cracked. I want my money back.", "refund"),
+        ("My drive was damaged in the post.", "not_said"),
+        ("A-7155 is faulty. Please send a new one.", "replacement"),
+        ("It has a scratch, but I will keep it.", "nothing"),
+    ],
     output=Wish,
     max_output_tokens=OUTPUT_CAP,
 )
