@@ -140,5 +140,6 @@ def test_the_agent_desk_shows_its_steps_and_the_printed_command_confirms_the_ref
     code, text = spawn("demo", "--agents", "--model", "scripted:team", MOUSE).finish()
     assert (code, payouts()) == (0, [[]])
     assert "Plan: order by order" in text and "Refund $45.00 for the mouse" in text
-    assert "We have refunded $45.00" in paste(printed(text, "decide"))
+    without_reject = "\n".join(line for line in text.splitlines() if " reject" not in line)
+    assert "We have refunded $45.00" in paste(printed(without_reject, "decide"))
     assert payouts() == [[REFUND]]

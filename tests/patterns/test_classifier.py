@@ -66,7 +66,7 @@ PARCELS = [f"Where has my parcel for order A-{number} got to?" for number in ran
 
 def test_calibration_measures_real_messages_and_answers_nothing_if_they_disagree():
     classifier = Classifier.from_csv(SAMPLE / "routes.csv", precision=0.9)
-    assert "has not been measured" in classifier.classify(PARCELS[0]).reason
+    assert "not calibrated" in classifier.classify(PARCELS[0]).reason
     found = classifier.calibrate([(text, "order_status") for text in PARCELS] + [("Ferns", None)] * 20)
     assert (found.precision, found.coverage, found.examples) == (1, 60 / 61, 61)  # a repeat counts once
     assert "calibrated on 61 messages" in classifier.classify(PARCELS[0]).reason

@@ -127,7 +127,7 @@ class Classifier:
         model = self._trained()
         route, margin, familiar = model.predict(text)
         threshold, precision = model.threshold, model.precision
-        basis = "Its precision on real messages has not been measured."
+        basis = "That is not calibrated on real messages."
         if self._calibrated:
             threshold, measured = self._calibrated
             precision, basis = (
