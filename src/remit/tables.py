@@ -25,11 +25,14 @@ def read_text(path: str | os.PathLike[str]) -> str:
     try:
         if (size := os.path.getsize(path)) > MAX_BYTES:
             raise UsageError(f"{path} has {size:,} bytes, and the limit is {MAX_BYTES:,}.")
-        text = from_bytes(
+        readings = from_bytes(
             Path(path).read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
-        ).best()
+        )
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    # Valid UTF-8 is UTF-8. The library's best guess for English with a few Chinese words can be cp1252.
+    valid = (each for each in readings if "utf_8" in each.could_be_from_charset and "\0" not in str(each))
+    text = next(valid, readings.best())
     if text is None or "\0" in str(text):
         raise UsageError(f"{path} is not text. Save it as UTF-8.")
     return str(text).replace("\r\n", "\n").replace("\r", "\n")

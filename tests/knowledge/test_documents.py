@@ -14,6 +14,7 @@ from remit.knowledge import Knowledge
 from remit.knowledge.index import APPLICATION_ID
 from remit.knowledge.passages import PASSAGE_CHARACTERS, Heading, Lines, Paragraph, Table, cut
 from remit.knowledge.readers import READERS
+from remit.technova.sheets import SAMPLE
 from tests.properties import QUICK
 
 
@@ -220,3 +221,9 @@ def test_a_page_is_read_as_a_browser_shows_it(tmp_path):
     (tmp_path / "page.html").write_bytes(page.encode("shift_jis"))
     _, blocks = READERS[".html"](tmp_path / "page.html")
     assert [block.text for block in blocks] == ["送料 10^3 in 30 days"]
+
+
+def test_english_with_a_few_chinese_words_is_read_as_utf_8(folder_of):
+    manual = (SAMPLE / "manual" / "troubleshooting.md").read_text("utf-8")
+    knowledge = folder_of({"manual.md": manual.replace("does not pair", "does not pair 工港答底")})
+    assert found(knowledge, "工港答底") == ["manual#1"]
