@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Callable, Sequence
-from contextlib import aclosing
 from typing import Any
 
 from fastapi import FastAPI, Response
@@ -13,7 +12,7 @@ from remit.console.access import require
 from remit.console.actions import Runs, SignedIn
 from remit.console.render import form, go_to, page, unchanged
 from remit.engine.values import digest
-from remit.runtime.chat import Chat
+from remit.runtime.chat import Chat, post_message
 
 SHOWN = 100
 
@@ -62,9 +61,7 @@ def add_customer_chat(
         fields = await form(http)
         customer, message = fields.get("customer", ""), fields.get("message", "")
         id = digest(fields["id"], message) if "id" in fields else None  # a double click sends one message
-        events: Any = chat_of(runtime, customer).stream(message, id=id)
-        async with aclosing(events):
-            await anext(events)  # the message is stored, and its run goes on without this reader
+        await post_message(chat_of(runtime, customer), message, id)
         return go_to(http, "customer", customer=customer)
 
     @app.post("/customer/confirm", include_in_schema=False)

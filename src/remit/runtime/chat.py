@@ -200,6 +200,12 @@ class Chat:
         return self._runner.keep_going(see_through(self._runner, self.id, run_id, as_starter=as_starter))
 
 
+async def post_message(chat: Chat, text: str, id: str | None) -> str:
+    """Send a message, and return its run's id without waiting for the reply. The run goes on meanwhile."""
+    async with aclosing(chat._follow(await chat._post(text, id), as_starter=True)) as events:
+        return (await anext(events)).run_id
+
+
 def staff_message(text: object, by: object) -> StaffSaid:
     if not isinstance(text, str):
         raise UsageError(f"A message from staff is text, not a {type(text).__name__}.")

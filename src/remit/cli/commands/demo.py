@@ -2,7 +2,6 @@
 
 import secrets
 import sys
-from contextlib import aclosing
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,7 +19,7 @@ from remit.cli.options import App, Port, Store, Temporal
 from remit.cli.output import out
 from remit.cli.views import outcome, request
 from remit.display import words
-from remit.runtime.chat import Chat
+from remit.runtime.chat import post_message
 
 
 def demo(
@@ -93,7 +92,7 @@ def demo(
             out.quote(f"Message {number} of {len(messages)}" if message is None else "Message", text)
             out.line()
             if agents:
-                id = connection.wait(_post(chat, text, id=str(number)))
+                id = connection.wait(post_message(chat, text, id=str(number)))
                 work = chat.send(text, id=str(number))  # the same id, so this only waits for it
             else:
                 id = f"run_{secrets.token_hex(8)}"  # chosen here, to follow the run from its first step
@@ -105,13 +104,6 @@ def demo(
             out.advise(
                 ("Rules run this desk. For one that agents run:", shell.command("demo", [], ["--agents"]))
             )
-
-
-async def _post(chat: Chat, text: str, id: str) -> str:
-    """Send a message without waiting for the reply, and return its run's id."""
-    events: Any = chat.stream(text, id=id)
-    async with aclosing(events):
-        return str((await anext(events)).run_id)
 
 
 def _customer(given: str, known: list[str]) -> str:

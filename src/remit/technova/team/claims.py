@@ -116,13 +116,7 @@ async def put_to_staff(records: Records, policy: Policy, doubts: list[str]) -> R
     """The remedy that a person approves, or None if they deny the claim."""
     order = records.order
     evidence: list[str] = []
-    # So that asking again cannot get past a person's decision.
-    await remember(
-        f"claim {order.id}",
-        "Staff have had a claim for this order before.",
-        source="the desk",
-        expires=REMEMBERED,
-    )
+    await flag_later_claims(order.id, "Staff have had a claim for this order before.", source="the desk")
     while True:
         options = {
             "approve_replacement": send_replacement.propose(order.id),
@@ -143,12 +137,7 @@ async def put_to_staff(records: Records, policy: Policy, doubts: list[str]) -> R
             audience=STAFF,
         )
         if decision.choice == "deny":
-            await remember(
-                f"claim {order.id}",
-                "Staff denied an earlier claim for it.",
-                source=decision.by,
-                expires=REMEMBERED,
-            )
+            await flag_later_claims(order.id, "Staff denied an earlier claim for it.", source=decision.by)
         if decision.choice != "request_more_evidence":
             remedies: dict[str, Remedy] = {"approve_replacement": "replacement", "approve_refund": "refund"}
             return remedies.get(decision.choice)
@@ -157,6 +146,11 @@ async def put_to_staff(records: Records, policy: Policy, doubts: list[str]) -> R
             f"{question} {decision.note}".strip(), fallback="(The customer did not answer.)"
         )
         evidence.append(answer[:MAX_MESSAGE])
+
+
+async def flag_later_claims(order_id: str, doubt: str, *, source: str) -> None:
+    """`settle` recalls this, so that asking again cannot get past a person's decision."""
+    await remember(f"claim {order_id}", doubt, source=source, expires=REMEMBERED)
 
 
 async def pay(remedy: Remedy, records: Records) -> None:

@@ -88,7 +88,8 @@ def read_order(ctx: Context, order_id: str) -> str:
 @tool(effect="read")
 def read_shipment(ctx: Context, order_id: str) -> str:
     """Read the carrier's record."""
-    shipment = records_of(ctx, order_id).shipment
+    shop: Shop = ctx.deps
+    shipment = shop.shipment(own_order(ctx, order_id).id)
     if shipment is None:
         return "The carrier has no record."
     if shipment.status != "delivered":
@@ -109,7 +110,8 @@ def read_policy(ctx: Context, order_id: str) -> str:
 @tool(effect="read")
 def read_stock(ctx: Context, order_id: str) -> str:
     """Read the stock of an order's item."""
-    units = records_of(ctx, order_id).stock
+    shop: Shop = ctx.deps
+    units = shop.stock(own_order(ctx, order_id).item)
     return f"{units} in stock." if units else "Out of stock."
 
 

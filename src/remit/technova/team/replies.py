@@ -1,7 +1,5 @@
 """From what was decided to the words that the customer reads."""
 
-from dataclasses import replace
-
 from remit import Step
 from remit.patterns import Review, Revision, Verdict, chain, refine
 from remit.technova import replies
@@ -10,7 +8,7 @@ from remit.technova.team.statements import Resolution, gives_the_facts, is_in_th
 
 
 def summarise(revision: Revision[Resolution]) -> str:
-    return replies.summarise(replace(revision, input=revision.input.outcome))  # type: ignore[arg-type]
+    return replies.summarise(Revision(revision.input.outcome, revision.attempts))
 
 
 async def evaluate(review: Review[Resolution, str]) -> Verdict:
