@@ -20,7 +20,7 @@ from remit.models.local import formats, prompt
 from remit.models.local.formats import AtSign, Tagged
 from remit.models.local.schemas import rule, sketch
 from remit.models.local.tokens import ControlTokens
-from remit.models.local.traits import Traits
+from remit.models.local.traits import Traits, _counter
 from remit.models.usage import Usage
 
 ORDER = {"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]}
@@ -179,3 +179,15 @@ def test_a_tagged_call_is_read_back_with_the_text_before_it() -> None:
 def test_instructions_cannot_switch_thinking_on_by_accident() -> None:
     request = ModelRequest((UserMessage("Hi"),), "See /thinkpads.")
     assert "/think" not in prompt.turns(request, request.messages, Traits(switches=("/think",)))[0]["content"]
+
+
+def test_the_installed_tokenizers_library_counts_a_text_that_the_file_would_cut_short():
+    pytest.importorskip("tokenizers", reason="The `local` extra is not installed.")
+    tokenizer = {
+        "version": "1.0",
+        "truncation": {"max_length": 2, "strategy": "LongestFirst", "stride": 0, "direction": "Right"},
+        "added_tokens": [],
+        "pre_tokenizer": {"type": "Whitespace"},
+        "model": {"type": "WordLevel", "vocab": {"[UNK]": 0, "a": 1}, "unk_token": "[UNK]"},
+    }
+    assert _counter(json.dumps(tokenizer))("a a a a a") == 5

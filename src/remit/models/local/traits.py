@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from remit.models.local.formats import AtSign, Tagged, ToolFormat
 from remit.models.local.tokens import ControlTokens
@@ -70,6 +71,10 @@ def _counter(tokenizer: str) -> Callable[[str], int]:
         return _bytes_in
     from tokenizers import Tokenizer
 
-    loaded = Tokenizer.from_str(tokenizer)
-    loaded.no_truncation()
+    # A tokenizer.json may cut or pad each text to a fixed length, which would falsify the count.
+    loaded: Any = Tokenizer.from_str(
+        json.dumps(json.loads(tokenizer) | {"truncation": None, "padding": None})
+    )
+    if hasattr(loaded, "compile"):  # from tokenizers 1.0, only a compiled tokenizer encodes
+        loaded = loaded.compile()
     return lambda text: len(loaded.encode(text, add_special_tokens=False))
