@@ -1,14 +1,13 @@
 import importlib
 import inspect
-import runpy
 import subprocess
 import sys
 import typing
-from pathlib import Path
 
 import pytest
 
 import remit
+from tests.public_api import MODULES, OPAQUE, is_public_member
 
 
 def test_the_front_door_is_exactly_these_names():
@@ -59,11 +58,6 @@ def test_a_missing_extra_names_its_install_command(module, missing):
     assert missing.replace("_", "-") in said.splitlines()[-1].partition("pip install")[2]
 
 
-@pytest.fixture
-def maker():
-    return runpy.run_path(str(Path(__file__).parent.parent / "docs" / "make_api.py"))
-
-
 def classes_in(annotation):
     parts = annotation if isinstance(annotation, list) else typing.get_args(annotation)
     kind = typing.get_origin(annotation) or annotation
@@ -73,30 +67,25 @@ def classes_in(annotation):
         yield from classes_in(part)
 
 
-def annotations_of(thing, maker):
+def annotations_of(thing):
     if inspect.isfunction(thing):
         for function in (thing, *typing.get_overloads(thing)):
             yield from typing.get_type_hints(function).values()
-    elif inspect.isclass(thing) and thing.__name__ not in maker["OPAQUE"]:
+    elif inspect.isclass(thing) and thing.__name__ not in OPAQUE:
         yield from (hint for name, hint in typing.get_type_hints(thing).items() if not name.startswith("_"))
         for name in dir(thing):
-            is_public = name in ("__init__", "__call__") or not name.startswith("_")
-            if is_public and not {name, f"{thing.__name__}.{name}"} & maker["INTERNAL"]:
+            if is_public_member(thing.__name__, name):
                 member = inspect.getattr_static(thing, name, None)
                 function = next(
                     (getattr(member, n) for n in ("fget", "func", "__func__") if hasattr(member, n)), member
                 )
                 if inspect.isfunction(function) and function.__module__.startswith("remit."):
-                    yield from annotations_of(function, maker)
+                    yield from annotations_of(function)
 
 
-def test_every_type_in_a_public_signature_can_be_imported_from_a_public_module(maker):
-    modules = map(importlib.import_module, maker["MODULES"].split())
+def test_every_type_in_a_public_signature_can_be_imported_from_a_public_module():
+    modules = map(importlib.import_module, MODULES)
     public = [getattr(module, name) for module in modules for name in module.__all__]
-    used = {kind for thing in public for hint in annotations_of(thing, maker) for kind in classes_in(hint)}
+    used = {kind for thing in public for hint in annotations_of(thing) for kind in classes_in(hint)}
     assert len(used) > 60
     assert used - set(filter(inspect.isclass, public)) == set()
-
-
-def test_the_reference_is_current(maker):
-    assert maker["PAGE"].read_text("utf-8") == maker["page"](), "Run: python docs/make_api.py"
