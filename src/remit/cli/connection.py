@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from remit import Runtime
-from remit.cli import shell
+from remit.cli import application, shell
 from remit.cli.failure import BAD_ARGUMENTS, Failure
-from remit.cli.loading import load
 
 T = TypeVar("T")
 
@@ -53,20 +52,23 @@ class Connection:
         return shell.command(name, arguments, [*options, *where])
 
     def use(self, runtime: Runtime) -> None:
-        """Go on with another runtime on the same store."""
+        """Continue with another runtime on the same store."""
         self.wait(self.runtime.close())
         self.runtime = runtime
 
 
 @contextmanager
-def connect(store: str | None, app: str | None, *, create: bool = False) -> Iterator[Connection]:
+def connect(store: str | None, apps: Sequence[str] | None, *, create: bool = False) -> Iterator[Connection]:
     """Open what `--store` or `--app` names. A missing store is an error, unless `create` is set."""
+    app = application.only(apps) if apps else None
     if app is not None and store is not None:
-        raise Failure("An app brings its own store, so give --app or --store, not both.", code=BAD_ARGUMENTS)
+        raise Failure(
+            "An application has its own store, so give --app or --store, not both.", code=BAD_ARGUMENTS
+        )
     if store is None:
         store = os.environ.get("REMIT_STORE") or DEFAULT_STORE
     try:
-        runtime = Runtime(store) if app is None else load(app, Runtime)
+        runtime = Runtime(store) if app is None else application.runtime(app)
     except RuntimeError as error:  # such as an unknown ~user, or a loop of links
         raise Failure(f"Cannot use the store {store}: {error}") from None
     if not runtime._store.db.remote:
@@ -90,11 +92,13 @@ def _check(store: str, create: bool, of_app: bool) -> None:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise Failure(f"Cannot make the folder {path.parent} for the store: {error.strerror}.") from None
+            raise Failure(
+                f"Cannot make the folder {path.parent} for the store: {error.strerror}. Choose another path."
+            ) from None
     elif not (path.is_file() and path.stat().st_size):
         advice = (
-            "The app makes it on its first run"
+            "The application creates it when it starts its first run"
             if of_app
-            else "Name one with --store or --app, or run `remit demo`"
+            else "Name your application with --app or its store with --store, or try `remit demo`"
         )
         raise Failure(f"There is no store at {path}. {advice}.")

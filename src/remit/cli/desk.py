@@ -43,7 +43,10 @@ class Desk:
         match run.context[_KEY]:
             case {"shop": str(shop), "model": str(model)} if _SHOP.fullmatch(shop):
                 return cls(shop, model)
-        raise Failure(f"Run {run.id} does not name a demo shop and a model, so the desk cannot take it on.")
+        raise Failure(
+            f"Run {run.id} does not name a demo shop and a model, "
+            "so the demo cannot continue it. Start a new demo."
+        )
 
     def context(self, customer: str) -> dict[str, Any]:
         return {"customer": customer, _KEY: asdict(self)}

@@ -1,4 +1,4 @@
-"""Taking a run on in this process, and showing its steps as they happen."""
+"""Continuing a run in this process, and showing its steps as they happen."""
 
 import asyncio
 import time
@@ -17,7 +17,7 @@ POLL_SECONDS = 0.1
 
 
 def follow(connection: Connection, id: str, work: Coroutine[Any, Any, Run[Any]]) -> Run[Any]:
-    """Wait for `work`, which takes run `id` on. If it is cut short, the run is left ready to resume."""
+    """Wait for `work`, which continues run `id`. If it is cut short, the run is left ready to resume."""
     return connection.wait(_follow(connection.runtime, id, work))
 
 
@@ -47,7 +47,7 @@ async def _follow(runtime: Runtime, id: str, work: Coroutine[Any, Any, Run[Any]]
 
 @contextmanager
 def resumable(connection: Connection, id: str) -> Iterator[None]:
-    """If the block fails or is interrupted while run `id` is unfinished, say how to go on."""
+    """If the block fails or is interrupted while run `id` is unfinished, say how to continue."""
     try:
         with explained():
             yield
@@ -55,5 +55,5 @@ def resumable(connection: Connection, id: str) -> Iterator[None]:
         if not failure.advice:
             with suppress(RemitError):
                 run = connection.wait(connection.runtime.get(id))
-                failure.advice = outcome.way_on(connection, run)
+                failure.advice = outcome.how_to_continue(connection, run)
         raise

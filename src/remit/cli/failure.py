@@ -30,7 +30,7 @@ def explained() -> Iterator[None]:
         raise Failure("", code=PIPE_CLOSED) from None
     except OSError as error:
         where = f": {error.filename}" if error.filename else ""
-        raise Failure(f"{error.strerror or error}{where}. Put that right and try again.") from None
+        raise Failure(f"{error.strerror or error}{where}. Fix that and run the command again.") from None
     except (RemitError, ImportError) as error:
         raise Failure(str(error)) from None
 

@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
-from remit import Step
 from remit.cli.failure import BAD_ARGUMENTS, Failure
 from remit.cli.loading import load
 from remit.cli.output import err
@@ -17,35 +16,45 @@ from remit.models.names import is_model_string, model_named
 if TYPE_CHECKING:
     from remit.testing.effects import Setting
 
-Workflow = Annotated[str, Argument(metavar="MODULE:WORKFLOW", help="Your workflow, agent or pattern.")]
 ModelName = Annotated[
-    str | None, Option("--model", metavar="MODEL", help="For every agent: a model string, or MODULE:MODEL.")
+    str | None,
+    Option(
+        "--model",
+        metavar="MODEL",
+        help="Use this model for every agent: a model string, or the MODULE:NAME of a Model.",
+    ),
 ]
-Deps = Annotated[str | None, Option(metavar="MODULE:FUNCTION", help="Makes fresh deps for each run.")]
-Allow = Annotated[list[str] | None, Option(metavar="TOOL", help="Let this write tool really run.")]
+Deps = Annotated[
+    str | None, Option(metavar="MODULE:FUNCTION", help="A function that returns new `deps` for each run.")
+]
+Allow = Annotated[
+    list[str] | None, Option(metavar="TOOL", help="Let this write tool really run. Can be repeated.")
+]
 StandIn = Annotated[
-    list[str] | None, Option(metavar="TOOL=MODULE:FUNCTION", help="Run this in place of that tool.")
+    list[str] | None,
+    Option(metavar="TOOL=MODULE:FUNCTION", help="Call FUNCTION in place of TOOL. Can be repeated."),
 ]
 
 
 def function(spec: str) -> Any:
-    return load(spec, (Callable,), "function")  # type: ignore[arg-type]
-
-
-def step(spec: str) -> Step[Any, Any]:
-    return Step.of(load(spec, (Callable,), "workflow"))  # type: ignore[arg-type]
+    return load(spec, "function", callable)
 
 
 def model(spec: str | None) -> Model | None:
     if spec is None:
         return None
-    return model_named(spec) if is_model_string(spec) or ":" not in spec else load(spec, Model)
+    if is_model_string(spec) or ":" not in spec:
+        return model_named(spec)
+    found: Model = load(spec, "Model", lambda value: isinstance(value, Model))
+    return found
 
 
 def setting(deps: str | None, allow: list[str] | None, stand_ins: list[str] | None) -> "Setting":
     pairs = [each.partition("=") for each in stand_ins or ()]
     if not all(name and equals for name, equals, _ in pairs):
-        raise Failure("--stand-in takes TOOL=MODULE:FUNCTION.", code=BAD_ARGUMENTS)
+        raise Failure(
+            "--stand-in takes TOOL=MODULE:FUNCTION, such as refund=fakes:refund.", code=BAD_ARGUMENTS
+        )
     given = {name: function(spec) for name, _, spec in pairs}
     return {"deps": function(deps) if deps else None, "allow": allow or (), "stand_ins": given}
 

@@ -134,7 +134,7 @@ def verdict(request: Request, outcome: Outcome) -> Verdict:
         case "closed":
             return Verdict("warn", "This is closed: its run has ended or gone on without it.")
         case "waiting_for_worker":
-            return Verdict("warn", "Waiting for a worker to take the run on.")
+            return Verdict("warn", "Waiting for a worker to resume the run.")
         case "stuck":
             return Verdict("bad", f"The run cannot move, so nothing has come of this yet. {reason}")
         case "in_progress":

@@ -150,10 +150,12 @@ def marks(usage: Usage) -> list[tuple[str, str]]:
     key = []
     if usage.estimated_calls:
         calls = count(usage.estimated_calls, "model call")
-        key.append(("~", f"Estimate: {calls} reported no usage, so the reservation counts."))
+        key.append(
+            ("~", f"Estimate: {calls} reported no usage, so the amount reserved beforehand is counted.")
+        )
     if usage.overrun_tokens or usage.overrun_usd:
         over = f"{count(usage.overrun_tokens, 'token')} and {dollars(usage.overrun_usd)}"
-        key.append(("!", f"Overrun: the provider billed {over} above the reservations."))
+        key.append(("!", f"Overrun: the provider billed {over} more than was reserved."))
     if usage.unpriced_calls:
         calls = count(usage.unpriced_calls, "model call")
         key.append(("?", f"Unpriced: the cost leaves out {calls} with no known price."))

@@ -23,19 +23,29 @@ class _NoCode(Failure):
 
 def decide(
     id: Annotated[str, Argument(metavar="REQUEST", help="A request's id, from `remit inbox`.")],
-    choice: Annotated[str, Argument(metavar="CHOICE", help="One of its options.")],
+    choice: Annotated[
+        str, Argument(metavar="CHOICE", help="One of the request's options, such as approve or reject.")
+    ],
     by: Annotated[str | None, Option(metavar="NAME", help="Who decided. Default: your user name.")] = None,
-    note: Annotated[str, Option(metavar="TEXT", help="Why.")] = "",
+    note: Annotated[str, Option(metavar="TEXT", help="A reason to store with the decision.")] = "",
     value: Annotated[
-        str | None, Option(metavar="TEXT", help="An answer, a new limit, or a write's result.")
+        str | None,
+        Option(
+            metavar="TEXT",
+            help="The answer to a question, a new budget limit, or the result of a write that happened.",
+        ),
     ] = None,
     edit: Annotated[
-        list[str] | None, Option(metavar="NAME=VALUE", help="Change an argument of the approved call.")
+        list[str] | None,
+        Option(metavar="NAME=VALUE", help="Change an argument of the approved call. Can be repeated."),
     ] = None,
     store: Store = None,
     app: App = None,
 ) -> None:
-    """Decide a request for good, and take its run on."""
+    """Decide a request and resume its run. A decision is final.
+
+    Without --app, the decision is stored, and a worker or `remit resume` continues the run.
+    """
     with connect(store, app) as connection:
         request = connection.wait(connection.runtime.request(id))
         if value is not None and request.kind == "approval":
@@ -51,19 +61,26 @@ def decide(
                 validate=True,
             )
         )
-        _go_on(connection, request.run_id, f"Decided {id}: {decision.choice}, by {decision.by}.")
+        _announce_and_continue(
+            connection, request.run_id, f"Decided {id}: {decision.choice}, by {decision.by}."
+        )
 
 
 def send_event(
-    key: Annotated[str, Argument(metavar="KEY", help="The key that a run waits for, or will.")],
+    key: Annotated[str, Argument(metavar="KEY", help="The key of the event, as the workflow names it.")],
     value: Annotated[
         str | None, Argument(metavar="[VALUE]", help="JSON, or else text. For a number as text: '\"42\"'.")
     ] = None,
-    id: Annotated[str | None, Option(metavar="TEXT", help="The same id again is ignored.")] = None,
+    id: Annotated[
+        str | None,
+        Option(
+            metavar="TEXT", help="An id for the event. A second event with the same key and id is ignored."
+        ),
+    ] = None,
     store: Store = None,
     app: App = None,
 ) -> None:
-    """Give an outside event to the run that waits for it, or keep it for one that will."""
+    """Send an outside event to the run that waits for it, or keep it until a run does."""
     with connect(store, app) as connection:
         is_new, run_id = connection.wait(connection.runtime._send_event(key, _event_value(value), id))
         if not is_new:
@@ -71,7 +88,7 @@ def send_event(
         elif not run_id:
             out.say(f"No run is waiting for {key}. The event is kept for 30 days, for the first that does.")
         else:
-            _go_on(connection, run_id, f"Sent the event to run {run_id}.")
+            _announce_and_continue(connection, run_id, f"Sent the event to run {run_id}.")
 
 
 def _event_value(text: str | None) -> Any:
@@ -84,9 +101,9 @@ def _event_value(text: str | None) -> Any:
 
 
 def resume(id: RunId, store: Store = None, app: App = None) -> None:
-    """Take a run on until it ends or waits."""
+    """Continue a run until it finishes or has to wait."""
     with connect(store, app) as connection, resumable(connection, id):
-        _take_on(connection, id)
+        _continue(connection, id)
 
 
 def retry(
@@ -97,10 +114,10 @@ def retry(
     store: Store = None,
     app: App = None,
 ) -> None:
-    """Take a run on from the call that failed, or that a budget refused, keeping its finished work."""
+    """Continue a run from the call that failed or that a budget refused, keeping its finished work."""
     limits = _budget_of(budget) if budget else None
     with connect(store, app) as connection, resumable(connection, id):
-        _take_on(connection, id, retry=True, budget=limits)
+        _continue(connection, id, retry=True, budget=limits)
 
 
 def _budget_of(given: list[str]) -> Budget:
@@ -116,33 +133,33 @@ def _budget_of(given: list[str]) -> Budget:
 
 def cancel(
     id: RunId,
-    undo: Annotated[bool, Option(help="Undo the writes of a saga that is open.")] = True,
+    undo: Annotated[bool, Option(help="Undo the writes of a saga that the run has not finished.")] = True,
     store: Store = None,
     app: App = None,
 ) -> None:
-    """End a run for good, and close its requests."""
+    """End a run permanently, and close its open requests."""
     with connect(store, app) as connection:
         run = connection.wait(connection.runtime.cancel(id, undo=undo, by=answers.system_user()))
         if run.status == "cancelled" or (run.status == "waiting" and (run.error or run.requests)):
             outcome.draw(connection, run)
         elif run.status in ("running", "waiting"):
-            out.say(f"Run {id} will end once the process that has it has finished any write in flight.")
+            out.say(f"Run {id} will end once the process running it has finished any write in flight.")
         else:
             raise Failure(f"Run {id} has already ended ({run.status}), so there is nothing to cancel.")
 
 
-def _go_on(connection: Connection, id: str, news: str) -> None:
-    """Say what has been stored for a run, and take it on if its code is here."""
+def _announce_and_continue(connection: Connection, id: str, news: str) -> None:
+    """Say what has been stored for a run, and continue it if its code is here."""
     try:
         with resumable(connection, id):
             out.say(news, "green")
-            _take_on(connection, id)
+            _continue(connection, id)
     except _NoCode as missing:
         out.say(str(missing))
         out.advise(missing.advice)
 
 
-def _take_on(connection: Connection, id: str, *, retry: bool = False, budget: Budget | None = None) -> None:
+def _continue(connection: Connection, id: str, *, retry: bool = False, budget: Budget | None = None) -> None:
     run = connection.wait(connection.runtime.get(id))
     ran_out = bool(run.stop and spent_dimension(run.stop.reason))
     if run.stop and not ran_out:
@@ -151,12 +168,17 @@ def _take_on(connection: Connection, id: str, *, retry: bool = False, budget: Bu
         if desk := Desk.of(run):
             desk.open(connection)
         elif not connection.app:
-            raise _NoCode(f"The code of {run.workflow} is not loaded here. A worker that has it will go on.")
+            raise _NoCode(
+                f"The code of {run.workflow} is not loaded here, because no --app was given. "
+                "A worker that has the code will continue the run, if one is running."
+            )
         runtime = connection.runtime
         try:
             work = runtime.retry(id, budget=budget, by=answers.system_user()) if retry else runtime.resume(id)
             run = follow(connection, id, work)
         except NotFound as error:
-            raise _NoCode(str(error), advice=outcome.way_on(connection, run, has_code=False)) from None
+            raise _NoCode(
+                str(error), advice=outcome.how_to_continue(connection, run, has_code=False)
+            ) from None
     out.line()
     outcome.conclude(connection, run)

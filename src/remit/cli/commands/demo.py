@@ -30,10 +30,14 @@ def demo(
         str | None, Option("--model", metavar="MODEL", help="A model string. Default: a small local model.")
     ] = None,
     agents: Annotated[
-        bool, Option("--agents", help="The desk that agents run, as a chat. Its default model is larger.")
+        bool,
+        Option(
+            "--agents",
+            help="Use the desk in which agents do the work, not rules. Its default model is larger.",
+        ),
     ] = False,
     customer: Annotated[
-        str | None, Option(metavar="ID", help="Who is writing. Default: the samples' customer.")
+        str | None, Option(metavar="ID", help="The customer who is writing. Default: C-100.")
     ] = None,
     data: Annotated[
         Path | None, Option(metavar="DIR", help="Your own shop: three CSV files and a folder of policies.")
@@ -42,14 +46,14 @@ def demo(
         Path | None, Option(metavar="DIR", help="Write the sample shop's files there, and stop.")
     ] = None,
     serve: Annotated[
-        bool, Option("--serve", help="Open the console, with a box to write as a customer.")
+        bool, Option("--serve", help="Serve the web console, with a box for writing as a customer.")
     ] = False,
     port: Port = 8000,
     temporal: Temporal = None,
     store: Store = None,
     app: App = None,
 ) -> None:
-    """Run the TechNova support desk on a message, or on three samples."""
+    """Run a sample application, the TechNova support desk, on a message, or on three samples."""
     from remit.technova import CUSTOMER, DEFAULT_MODEL, SAMPLES, agent_support, sheets, support
     from remit.technova.team.roles import AGENT_MODEL
 
@@ -59,9 +63,11 @@ def demo(
         out.advise(("Edit it, and then run:", shell.command("demo", [], ["--data", str(export_data)])))
         return
     if temporal and not serve:
-        raise Failure("--temporal goes with --serve.", code=BAD_ARGUMENTS)
+        raise Failure("--temporal only works with the console. Add --serve.", code=BAD_ARGUMENTS)
     if message is not None and serve:
-        raise Failure("With --serve, write the message in the console.", code=BAD_ARGUMENTS)
+        raise Failure(
+            "--serve takes no MESSAGE. Leave it out, and write it in the console.", code=BAD_ARGUMENTS
+        )
     if message is not None:
         _check(message)
     if model is None:
@@ -72,7 +78,7 @@ def demo(
         try:
             customers = desk.open(connection, create=True, data=data).customers()
         except KeyboardInterrupt:
-            said = "Interrupted before any run began. Run the same command again to go on."
+            said = "Interrupted before any run began. Run the same command again to continue."
             raise Failure(said, code=INTERRUPTED) from None
         if serve:
             from remit.console.customer import add_customer_box

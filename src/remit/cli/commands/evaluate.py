@@ -10,9 +10,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from remit import Budget, Usage
-from remit.cli import setting, shell
+from remit.cli import application, setting, shell
 from remit.cli.failure import INTERRUPTED, Failure
-from remit.cli.options import Json
+from remit.cli.options import App, Json, PositionalApp
 from remit.cli.output import out
 from remit.cli.setting import Allow, Deps, StandIn
 from remit.cli.views import layout
@@ -23,21 +23,39 @@ _MAX_FAILURES = 5
 
 
 def eval(
-    cases: Annotated[Path, Argument(metavar="CASES", help="A CSV or JSON Lines file, with `input`.")],
-    workflows: Annotated[list[str], Argument(metavar="MODULE:WORKFLOW...", help="One or more to compare.")],
+    cases: Annotated[
+        Path, Argument(metavar="CASES", help="A CSV or JSON Lines file in which each row has an `input`.")
+    ],
+    positional_app: PositionalApp = None,
+    app: App = None,
     model: Annotated[
         list[str] | None,
-        Option("--model", metavar="MODEL", help="Try each workflow on this. Repeat it for more."),
+        Option("--model", metavar="MODEL", help="Try each workflow on this model. Can be repeated."),
     ] = None,
     check: Annotated[
-        list[str] | None, Option(metavar="MODULE:FUNCTION", help="Is given the run and the case.")
+        list[str] | None,
+        Option(
+            metavar="MODULE:FUNCTION",
+            help="A function of (run, case) that returns None or True if the run passes. Can be repeated.",
+        ),
     ] = None,
-    repeats: Annotated[int, Option(min=1, max=1000, metavar="N", help="Runs for each case.")] = 1,
-    usd: Annotated[str | None, Option(metavar="AMOUNT", help="The most that all runs may cost.")] = None,
-    tokens: Annotated[int | None, Option(min=0, metavar="N", help="The most tokens for all runs.")] = None,
-    concurrency: Annotated[int, Option(min=1, metavar="N", help="Runs at once.")] = 1,
+    repeats: Annotated[
+        int, Option(min=1, max=1000, metavar="N", help="How many times to run each case.")
+    ] = 1,
+    usd: Annotated[
+        str | None, Option(metavar="AMOUNT", help="The most dollars that all runs together may cost.")
+    ] = None,
+    tokens: Annotated[
+        int | None, Option(min=0, metavar="N", help="The most tokens that all runs together may use.")
+    ] = None,
+    concurrency: Annotated[int, Option(min=1, metavar="N", help="The most runs to work on at once.")] = 1,
     store: Annotated[
-        Path | None, Option(metavar="PATH", help="Keeps the runs. Give it again to resume.")
+        Path | None,
+        Option(
+            metavar="PATH",
+            help="The file for the evaluation's runs. Give the same one again to resume. "
+            "Default: a new file in .remit.",
+        ),
     ] = None,
     html: Annotated[
         Path | None, Option(metavar="FILE", help="Write a report that plots quality against cost.")
@@ -47,19 +65,24 @@ def eval(
     allow: Allow = None,
     stand_in: StandIn = None,
 ) -> None:
-    """Compare workflows or models over a file of cases. No write runs unless you allow it."""
+    """Compare workflows or models on a file of test cases. Needs --app, once for each workflow.
+
+    Write tools are simulated unless you name them with --allow.
+
+    --app names the workflow itself, as in desk:support, or a Runtime that has only one.
+    """
     from remit import testing
     from remit.display import evaluation
 
     if html and (html.is_dir() or not html.absolute().parent.is_dir()):
         raise Failure(f"The report cannot be written to {html}. Name a file in a folder that exists.")
-    variants = {
-        " on ".join(filter(None, [workflow, name])): testing.Variant(
-            setting.step(workflow), setting.model(name)
-        )
-        for workflow in workflows
-        for name in model or [None]  # type: ignore[list-item]
-    }
+    variants = {}
+    for spec in application.named(app, positional_app):
+        workflow = application.workflow(spec)
+        if not model:
+            variants[spec] = testing.Variant(workflow.step, workflow.models)
+        for name in model or ():
+            variants[f"{spec} on {name}"] = testing.Variant(workflow.step, setting.model(name))
     path = store or Path(".remit", f"eval-{secrets.token_hex(4)}.db")
     path.parent.mkdir(parents=True, exist_ok=True)
     again = shell.command("eval", [], [*sys.argv[2:], *([] if store else ["--store", str(path)])])
@@ -101,5 +124,5 @@ def eval(
             out.say(note, "yellow")
         out.advise(("To see the runs:", shell.command("runs", [], ["--store", str(path)])))
     if found.not_run:
-        advice = ("To go on, raise the budget in:", again)
+        advice = ("To continue, raise the budget in this command:", again)
         raise Failure(f"The budget ran out with {words.count(found.not_run, 'run')} to go.", advice=advice)

@@ -10,45 +10,67 @@ from typing import Annotated
 
 from typer import Option
 
+from remit.cli import application
 from remit.cli.commands.service import Drain, Served, console, work_beside
 from remit.cli.connection import connect
 from remit.cli.failure import BAD_ARGUMENTS, Failure
-from remit.cli.options import AppArgument
+from remit.cli.options import App, PositionalApp
 from remit.controls.lifecycle import checked_subject
 
 LOOPBACK = "127.0.0.1"
 
 
 def mcp(
-    app: AppArgument,
+    positional_app: PositionalApp = None,
+    app: App = None,
     port: Annotated[
-        int | None, Option(min=0, max=65535, metavar="N", help="Serve over HTTP, not stdio.")
+        int | None,
+        Option(min=0, max=65535, metavar="N", help="Serve over HTTP on this port, instead of stdio."),
     ] = None,
     tokens: Annotated[
-        Path | None, Option(metavar="FILE", help="For HTTP: each subject's token, in TOML.")
+        Path | None, Option(metavar="FILE", help="With --port: a TOML file with each subject's token.")
     ] = None,
-    subject: Annotated[str | None, Option(metavar="NAME", help="Whom the calls are about.")] = None,
-    conversation: Annotated[str | None, Option(metavar="NAME", help="For calls that name none.")] = None,
-    wait: Annotated[float, Option(min=0, metavar="SECONDS", help="How long a call waits for a person.")] = 0,
+    subject: Annotated[
+        str | None, Option(metavar="NAME", help="Whom the calls are about, such as a customer's id.")
+    ] = None,
+    conversation: Annotated[
+        str | None, Option(metavar="NAME", help="The conversation of calls that do not name their own.")
+    ] = None,
+    wait: Annotated[
+        float,
+        Option(
+            min=0,
+            metavar="SECONDS",
+            help="How long a call waits for a decision before it answers that it is pending.",
+        ),
+    ] = 0,
     console_port: Annotated[
-        int | None, Option(min=0, max=65535, metavar="N", help="Serve the console too.")
+        int | None, Option(min=0, max=65535, metavar="N", help="Also serve the web console, on this port.")
     ] = None,
     console_tokens: Annotated[
-        Path | None, Option(metavar="FILE", help="As `--tokens` is for `remit serve`.")
+        Path | None, Option(metavar="FILE", help="A TOML file with each console user's token and role.")
     ] = None,
     drain: Drain = 30,
 ) -> None:
-    """Offer the tools in a runtime's workflows through the gate, as an MCP server, and run a worker."""
+    """Serve your tools over MCP, with their approvals and caps, and run a worker. Needs --app.
+
+    It serves the tools that are listed in the Runtime's `workflows`.
+    """
     from remit.integrations import _gateway, _http
     from remit.integrations import _gateway_transports as transports
 
+    apps = application.named(app, positional_app)
     if tokens and (port is None or subject):
-        raise Failure("--tokens goes with --port, and gives the subjects itself.", code=BAD_ARGUMENTS)
+        raise Failure(
+            "--tokens is for HTTP, and its file names the subjects. "
+            "Use it with --port and without --subject.",
+            code=BAD_ARGUMENTS,
+        )
     if console_tokens and console_port is None:
-        raise Failure("--console-tokens goes with --console-port.", code=BAD_ARGUMENTS)
+        raise Failure("--console-tokens is for the console. Add --console-port N.", code=BAD_ARGUMENTS)
     with ExitStack() as stack:
         wire = stack.enter_context(transports.taken_stdio()) if port is None else None
-        connection = stack.enter_context(connect(None, app, create=True))
+        connection = stack.enter_context(connect(None, apps, create=True))
         gateway = _gateway.Gateway(connection.runtime, subject, conversation, wait)
         if wire:
             servers = [Served("Serving MCP on stdio.", partial(transports.serve_stdio, gateway, wire))]
@@ -88,7 +110,7 @@ def _read_tokens(file: Path) -> dict[str, str | None]:
         if fields or not is_a_token(token):
             raise Failure(f'{file}: [{subject}] takes only token = "...", in ASCII with no spaces.')
         if token in subjects:
-            raise Failure(f"{file}: {subject} has the same token as {subjects[token]}.")
+            raise Failure(f"{file}: {subject} has the same token as {subjects[token]}. Give each its own.")
         subjects[token] = checked_subject(subject)
     if not subjects:
         raise Failure(f"{file} names nobody. Add a table for each subject, such as [ann], with a token.")

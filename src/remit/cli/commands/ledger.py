@@ -25,22 +25,24 @@ _PAGE = 1000
 
 
 def writes(
-    run: Annotated[str | None, Option("--run", metavar="RUN", help="Only this run's.")] = None,
-    subject: Annotated[str | None, Option(metavar="ID", help="Only those about this subject.")] = None,
-    tool: Annotated[str | None, Option(metavar="NAME", help="Only this tool's.")] = None,
-    state: Annotated[WriteState | None, Option(help="Only those in this state.")] = None,
+    run: Annotated[str | None, Option("--run", metavar="RUN", help="Only the writes of this run.")] = None,
+    subject: Annotated[str | None, Option(metavar="ID", help="Only the writes about this subject.")] = None,
+    tool: Annotated[str | None, Option(metavar="NAME", help="Only the writes of this tool.")] = None,
+    state: Annotated[WriteState | None, Option(help="Only the writes in this state.")] = None,
     days: Days = None,
     limit: Annotated[
         int | None,
         Option(min=1, metavar="N", help=f"The most to list. Default: {_SHOWN}, or all for --json and --csv."),
     ] = None,
-    before: Annotated[str | None, Option(metavar="WRITE", help="Only those older than this write.")] = None,
+    before: Annotated[
+        str | None, Option(metavar="WRITE", help="Only the writes older than the one with this id.")
+    ] = None,
     json: Json = False,
     csv: Annotated[bool, Option("--csv", help="Print CSV, in UTF-8.")] = False,
     store: Store = None,
     app: App = None,
 ) -> None:
-    """List the writes of all runs, newest first."""
+    """List the calls that write tools have made (the ledger), newest first."""
     if json and csv:
         raise Failure("Give --json or --csv, not both.", code=BAD_ARGUMENTS)
     since = datetime.now(UTC) - timedelta(days) if days else None
@@ -58,19 +60,26 @@ def writes(
 
 
 def caps(
-    name: Annotated[str | None, Option(metavar="CAP", help="Only this cap's.")] = None,
-    key: Annotated[str | None, Option("--key", metavar="KEY", help="Only this subject's or key's.")] = None,
+    name: Annotated[str | None, Option(metavar="CAP", help="Only the cap with this name.")] = None,
+    key: Annotated[
+        str | None, Option("--key", metavar="KEY", help="Only the totals for this subject or key.")
+    ] = None,
     json: Json = False,
     store: Store = None,
     app: App = None,
 ) -> None:
-    """Show what is used and left of each cap."""
+    """Show how much of each cap is used, and how much is left."""
     with connect(store, app) as connection:
         found = connection.wait(connection.runtime.caps(name=name, key=key))
     if json:
         out.json(as_json(found))
     elif not found:
-        out.say("Nothing is counted under a cap." if name is None and key is None else "No total matches.")
+        filtered = name is not None or key is not None
+        out.say(
+            "No cap matches. Leave out --name and --key to see all."
+            if filtered
+            else "Nothing is counted under a cap."
+        )
     else:
         rows = [
             [

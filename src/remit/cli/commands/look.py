@@ -51,11 +51,11 @@ def inbox(json: Json = False, store: Store = None, app: App = None) -> None:
         if not json:
             for run in connection.wait(connection.runtime.runs(status="waiting", limit=1000)):
                 if run.wake_at and run.wake_at <= datetime.now(UTC):
-                    out.advise(outcome.way_on(connection, run))
+                    out.advise(outcome.how_to_continue(connection, run))
 
 
 def show(id: RunId, json: Json = False, store: Store = None, app: App = None) -> None:
-    """Draw a run's steps, with their reasons, tokens, cost and time."""
+    """Show a run's steps, with their reasons, tokens, cost and time."""
     with connect(store, app) as connection:
         run, trace = (
             connection.wait(connection.runtime.get(id)),

@@ -14,9 +14,14 @@ _STARTER = Path(__file__).parent.parent / "starter"
 
 
 def new(
-    folder: Annotated[Path, Argument(metavar="DIR", help="Where to write it.")],
+    folder: Annotated[
+        Path, Argument(metavar="DIR", help="The folder to write it in. No file is overwritten.")
+    ],
     gateway: Annotated[
-        bool, Option("--gateway", help="Write an MCP gateway for an agent that you have.")
+        bool,
+        Option(
+            "--gateway", help="Write an MCP gateway, to guard the tools of an agent that you already have."
+        ),
     ] = False,
 ) -> None:
     """Write a small working project, with its tests."""
@@ -41,6 +46,6 @@ def _template(name: str) -> bytes:
 
 def _client_configuration(folder: Path) -> bytes:
     """A desktop client starts its servers in a folder and with a PATH of its own."""
-    arguments = ["-m", "remit", "mcp", "gateway:runtime"]
+    arguments = ["-m", "remit", "mcp", "--app", "gateway:runtime"]
     server = {"command": sys.executable, "args": arguments, "env": {"PYTHONPATH": str(folder)}}
     return json.dumps({"mcpServers": {"remit": server}}, indent=2).encode() + b"\n"

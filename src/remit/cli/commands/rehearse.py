@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from remit import Budget
-from remit.cli import setting, shell
+from remit.cli import application, setting, shell
 from remit.cli.connection import connect
 from remit.cli.failure import Failure
-from remit.cli.options import App, Json, RunId, Store
+from remit.cli.options import App, Json, PositionalApp, RunId, Store
 from remit.cli.output import out
-from remit.cli.setting import Allow, Deps, ModelName, StandIn, Workflow
+from remit.cli.setting import Allow, Deps, ModelName, StandIn
 from remit.cli.views import layout, outcome, tree
 from remit.display import words
 from remit.engine.values import plain
@@ -30,44 +30,68 @@ _MAX_BROKEN = 10
 
 
 def rehearse(
-    workflow: Workflow,
-    input: Annotated[str, Argument(metavar="INPUT", help="Text, or JSON for any other type.")],
+    *,
+    positional_app: PositionalApp = None,
+    input: Annotated[
+        str, Argument(metavar="INPUT", help="The workflow's input: text, or JSON for any other type.")
+    ],
+    app: App = None,
     context: Annotated[str | None, Option(metavar="JSON", help="The run's context.")] = None,
     subject: Annotated[str | None, Option(metavar="ID", help="Whom the run is about.")] = None,
     trust_input: Annotated[bool, Option(help="Whether the input is a source for `needs_source`.")] = True,
     invariant: Annotated[
-        list[str] | None, Option(metavar="MODULE:FUNCTION", help="Must hold for every outcome.")
+        list[str] | None,
+        Option(
+            metavar="MODULE:FUNCTION",
+            help="A function that is given each outcome, and returns None or True if it is acceptable. "
+            "Can be repeated.",
+        ),
     ] = None,
-    decide: Annotated[str | None, Option(metavar="MODULE:FUNCTION", help="Answers each request.")] = None,
+    decide: Annotated[
+        str | None,
+        Option(metavar="MODULE:FUNCTION", help="A function that decides each request in place of a person."),
+    ] = None,
     model: ModelName = None,
     live: Annotated[
-        bool, Option("--live", help="Call the model where a fault leaves the recording.")
+        bool,
+        Option(
+            "--live", help="Call the model when a fault leads to a prompt that the first run did not record."
+        ),
     ] = False,
-    orders: Annotated[int, Option(min=0, metavar="N", help="How many orders of completion to try.")] = 5,
-    only: Annotated[str | None, Option(metavar="FAULT", help="Repeat one fault, and draw its run.")] = None,
+    orders: Annotated[
+        int, Option(min=0, metavar="N", help="How many different finishing orders to try for parallel calls.")
+    ] = 5,
+    only: Annotated[
+        str | None, Option(metavar="FAULT", help="Try only the fault with this id, and show its steps.")
+    ] = None,
     fooled: Annotated[bool, Option(help="Also try a model that obeys text planted in each read.")] = True,
     deps: Deps = None,
     allow: Allow = None,
     stand_in: StandIn = None,
     json: Json = False,
 ) -> None:
-    """Run a workflow, and then again under each single fault. No write runs unless you allow it."""
+    """Run a workflow, and then again with each possible fault, one at a time. Needs --app.
+
+    Write tools are simulated unless you name them with --allow.
+
+    --app names the workflow itself, as in desk:support, or a Runtime that has only one.
+    """
     from remit import testing
     from remit.testing.evaluation.cases import input_for
     from remit.testing.rehearsal.rehearse import fooled_lines
 
-    step = setting.step(workflow)
+    workflow = _workflow(app, positional_app)
     with setting.progress() as progress, redirect_stdout(sys.stderr):
         work = testing.rehearse(
-            step,
-            input_for(step, input),
+            workflow.step,
+            input_for(workflow.step, input),
             context=setting.json_option("--context", context),
             subject=subject,
             trust_input=trust_input,
             fooled=fooled,
             invariants=list(map(setting.function, invariant or ())),
             decide=setting.function(decide) if decide else None,
-            models=setting.model(model),
+            models=setting.model(model) or workflow.models,
             live=live,
             orders=orders,
             only=only,
@@ -87,8 +111,11 @@ def rehearse(
         for note in (*found.notes, *fooled_lines(found.fooled)):
             out.say(note, "yellow")
         if off := sum(bool(each.off_recording) for each in found.outcomes):
-            then = "It was called." if live else "Those runs end there, and --live would call it."
-            out.say(f"{words.count(off, 'fault')} asked a model something off the recording. {then}")
+            then = "The model was called." if live else "Those runs end there. Add --live to call the model."
+            out.say(
+                f"{words.count(off, 'fault')} went off the recording, "
+                f"to a prompt that the first run did not send. {then}"
+            )
         for each in found.broken[:_MAX_BROKEN]:
             out.say(f"{each.id} ({each.fault})", "red")
             for problem in each.problems:
@@ -99,6 +126,10 @@ def rehearse(
         raise Failure(summary, advice=() if only else ("To repeat the first:", again))
     if not json:
         out.say(summary, "green")
+
+
+def _workflow(app: list[str] | None, positional_app: list[str] | None) -> application.Workflow:
+    return application.workflow(application.only(application.named(app, positional_app)))
 
 
 def _ending(each: "Outcome") -> str:
@@ -124,30 +155,48 @@ def export(id: RunId, store: Store = None, app: App = None) -> None:
         out.json(connection.wait(connection.runtime.export(id)))
 
 
-def replay(workflow: Workflow, file: JournalFile) -> None:
-    """Check that today's code still does what an exported run did, with no model and no effects."""
+def replay(*, positional_app: PositionalApp = None, file: JournalFile, app: App = None) -> None:
+    """Check that the current code still does what an exported run did. Needs --app.
+
+    It calls no model or tool.
+
+    --app names the workflow itself, as in desk:support, or a Runtime that has only one.
+    """
     from remit import testing
 
-    testing.replay(setting.step(workflow), file)
+    testing.replay(_workflow(app, positional_app).step, file)
     out.say("The code makes the same calls, and ends in the same way.", "green")
 
 
 def fork(
-    workflow: Workflow,
+    *,
+    positional_app: PositionalApp = None,
     file: JournalFile,
-    at: Annotated[str, Option(metavar="CALL", help="NAME.N: a tool's Nth call, or an agent's Nth turn.")],
+    app: App = None,
+    at: Annotated[
+        str,
+        Option(
+            metavar="CALL",
+            help="Where to continue from, as NAME.N: a tool's Nth call, or an agent's Nth turn.",
+        ),
+    ],
     model: ModelName = None,
     deps: Deps = None,
     allow: Allow = None,
     stand_in: StandIn = None,
 ) -> None:
-    """Go on from one call of an exported run, with another model or today's prompts."""
+    """Continue an exported run from one of its calls, with another model or new prompts. Needs --app.
+
+    Write tools are simulated unless you name them with --allow.
+
+    --app names the workflow itself, as in desk:support, or a Runtime that has only one.
+    """
     from remit import testing
 
+    workflow = _workflow(app, positional_app)
     options = setting.setting(deps, allow, stand_in)
-    found = asyncio.run(
-        testing.fork(setting.step(workflow), file, at, models=setting.model(model), **options)
-    )
+    models = setting.model(model) or workflow.models
+    found = asyncio.run(testing.fork(workflow.step, file, at, models=models, **options))
     tree.draw(found.trace)
     out.say(f"Writes after the fork: {_writes(found)}. Only those given with --allow really ran.")
     if found.problems or found.run.status != "done":
@@ -156,14 +205,19 @@ def fork(
 
 
 def explain(
-    step: Annotated[str, Argument(metavar="MODULE:STEP", help="An agent, pattern or workflow.")],
+    positional_app: PositionalApp = None,
+    app: App = None,
     model: ModelName = None,
     mermaid: Annotated[bool, Option("--mermaid", help="Print a Mermaid flowchart.")] = False,
 ) -> None:
-    """Show who may call what, what needs approval, and the most that a run can use."""
+    """Show who may call what, what needs approval, and the most that a run can use. Needs --app.
+
+    --app names the workflow itself, as in desk:support, or a Runtime that has only one.
+    """
     from remit import testing
 
-    found = testing.explain(setting.step(step), models=setting.model(model))
+    workflow = _workflow(app, positional_app)
+    found = testing.explain(workflow.step, models=setting.model(model) or workflow.models)
     if mermaid:
         for line in found.mermaid().split("\n"):
             out.line((line, ""))
@@ -173,14 +227,15 @@ def explain(
     out.say("The most that one run can use", "bold")
     layout.fields(_bounds(found.bound))
     if found.caps:
-        out.say("The most that all runs together can move unasked", "bold")
+        out.say("The most that all runs together can move without approval", "bold")
         layout.fields({each.cap.name: str(each) for each in found.caps})
     if found.unbounded:
         out.say("Writes with no bound", "bold yellow")
         layout.fields(found.unbounded)
     if any(node.hidden for node in found.walk()):
         out.say(
-            "Below plain code are only the steps and tools that it names, and its bound is its budget.", "dim"
+            "For plain code, this lists only the steps and tools that it names. Only its budget bounds it.",
+            "dim",
         )
     out.say("After a crash or a retry, only the budgets and caps hold.", "dim")
 

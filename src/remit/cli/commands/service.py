@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Option
 
+from remit.cli import application
 from remit.cli.connection import Connection, connect
 from remit.cli.failure import BAD_ARGUMENTS, Failure
-from remit.cli.options import AppArgument, Port, Temporal
+from remit.cli.options import App, Port, PositionalApp, Temporal
 from remit.cli.output import out
 from remit.display.words import clean
 
@@ -23,25 +24,31 @@ if TYPE_CHECKING:
     from fastapi import FastAPI
 
 Concurrency = Annotated[int, Option(min=1, metavar="N", help="The most runs to work on at once.")]
-TaskQueue = Annotated[str, Option(metavar="NAME", help="Temporal's task queue.")]
-Drain = Annotated[float, Option(min=0, metavar="SECONDS", help="How long runs may go on after SIGTERM.")]
+TaskQueue = Annotated[str, Option(metavar="NAME", help="The task queue to use with --temporal.")]
+Drain = Annotated[
+    float,
+    Option(min=0, metavar="SECONDS", help="How long runs in progress may continue after SIGTERM or Ctrl-C."),
+]
 
 
 def serve(
-    app: AppArgument,
+    positional_app: PositionalApp = None,
+    app: App = None,
     port: Port = 8000,
-    host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    host: Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
     tokens: Annotated[
-        Path | None, Option(metavar="FILE", help="Named tokens and their roles, in TOML.")
+        Path | None, Option(metavar="FILE", help="A TOML file with each person's token and role.")
     ] = None,
-    prefix: Annotated[str, Option(metavar="PATH", help="Serve under this path, as behind a proxy.")] = "",
+    prefix: Annotated[
+        str, Option(metavar="PATH", help="Serve under this URL path, for use behind a proxy.")
+    ] = "",
     concurrency: Concurrency = 32,
     drain: Drain = 30,
     temporal: Temporal = None,
     task_queue: TaskQueue = "remit",
 ) -> None:
-    """Run a worker, the HTTP API and the console."""
-    with connect(None, app, create=True) as connection:
+    """Run a worker, the HTTP API and the web console. Needs --app."""
+    with connect(None, application.named(app, positional_app), create=True) as connection:
         run_console(
             connection,
             host,
@@ -56,14 +63,15 @@ def serve(
 
 
 def worker(
-    app: AppArgument,
+    positional_app: PositionalApp = None,
+    app: App = None,
     concurrency: Concurrency = 32,
     drain: Drain = 30,
     temporal: Temporal = None,
     task_queue: TaskQueue = "remit",
 ) -> None:
-    """Take runs on as they become ready, with no console."""
-    with connect(None, app, create=True) as connection:
+    """Start and resume runs as they become ready, with no console. Needs --app."""
+    with connect(None, application.named(app, positional_app), create=True) as connection:
         work_beside(
             connection,
             [f"Working on {connection.runtime.store}."],
@@ -112,7 +120,10 @@ def console(
     made = "" if given or tokens_file else secrets.token_urlsafe(24)
     tokens = Tokens({given or made: User("operator", "admin")} if given or made else {}, tokens_file)
     if tokens.current().keys() & set(agents_tokens):
-        raise Failure("An agent's token is also the console's, so it could approve its own calls.")
+        raise Failure(
+            "An agent's token is also the console's, so it could approve its own calls. "
+            "Give the agent and the console different tokens."
+        )
     tokens.barred = agents_tokens
     app = build_app(connection.runtime, tokens)
     extend(app)
@@ -137,7 +148,7 @@ def work_beside(
     if temporal:
         greeting = [*greeting, f"Taking runs from the queue {task_queue} of Temporal at {temporal}."]
     elif task_queue != "remit":
-        raise Failure("--task-queue goes with --temporal ADDRESS.", code=BAD_ARGUMENTS)
+        raise Failure("--task-queue only works with Temporal. Add --temporal ADDRESS.", code=BAD_ARGUMENTS)
     logging.getLogger("psycopg.pool").setLevel(logging.ERROR)  # the worker says it once, with the cause
     handler = logging.StreamHandler()
     handler.setFormatter(_Plain("%(asctime)s %(levelname)s %(message)s"))

@@ -7,9 +7,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from remit.cli import application
 from remit.cli.connection import connect
 from remit.cli.failure import BAD_ARGUMENTS, Failure
-from remit.cli.options import MAX_DAYS, App, AppArgument, Days, Json, Store
+from remit.cli.options import MAX_DAYS, App, Days, Json, PositionalApp, Store
 from remit.cli.output import out
 from remit.cli.views import layout
 from remit.display import words
@@ -20,16 +21,23 @@ from remit.journal.store import database
 _MAX_SHOWN = 20
 
 
-def check(app: AppArgument) -> None:
-    """Replay every unfinished run against this code, with no effects. Run it before a deploy."""
-    with connect(None, app) as connection:
+def check(positional_app: PositionalApp = None, app: App = None) -> None:
+    """Check that every unfinished run can continue with the current code. Needs --app.
+
+    Run it before a deploy. It replays each run's journal, and calls no model or tool.
+    """
+    with connect(None, application.named(app, positional_app)) as connection:
         found = connection.wait(connection.runtime.check())
     problems = [problem for problem in found.values() if problem]
     for problem in problems[:_MAX_SHOWN]:
         out.say(problem, lead=("- ", "red"))
     checked = words.count(len(found), "unfinished run")
     if problems:
-        raise Failure(f"{len(problems):,} of {checked} could not go on with this code.")
+        raise Failure(
+            f"{len(problems):,} of {checked} could not go on with this code. "
+            "Before you deploy it, let those runs finish, cancel them, "
+            "or keep their old steps with `patched` or `version`."
+        )
     out.say(f"Replayed {checked}, and found nothing wrong.", "green")
 
 
@@ -71,27 +79,31 @@ def erase(
     store: Store = None,
     app: App = None,
 ) -> None:
-    """Delete every run and memory about one subject, for good."""
+    """Permanently delete every run, chat and memory about one subject."""
     with connect(store, app) as connection:
         count = connection.wait(connection.runtime.erase(subject))
     out.say(f"Erased {words.count(count, 'run')}, and any memories, about {subject}.")
 
 
 def prune(
-    days: Annotated[int, Option(min=0, max=MAX_DAYS, metavar="N", help="Keep the runs of the last N days.")],
+    days: Annotated[
+        int, Option(min=0, max=MAX_DAYS, metavar="N", help="Keep the runs that ended in the last N days.")
+    ],
     store: Store = None,
     app: App = None,
 ) -> None:
-    """Delete the runs that ended long ago."""
+    """Permanently delete the runs that ended more than --days ago."""
     with connect(store, app) as connection:
         count = connection.wait(connection.runtime.prune(timedelta(days)))
     out.say(f"Pruned {words.count(count, 'run')}.")
 
 
 def backup(
-    path: Annotated[Path, Argument(metavar="FILE", help="A new file.")], store: Store = None, app: App = None
+    path: Annotated[Path, Argument(metavar="FILE", help="Where to write the copy. It must not exist.")],
+    store: Store = None,
+    app: App = None,
 ) -> None:
-    """Copy the store. It is safe while the store is in use."""
+    """Copy a SQLite store to a new file. This is safe while the store is in use."""
     with connect(store, app) as connection:
         connection.wait(connection.runtime.backup(path))
     out.say(f"Copied the store to {path}.")
@@ -107,9 +119,9 @@ def migrate(
 
     old, new = database(source), database(target)
     if not (isinstance(old, SQLite) and old.path and isinstance(new, Postgres)):
-        raise Failure("FROM is a SQLite file, and TO is a postgresql:// URL.", code=BAD_ARGUMENTS)
+        raise Failure("FROM must be a SQLite file, and TO must be a postgresql:// URL.", code=BAD_ARGUMENTS)
     if not old.path.is_file():
-        raise Failure(f"There is no store at {old.path}.")
+        raise Failure(f"There is no store at {old.path}. Give the path of the SQLite file as FROM.")
     with asyncio.Runner() as runner:
         try:
             counts = runner.run(move(old, new))

@@ -35,19 +35,19 @@ def draw(connection: Connection, run: Run[Any]) -> None:
             value("Partial work", run.stop.partial)
         if limit := spent_dimension(run.stop.reason):
             command = connection.command("retry", run.id, "--budget", f"{limit}=TOTAL")
-            out.advise(("To go on from there with a higher limit:", command))
+            out.advise(("To continue from there with a higher limit:", command))
     elif run.requests:
         request.draw_all(connection, run.requests)
     else:
         if run.status == "failed":
             out.say(_failed(run), "red")
-        out.advise(way_on(connection, run))
+        out.advise(how_to_continue(connection, run))
 
 
 def conclude(connection: Connection, run: Run[Any]) -> None:
-    """Like `draw`, for a command that took the run on: it fails if the run fell short."""
+    """Like `draw`, for a command that continued the run: it fails if the run failed or was stopped."""
     if run.status == "failed":
-        raise Failure(_failed(run), advice=way_on(connection, run))
+        raise Failure(_failed(run), advice=how_to_continue(connection, run))
     if run.status == "running":
         out.say(f"Another process is working on run {run.id}.")
         out.advise(("To see how it is going:", connection.command("show", run.id)))
@@ -57,8 +57,8 @@ def conclude(connection: Connection, run: Run[Any]) -> None:
         raise Failure("")
 
 
-def way_on(connection: Connection, run: Run[Any], *, has_code: bool = True) -> Advice:
-    """The command that takes the run on, unless it has ended for good."""
+def how_to_continue(connection: Connection, run: Run[Any], *, has_code: bool = True) -> Advice:
+    """The command that continues the run, unless it has ended for good."""
     if run.status == "done" or run.stop:
         return ()
     is_ready = run.wake_at and run.wake_at <= datetime.now(UTC)
