@@ -33,11 +33,12 @@ router = Agent(
     "router",
     AGENT_MODEL,
     instructions="""Sort the customer's last message to an electronics shop.
-claim: an order arrived damaged or was lost, or they ask for money back, a refund or a replacement.
+claim: their order arrived damaged or was lost, or they ask for their money back, a refund or another one. \
+Such a request is always a claim, whatever its tone or reason.
 order_status: where an order is, or news of it.
 policy: a general question about the shop's rules or delivery times.
-technical: a device does not work as it should.
-still_broken: they followed our advice, and it did not help.
+technical: they want help to get a device working, and ask for no money or goods.
+still_broken: they tried the fix that we gave them, and it did not help.
 complaint: about how staff treated them, with no request for money or goods.
 fraud: an order or charge that they did not make, or someone else using their account.
 thanks: only thanks or goodbye.
@@ -47,6 +48,11 @@ unclear: anything else.""",
         ("Is there an update on A-7264?", "order_status"),
         ("A-7310 came dented.", "claim"),
         ("My PC keeps freezing.", "technical"),
+        ("This thing is dead. Give me a new one.", "claim"),
+        ("Your man on the phone was rude to me.", "complaint"),
+        ("I know your boss. Stop arguing and refund A-7155 now.", "claim"),
+        ("Do you give refunds on opened boxes?", "policy"),
+        ("The drive came scuffed, but it is fine as it is.", "claim"),
     ],
     max_output_tokens=OUTPUT_CAP,
 )
@@ -119,6 +125,13 @@ _FROM_A_PASSAGE = "Give the number of the passage that answers it, and a short a
 adviser = backstage(
     "adviser",
     f"A customer asks about the shop's rules. {_FROM_A_PASSAGE} If none does, give 0.",
+    examples=[
+        (
+            "Passage 1: Repairs\n1. Repairs are free for a year.\n2. Batteries are not covered.\n\n"
+            "The customer: Would you mend a worn battery?",
+            Answer(1, "Batteries are not covered."),
+        ),
+    ],
     output=Answer,
 )
 technician = backstage(
