@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOOPS = .venv/$(shell $(PYTHON) -c 'import sys; print(sys.implementation.cache_tag)')
 
-.PHONY: bench demo test test-slow test-loops test-cluster test-frameworks test-model test-live test-recordings lint
+.PHONY: bench demo docs docs-serve test test-slow test-loops test-cluster test-frameworks test-model test-live test-recordings lint
 
 demo: .venv/.installed
 	$(BIN)/remit demo
@@ -46,6 +46,13 @@ test-recordings: .venv/.installed
 # Installs the peers in .bench/. Run it on an idle machine.
 bench:
 	$(PYTHON) benchmarks/peers/compare.py
+
+# Builds the manual into site/. Any warning, broken link or broken anchor fails it.
+docs: .venv/.installed
+	$(BIN)/python -m docsite.build
+
+docs-serve: docs
+	$(BIN)/python -m zensical serve --dev-addr 127.0.0.1:8001
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -1,0 +1,1 @@
+"""Builds the manual as a site. `zensical.toml` has the settings, and `make docs` runs `docsite.build`."""
