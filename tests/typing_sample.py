@@ -24,7 +24,7 @@ from remit.patterns import (
     swarm,
     vote,
 )
-from remit.types import LedgerEntry, Write
+from remit.types import AgentOptions, LedgerEntry, RunOptions, Write
 
 
 class Invoice(BaseModel):
@@ -161,3 +161,8 @@ def sync_code(runtime: Runtime) -> None:
     runtime.sync.decide("req_1", "approve")  # type: ignore[call-arg]
     assert_type(run_sync(count, "x", strict=True), Run[int])
     assert_type(block(count("x")), int)
+
+
+async def options_in_a_dict(runtime: Runtime, shared: AgentOptions, options: RunOptions) -> None:
+    assert_type(Agent("writer", "local:model", **shared), Agent[str])
+    await runtime.run(count, "x", **options)

@@ -1,4 +1,7 @@
-"""Types that appear in Remit's signatures, for your own annotations. Remit makes their instances."""
+"""Types that Remit's functions take and return, for use in your own annotations.
+
+Remit makes their instances, except for the typed dicts, which describe dicts of keyword arguments.
+"""
 
 from remit.agent.agent import AgentOptions
 from remit.controls.context import Read, Write

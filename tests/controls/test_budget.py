@@ -4,7 +4,20 @@ from decimal import Decimal
 
 import pytest
 
-from remit import Agent, Budget, ModelError, Step, Stopped, Usage, UsageError, keep, remaining, scope, tool
+from remit import (
+    Agent,
+    Budget,
+    ModelError,
+    Runtime,
+    Step,
+    Stopped,
+    Usage,
+    UsageError,
+    keep,
+    remaining,
+    scope,
+    tool,
+)
 from remit.models import Price, Reply
 from remit.testing import ScriptedModel
 from tests.helpers import answer, scripted
@@ -30,6 +43,27 @@ async def test_with_no_budget_a_default_bounds_the_calls():
 
     with pytest.raises(Stopped, match="500 model calls"):
         await Step(forever)(None)
+
+
+async def test_a_run_at_a_default_limit_says_how_to_raise_it_and_its_code_sees_the_words_of_format_1():
+    agent, caught = scripted("a", ["ok"]), []
+
+    async def forever(_):
+        try:
+            while True:
+                await agent("go")
+        except Stopped as stop:
+            caught.append(str(stop))
+            raise
+
+    run = await Runtime(":memory:").run(forever, None)
+
+    assert run.stop.message == (
+        "The run reached the default limit of 500 model calls. "
+        "Pass `budget=Budget(model_calls=...)` to raise it."
+    )
+    assert run.limits[0].message == run.stop.message
+    assert caught == ["The run (by default) has spent its budget of 500 model calls."]
 
 
 async def test_a_limit_shows_even_where_the_code_caught_it(runtime):

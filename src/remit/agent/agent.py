@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Unpack, overload
+from typing import Any, overload
 
 from typing_extensions import TypedDict, TypeVar
 
@@ -38,6 +38,8 @@ T = TypeVar("T")
 
 
 class AgentOptions(TypedDict, total=False):
+    """Keyword arguments of `Agent`, for annotating a dict of them. `Agent` describes each key."""
+
     instructions: Instructions
     description: str
     tools: Iterable[Tool[..., Any] | Step[Any, Any]]
@@ -62,24 +64,49 @@ class AgentOptions(TypedDict, total=False):
 
 
 class Agent(Step[object, Out]):
-    """`await agent(input)` starts a fresh conversation and returns its `output`.
+    """A model with its instructions, tools and limits.
 
-    - `instructions` is text, or a sync or async function that returns it and may take a `Context`.
-    - `tools` may hold other agents and workflows. `max_depth` is how many levels of sub-agent may start.
-    - `input` is the type that the agent takes. As a sub-agent without one, it takes a `Brief`.
-    - `output` is `str`, or any type that pydantic validates.
-    - `examples` are pairs of an input and the right output, shown before the real input.
-    - `require` names tools that must have succeeded before an answer is accepted.
-    - `check`, or each of a list, is given the answer, and the model is told what it finds wrong. `run_check`
-      says how to write one. It may also take `observations`.
-    - `planning` offers the model a tool in which to keep its own plan.
-    - Past `compact_after` tokens, or near its model's window, the conversation goes on from a summary.
-    - `max_repeats` is how many turns in a row may find nothing new. None allows polling.
-    - `effort` is how hard a reasoning model thinks, such as "low" or "high".
-    - With `stream`, its text reaches readers of `Runtime.stream` as it is written, before any check.
-    - With `chat_history=False`, it sees only its input in a chat too, as a sub-agent does.
-    - `settings` go to the model's provider as they are.
-    - `version` and `formerly` are as for `workflow`.
+    `await agent(input)` starts a fresh conversation, runs the tool calls that the model asks for, and returns
+    the model's answer as the type `output`. If no answer is accepted within the agent's limits, it raises
+    `Stopped`. An agent is immutable, and `replace` makes a changed copy.
+
+    Args:
+        name: Identifies the agent in traces and stored runs, and is its name as another agent's tool.
+        model: A model string, such as "anthropic:claude-haiku-4-5", or a `Model`.
+        instructions: The system prompt: text, or a function that returns it and may take a `Context`. An
+            async function may do I/O, and is called once for each conversation.
+        description: What another agent is told about this one, when it has this one as a tool.
+        tools: The tools, agents and workflows that the model may call.
+        input: The type that the agent takes. With None it takes any value, and as a sub-agent a `Brief`.
+        output: The type of the answer: `str`, or any type that pydantic validates.
+        examples: Pairs of an input and the right output, shown to the model before the real input.
+        require: The tools, or their names, that must have succeeded before an answer is accepted.
+        check: A function that is given the answer, or a list of them. The model is told what a check finds
+            wrong, and tries again. `run_check` says how to write one. It may also take a parameter named
+            `observations`, which lists the agent's successful tool calls and their results.
+        planning: Whether the model is offered an `update_plan` tool, in which it keeps its own plan.
+        compact_after: The size in tokens past which the conversation goes on from a summary. With None, that
+            happens only near the model's context window.
+        max_turns: The most replies that the model may give in one conversation.
+        max_repeats: How many turns in a row may have only calls and results that were seen before. None is no
+            limit, which allows polling.
+        max_output_tokens: The most tokens in each reply.
+        max_depth: How many levels of sub-agent may start below this one. The outermost agent's value applies.
+        budget: Limits on each conversation. With None, only the enclosing budgets apply.
+        read_only: True refuses every write by the agent and by whatever it calls. "unless_named" does so
+            unless an enclosing workflow names the agent in `writers`.
+        effort: How hard a reasoning model thinks, such as "low" or "high". None leaves that to the model.
+        stream: Whether its text reaches readers of `Runtime.stream` as it is written, before any check.
+        chat_history: Whether it sees the earlier messages when it runs in a chat. If False, it sees only its
+            input, as a sub-agent does.
+        settings: Further settings for the model's provider, which are passed on as they are.
+        version: A stored run finds its code by name and version. Give changed code another version if waiting
+            runs cannot go on with it, and list both in `Runtime(workflows=...)`.
+        formerly: The agent's earlier name, or a list of them, so that stored runs still find it.
+
+    Raises:
+        UsageError: An argument is not valid, two tools have one name, or `require` names a tool that is not
+            in `tools`.
     """
 
     model: str | Model
@@ -103,15 +130,89 @@ class Agent(Step[object, Out]):
 
     @overload
     def __init__(
-        self: "Agent[str]", name: str, model: str | Model, **options: Unpack[AgentOptions]
+        self: "Agent[str]",
+        name: str,
+        model: str | Model,
+        *,
+        instructions: Instructions = "",
+        description: str = "",
+        tools: Iterable[Tool[..., Any] | Step[Any, Any]] = (),
+        input: Any = None,
+        examples: Iterable[tuple[Any, Any]] = (),
+        require: Iterable[str | Tool[..., Any] | Step[Any, Any]] = (),
+        check: Callable[..., Any] | Iterable[Callable[..., Any]] | None = None,
+        planning: bool = False,
+        compact_after: int | None = None,
+        max_turns: int = 20,
+        max_repeats: int | None = 3,
+        max_output_tokens: int = 4096,
+        max_depth: int = 1,
+        budget: Budget | None = None,
+        read_only: ReadOnly = False,
+        effort: str | None = None,
+        stream: bool = False,
+        chat_history: bool = True,
+        settings: Mapping[str, Any] | None = None,
+        version: str | int = 1,
+        formerly: str | Iterable[str] = (),
     ) -> None: ...
     @overload
     def __init__(
-        self: "Agent[T]", name: str, model: str | Model, *, output: type[T], **options: Unpack[AgentOptions]
+        self: "Agent[T]",
+        name: str,
+        model: str | Model,
+        *,
+        instructions: Instructions = "",
+        description: str = "",
+        tools: Iterable[Tool[..., Any] | Step[Any, Any]] = (),
+        input: Any = None,
+        output: type[T],
+        examples: Iterable[tuple[Any, Any]] = (),
+        require: Iterable[str | Tool[..., Any] | Step[Any, Any]] = (),
+        check: Callable[..., Any] | Iterable[Callable[..., Any]] | None = None,
+        planning: bool = False,
+        compact_after: int | None = None,
+        max_turns: int = 20,
+        max_repeats: int | None = 3,
+        max_output_tokens: int = 4096,
+        max_depth: int = 1,
+        budget: Budget | None = None,
+        read_only: ReadOnly = False,
+        effort: str | None = None,
+        stream: bool = False,
+        chat_history: bool = True,
+        settings: Mapping[str, Any] | None = None,
+        version: str | int = 1,
+        formerly: str | Iterable[str] = (),
     ) -> None: ...
     @overload
     def __init__(
-        self: "Agent[Any]", name: str, model: str | Model, *, output: Any, **options: Unpack[AgentOptions]
+        self: "Agent[Any]",
+        name: str,
+        model: str | Model,
+        *,
+        instructions: Instructions = "",
+        description: str = "",
+        tools: Iterable[Tool[..., Any] | Step[Any, Any]] = (),
+        input: Any = None,
+        output: Any,
+        examples: Iterable[tuple[Any, Any]] = (),
+        require: Iterable[str | Tool[..., Any] | Step[Any, Any]] = (),
+        check: Callable[..., Any] | Iterable[Callable[..., Any]] | None = None,
+        planning: bool = False,
+        compact_after: int | None = None,
+        max_turns: int = 20,
+        max_repeats: int | None = 3,
+        max_output_tokens: int = 4096,
+        max_depth: int = 1,
+        budget: Budget | None = None,
+        read_only: ReadOnly = False,
+        effort: str | None = None,
+        stream: bool = False,
+        chat_history: bool = True,
+        settings: Mapping[str, Any] | None = None,
+        version: str | int = 1,
+        formerly: str | Iterable[str] = (),
     ) -> None: ...
     def __init__(
         self,
@@ -145,10 +246,15 @@ class Agent(Step[object, Out]):
         if not (isinstance(name, str) and name):
             raise UsageError('An agent\'s first argument is its name: Agent("billing", model=...).')
         if not isinstance(model, str | Model):
-            raise UsageError(f"The model of {name} must be a model string or a Model, not {model!r}.")
+            raise UsageError(
+                f"The model of {name} must be a model string or a Model, not {model!r}. A model string has "
+                'the form "PROVIDER:NAME", such as "anthropic:claude-haiku-4-5".'
+            )
         if max_turns < 1 or max_output_tokens < 1 or max_depth < 0:
             raise UsageError(
-                f"{name} needs max_turns and max_output_tokens of 1 or more, and max_depth of 0 or more."
+                f"{name} needs max_turns and max_output_tokens of 1 or more, and max_depth of 0 or more. It "
+                f"was given max_turns={max_turns}, max_output_tokens={max_output_tokens} and "
+                f"max_depth={max_depth}."
             )
         for each in tools:
             if not isinstance(each, Tool | Step):
@@ -157,7 +263,10 @@ class Agent(Step[object, Out]):
                 )
         by_name = {each.name: each if isinstance(each, Tool) else Delegate(each) for each in tools}
         if len(by_name) < len(tools):
-            raise UsageError(f"Two tools of {name} share a name: {', '.join(each.name for each in tools)}.")
+            raise UsageError(
+                f"Two tools of {name} share a name: {', '.join(each.name for each in tools)}. Remove one, or "
+                "give it another `name`."
+            )
         caps = KnownCaps()
         for each in tools:
             caps.add(each.name, each.caps if isinstance(each, Tool) else ())
@@ -198,7 +307,10 @@ class Agent(Step[object, Out]):
 
     @cached_property
     def chat(self) -> Step[Conversation, Conversation]:
-        """A step that answers a conversation's last message, and returns it with the new turns."""
+        """A step that answers a `Conversation`'s last message, and returns it with the new turns.
+
+        Use it to keep the history yourself. To have Remit store the history, use `Runtime.chat`.
+        """
 
         async def chat(conversation: Conversation) -> Conversation:
             if not (conversation.messages and isinstance(conversation.messages[-1], UserMessage)):

@@ -18,8 +18,11 @@ class Brief(Deferred, extra="forbid"):
     """What a sub-agent is told. It sees nothing else of the conversation."""
 
     objective: str = Field(min_length=1, description="The task, with everything needed to do it.")
+    """The task, with everything needed to do it."""
     must_find: list[str] = Field(description="The facts that the answer must contain.")
+    """The facts that the answer must contain."""
     out_of_scope: str | list[str] | None = Field(default=None, description="What to leave alone.")
+    """What to leave alone, if anything."""
 
 
 class Delegate:

@@ -14,12 +14,16 @@ MAX_APPROVERS = 100
 
 @dataclass(frozen=True)
 class Approval:
-    """One step in a tool's `approvals`.
+    """An approval that a tool's call needs, as in `approvals=[Approval("lead"), Approval("finance")]`.
 
     Attributes:
-        audience: Who may give it, such as "finance".
-        when: A hook that says whether this call needs it. Without it, every call does.
-        count: How many different people must give it.
+        audience: The group that may give it, such as "finance".
+        when: A function that says whether a call needs this approval. It names the tool's parameters that it
+            needs, as in `lambda amount: amount > 1000`. With None, every call does.
+        count: How many different people must give it, from 1 to 100.
+
+    Raises:
+        UsageError: `audience` or `count` is not valid.
     """
 
     audience: str
@@ -31,7 +35,8 @@ class Approval:
             raise UsageError(f'An audience is one name, such as "finance", not {self.audience!r}.')
         if not (type(self.count) is int and 1 <= self.count <= MAX_APPROVERS):
             raise UsageError(
-                f"The `count` of an approval is a whole number from 1 to {MAX_APPROVERS}, not {self.count!r}."
+                f"The `count` of an approval must be a whole number from 1 to {MAX_APPROVERS}, not "
+                f"{self.count!r}."
             )
 
 
@@ -48,7 +53,7 @@ def approvals_for(tool: Signature, given: Approval | Iterable[Approval]) -> tupl
     approvals = tuple(given) if isinstance(given, Iterable) else (given,)
     if not all(isinstance(each, Approval) for each in approvals):
         raise UsageError(
-            f'The `approvals` of {tool.name} are a list such as [Approval("lead")], not {given!r}.'
+            f'The `approvals` of {tool.name} must be a list such as [Approval("lead")], not {given!r}.'
         )
     return tuple(ToolApproval(each, tool) for each in approvals)
 

@@ -26,13 +26,30 @@ def scope(
     mode: Mode | None = None,
     audience: str | None = None,
 ) -> Scope:
-    """Put limits around a block: `async with scope("research", budget=Budget(tokens=5000)):`.
+    """Put limits around a block of workflow code.
 
-    `hold_back` keeps that much of every enclosing budget for whatever follows the block. `read_only` refuses
-    every write inside it. `retry_of` lists scopes of which this is another try: their writes are not
-    repeated, and nor are their rejected calls. `max_depth` is how many levels of agent may start inside it.
-    `facts` are shown with each approval and escalation that arises inside it.
-    `contract` and `mode` apply to every agent inside it. `audience` is who may decide its requests.
+    Use it as in `async with scope("research", budget=Budget(tokens=5000)):`. Scopes nest, and an inner one
+    can only tighten the limits around it.
+
+    Args:
+        name: What the trace and the messages about its budget call the block.
+        budget: The most that the block may use. With None, only the enclosing budgets apply.
+        hold_back: How much of every enclosing budget the block must leave for the code that follows it.
+        read_only: Whether every write inside the block is refused.
+        retry_of: Earlier scopes of which this one is another attempt. An identical write gets the earlier
+            result and does not run again, and a call that a person rejected is not put to them again.
+        max_depth: How many levels of agent may start inside the block. None adds no limit.
+        facts: Shown to the person who decides any approval or escalation that arises inside the block.
+        contract: Standing rules that come first in the prompt of every agent inside the block.
+        mode: The model and the effort for every agent inside the block.
+        audience: The group that may decide the block's requests, unless a request names its own. None keeps
+            that of the enclosing scope.
+
+    Returns:
+        The scope, to be entered with `async with`.
+
+    Raises:
+        UsageError: It is called outside workflow code, or `budget` or `hold_back` is not a `Budget`.
     """
     return Scope(
         name,
@@ -49,17 +66,41 @@ def scope(
 
 
 def note(message: str, *, source: str = "code", **details: Any) -> None:
-    """Record a decision and its reason in the trace. `source` is who made it: code, a model or a person."""
+    """Record a decision and its reason in the run's trace.
+
+    Args:
+        message: What was decided, and why.
+        source: Who decided, such as "code", a model or a person's name.
+        **details: Any values to show with it, under names of your choice.
+
+    Raises:
+        UsageError: It is called outside workflow code.
+    """
     current().note(message, source=source, **details)
 
 
 def keep(partial: Any) -> None:
-    """Set the current step's partial work: what a `Stopped` carries out of it if it has none of its own."""
+    """Set the partial work of the current step or scope, so that it is not lost if the step is stopped.
+
+    Args:
+        partial: The work so far. It becomes the `partial` of a `Stopped` that leaves the step with none of
+            its own. A later call replaces it.
+
+    Raises:
+        UsageError: It is called outside workflow code.
+    """
     current().partial = partial
 
 
 def remaining() -> Budget:
-    """What the enclosing budgets leave after settled cost. A dimension that none of them bounds is None."""
+    """Find how much the enclosing budgets have left. Calls that are still in flight are not subtracted.
+
+    Returns:
+        The least that any of them has left of each limit, with None for a limit that none of them sets.
+
+    Raises:
+        UsageError: It is called outside workflow code.
+    """
     here = current()
     now = here.run.execution.loop.active
     left = {name: min(account.left(name, now) for account in here.accounts) for name in REASONS}
@@ -88,10 +129,24 @@ def patched(change: str) -> bool:
 
 
 def now() -> datetime:
-    """The time at which the workflow was last woken, in UTC. It is the same on replay."""
+    """Get the time in workflow code, where `datetime.now()` would give another value on replay.
+
+    Returns:
+        The time at which the workflow was last woken, in UTC. It does not advance between two `await`s.
+
+    Raises:
+        UsageError: It is called outside workflow code.
+    """
     return datetime.fromtimestamp(current().run.execution.loop.wall, UTC)
 
 
 def random() -> Random:
-    """The run's own random generator. It gives the same numbers on replay, and is not for secrets."""
+    """Get random numbers in workflow code, where the `random` module would give others on replay.
+
+    Returns:
+        The run's own seeded generator. Do not use it for secrets.
+
+    Raises:
+        UsageError: It is called outside workflow code.
+    """
     return current().run.random

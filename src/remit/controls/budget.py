@@ -30,10 +30,26 @@ REASONS = {
 
 @dataclass(frozen=True, init=False)
 class Budget:
-    """The most that a step, and everything inside it, may use. None leaves a dimension to outer budgets.
+    """The most that a run, a step or a block may use, counting everything inside it.
 
-    `tokens` counts input and output. `active_seconds` leaves out the time for which the run is parked.
-    With `when_spent="ask"`, a person is asked to raise the limit and the step goes on if they do.
+    Budgets nest, and an inner one can only tighten an outer one. A call's worst case is reserved before the
+    call is made. A limit that is None is left to the enclosing budgets. Each argument is an attribute too.
+
+    A run that sets neither `model_calls` nor `tool_calls` gets 500 model calls and 2,000 tool calls. One that
+    sets no `active_seconds` gets 3,600.
+
+    Args:
+        usd: US dollars spent on models, as a number or as text such as "0.25". It is kept as a `Decimal`.
+            Money that a tool spends is not counted: limit that with a `Cap`.
+        tokens: Input and output tokens together.
+        model_calls: Calls to models.
+        tool_calls: Calls to tools.
+        active_seconds: Running time, without the time for which the run is parked, as for an approval.
+        when_spent: "stop" raises `Stopped` at the limit. "ask" asks a person to raise the limit, and the step
+            goes on if they do.
+
+    Raises:
+        UsageError: A limit is negative or not a number, a count is not whole, or `when_spent` is not valid.
     """
 
     usd: Decimal | None
@@ -54,14 +70,14 @@ class Budget:
         when_spent: Literal["stop", "ask"] = "stop",
     ) -> None:
         if when_spent not in ("stop", "ask"):
-            raise UsageError(f'when_spent is "stop" or "ask", not {when_spent!r}.')
+            raise UsageError(f'`when_spent` must be "stop" or "ask", not {when_spent!r}.')
         given = zip(REASONS, (usd, tokens, model_calls, tool_calls, active_seconds), strict=True)
         limits = {name: amount(name, value) for name, value in given if value is not None}
         vars(self).update(dict.fromkeys(REASONS) | limits, when_spent=when_spent, _limits=limits)
 
     @property
     def limits(self) -> Amounts:
-        """The dimensions that are set."""
+        """The limits that are not None, by name, such as `{"tokens": 5000}`."""
         return dict(vars(self)["_limits"])
 
     def to_json(self) -> dict[str, Any]:
@@ -76,7 +92,7 @@ def spent_dimension(reason: StopReason | str) -> str | None:
 
 def checked_budget(budget: object) -> Budget | None:
     if not isinstance(budget, Budget | None):
-        raise UsageError(f"A budget is a Budget, such as Budget(tokens=5000), not {budget!r}.")
+        raise UsageError(f"`budget` must be a Budget, such as Budget(tokens=5000), not {budget!r}.")
     return budget
 
 

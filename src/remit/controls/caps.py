@@ -21,7 +21,25 @@ _SMALLEST = Decimal(10) ** -30
 
 @dataclass(frozen=True, init=False)
 class Cap:
-    """A limit on a total that every run in the store shares. Give it to tools as `caps=[...]`."""
+    """A limit on the total that write tools may reach, across every run in the store.
+
+    Give it to a tool as `caps=[...]`. Tools whose caps have the same name share one total. Each argument is
+    an attribute too.
+
+    Args:
+        name: What is counted, as an approver should read it, such as "refunds".
+        limit: The most that the total may reach without a person's approval. It is kept as a `Decimal`.
+        amount: The name of the tool's parameter that holds the amount, or a function that names the
+            parameters that it needs and returns the amount. With None, calls are counted.
+        per: "subject" keeps a separate total for each subject. A function keeps one for each key that it
+            returns, as in `lambda payee: payee`. With None, there is one total.
+        window: For how long a write counts after it has ended. With None, the cap never refills.
+        when_reached: "ask" puts a write that would pass the limit to a person. "refuse" raises `ToolError`.
+        unit: How amounts are shown, such as "$" or "EUR".
+
+    Raises:
+        UsageError: An argument is not valid, or `unit` is a currency and there is no `amount`.
+    """
 
     name: str
     limit: Decimal
@@ -42,47 +60,36 @@ class Cap:
         *,
         unit: str = "",
     ) -> None:
-        """Tools whose caps have one name share its total.
-
-        Args:
-            name: What is counted, as an approver should read it, such as "refunds".
-            limit: The most that the total may reach unasked.
-            amount: The name of the parameter that holds the amount, or a hook that returns it. Without it,
-                calls are counted.
-            per: "subject" for a total for each subject, or a hook that returns a key, such as the payee.
-                Without it there is one total.
-            window: For how long a write counts after it has ended. Without it, the cap never refills.
-            when_reached: Whether a write that would pass the limit is put to a person, or refused.
-            unit: How amounts are shown, such as "$" or "EUR".
-
-        Raises:
-            UsageError: An argument is not valid.
-        """
         if not (isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= 200):
             raise UsageError(f'A cap\'s first argument is its name, such as "refunds", not {name!r:.200}.')
         if (most := as_amount(limit)) is None:
-            raise UsageError(f"The limit of the cap {name} is a number from 0 up, not {limit!r}.")
+            raise UsageError(f"The limit of the cap {name} must be a number from 0 up, not {limit!r}.")
         if not (amount is None or isinstance(amount, str) or callable(amount)):
             raise UsageError(
-                f"The `amount` of the cap {name} is a parameter's name or a hook, not {amount!r}."
+                f"The `amount` of the cap {name} must be a parameter's name, or a function that returns the "
+                f"amount, not {amount!r}."
             )
         if not (per in (None, "subject") or callable(per)):
             raise UsageError(
-                f'The `per` of the cap {name} is "subject", or a hook such as `lambda payee: payee`, '
-                f"not {per!r}."
+                f'The `per` of the cap {name} must be "subject", or a function such as `lambda payee: '
+                f"payee`, not {per!r}."
             )
         if not (window is None or (isinstance(window, timedelta) and window > timedelta(0))):
             raise UsageError(
-                f"The `window` of the cap {name} is a timedelta of more than zero, not {window!r}."
+                f"The `window` of the cap {name} must be a timedelta of more than zero, such as "
+                f"timedelta(days=1), not {window!r}."
             )
         if when_reached not in ("ask", "refuse"):
             raise UsageError(
-                f'The `when_reached` of the cap {name} is "ask" or "refuse", not {when_reached!r}.'
+                f'The `when_reached` of the cap {name} must be "ask" or "refuse", not {when_reached!r}.'
             )
         if not (isinstance(unit, str) and unit.isprintable()):
-            raise UsageError(f'The `unit` of the cap {name} is text, such as "$", not {unit!r}.')
+            raise UsageError(f'The `unit` of the cap {name} must be text, such as "$", not {unit!r}.')
         if amount is None and (_is_a_sign(unit) or re.fullmatch("[A-Z]{3}", unit)):
-            raise UsageError(f'The cap {name} is in {unit}, but would count calls. Add amount="PARAMETER".')
+            raise UsageError(
+                f"The cap {name} is in {unit}, but would count calls, because it has no `amount`. Add "
+                'amount="PARAMETER", with the name of the tool\'s parameter that holds the amount.'
+            )
         vars(self).update(name=name, limit=most, amount=amount, per=per, window=window)
         vars(self).update(when_reached=when_reached, unit=unit or ("calls" if amount is None else ""))
 
@@ -120,7 +127,9 @@ class ToolCap:
 def caps_for(tool: Signature, given: Cap | Iterable[Cap]) -> tuple[ToolCap, ...]:
     caps = tuple(given) if isinstance(given, Iterable) else (given,)
     if not all(isinstance(each, Cap) for each in caps):
-        raise UsageError(f"The `caps` of {tool.name} are a list of `Cap`, not {given!r}.")
+        raise UsageError(
+            f'The `caps` of {tool.name} must be a list of `Cap`, such as [Cap("refunds", 10)], not {given!r}.'
+        )
     names = [each.name for each in caps]
     if twice := [name for name in names if names.count(name) > 1]:
         raise UsageError(f"{tool.name} has two caps named {twice[0]}. Give each a name of its own.")

@@ -17,7 +17,13 @@ Data = TypeVar("Data", covariant=True, default=_Untyped)
 
 @dataclass(frozen=True)
 class Write:
-    """A write that has happened in this run, or earlier in its chat."""
+    """A write that has happened in this run, or earlier in its chat. `Context.writes` lists them.
+
+    Attributes:
+        tool: The tool's name.
+        arguments: The call's arguments, by name.
+        result: What the tool returned.
+    """
 
     tool: str
     arguments: dict[str, Any]
@@ -26,7 +32,13 @@ class Write:
 
 @dataclass(frozen=True)
 class Read:
-    """A read that has finished in this run, or earlier in its chat."""
+    """A read that has finished in this run, or earlier in its chat. `Context.reads` lists them.
+
+    Attributes:
+        tool: The tool's name.
+        arguments: The call's arguments, by name.
+        result: What the tool returned.
+    """
 
     tool: str
     arguments: dict[str, Any]
@@ -35,20 +47,23 @@ class Read:
 
 @dataclass(frozen=True)
 class Context(Generic[Deps, Data]):
-    """A parameter of this type is filled in by Remit and hidden from the model.
+    """What a tool, a hook or a step is told about its run. Ask for it with a parameter: `ctx: Context`.
 
-    `Context[Deps, Data]` gives the types of `deps` and `data`. Both default to `Any`.
+    Remit fills the parameter in, and hides it from the model. `Context[Deps, Data]` gives the types of `deps`
+    and `data`, which both default to `Any`.
 
     Attributes:
-        data: The JSON stored with the run. It is read as `Data`, if that is given.
-        deps: The runtime's live objects.
+        data: The JSON that was given as `context=` when the run started. It is validated as `Data`, if that
+            type is given.
+        deps: The live objects that were given as `Runtime(deps=...)`, such as a database client.
         run_id: The run's id.
-        idempotency_key: The same for every attempt at one tool call.
+        idempotency_key: A key that is the same for every attempt at one tool call. Pass it to a service that
+            deduplicates requests.
         writes: The run's finished writes, oldest first, without those that a saga has undone. In a chat,
-            this and the next two cover the whole conversation.
-        reads: Its finished reads, oldest first.
-        said: The user's own messages: the text of the run's input if that is trusted, and of the answers
-            to questions that were for no audience or for "user".
+            `writes`, `reads` and `said` cover the whole conversation.
+        reads: The run's finished reads, oldest first.
+        said: The user's own messages: the text of the run's input if that is trusted, and of the answers to
+            questions that were for no audience or for "user".
     """
 
     data: Data = field(default_factory=cast(Any, dict))
@@ -63,7 +78,10 @@ class Context(Generic[Deps, Data]):
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: Any) -> NoReturn:
         # Otherwise a model could write its own, with another customer in it.
-        raise UsageError("A Context comes only from Remit. Make it a parameter of its own: `ctx: Context`.")
+        raise UsageError(
+            "A Context comes only from Remit, so it cannot be part of another type. Make it a parameter of "
+            "its own: `ctx: Context`."
+        )
 
 
 class Earlier(Protocol):

@@ -14,7 +14,15 @@ _VERSION = re.compile(r"^\s*version\s*:\s*[\"']?([^\"'\s#]+)", re.IGNORECASE | r
 
 @dataclass(frozen=True)
 class Contract:
-    """A prompt is a request, so a rule that must hold also needs a guard or a check."""
+    """Standing rules that come first in the prompt of every agent in a workflow or a `scope`.
+
+    A model can disobey a prompt, so a rule that must hold also needs a guard or a check.
+
+    Attributes:
+        name: What the trace calls the contract.
+        version: The version of the rules, which the trace records.
+        text: The rules, as the model reads them.
+    """
 
     name: str
     version: str
@@ -22,7 +30,17 @@ class Contract:
 
     @classmethod
     def from_path(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a UTF-8 Markdown file whose front matter has a `version`."""
+        """Read a contract from a Markdown file.
+
+        Args:
+            path: A UTF-8 file that starts with front matter, such as the lines `---`, `version: 1` and `---`.
+
+        Returns:
+            The contract. Its name is the file's name without the extension.
+
+        Raises:
+            UsageError: The file cannot be read, or has no `version` or no rules.
+        """
         path = Path(path)
         try:
             content = path.read_text("utf-8-sig")

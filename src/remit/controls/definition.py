@@ -28,6 +28,7 @@ from remit.models import ToolSpec
 from remit.models.pacing import Pacer
 
 Effect = Literal["read", "idempotent", "write"]
+"""What a tool does to the outside world: nothing, a write that is safe to repeat, or any other write."""
 HookFn = Callable[..., Any]
 HookRole = Literal["guard", "needs_approval", "lock", "once", "snapshot", "reconcile", "vouches", "summary"]
 Role = Literal["tool"] | HookRole | Hook
@@ -107,15 +108,27 @@ class ToolDefinition:
     def _undo_hook(self, given: "HookFn | ToolDefinition") -> Hook:
         """For a tool, this only says which of the write's values it takes."""
         if not self.writes:
-            raise UsageError(f"{self.name} is a read, so there is nothing to `undo`.")
+            raise UsageError(
+                f'{self.name} is a read, so there is nothing to `undo`. Remove `undo`, or use effect="write" '
+                "if the tool changes something."
+            )
         if isinstance(given, ToolDefinition) and not given.writes:
-            raise UsageError(f"The `undo` of {self.name} is {given.name}, which must then be a write.")
+            raise UsageError(
+                f"The `undo` of {self.name} is {given.name}, which is a read. An undo changes something, so "
+                f'it must be a write: give {given.name} effect="write" or effect="idempotent".'
+            )
         if type(given).__module__.startswith("remit.") and not isinstance(given, ToolDefinition):
-            raise UsageError(f"The `undo` of {self.name} is a function or a tool, and cannot be a step.")
+            raise UsageError(
+                f"The `undo` of {self.name} must be a function or a tool. It cannot be a step, such as a "
+                "workflow or an agent."
+            )
         fn = given._original_fn if isinstance(given, ToolDefinition) else given
         hook = Hook("undo", fn, self.signature, also=("result",))
         if "result" in hook.names and "result" in self.signature.parameters:
-            raise UsageError(f"To its `undo`, `result` is what {self.name} returned. Rename that parameter.")
+            raise UsageError(
+                f"{self.name} has a parameter named `result`, but in its `undo` that name means what "
+                f"{self.name} returned. Rename that parameter."
+            )
         return hook
 
     def _check_options(self) -> None:
@@ -129,19 +142,25 @@ class ToolDefinition:
             advice = ' To mock a tool, use `patch.object(the_tool, "fn")`.' if is_a_mock else ""
             raise UsageError(f"{name} takes *args or **kwargs. A tool must name each parameter.{advice}")
         if not (isinstance(self.timeout, int | float) and self.timeout > 0):
-            raise UsageError(f"The timeout of {name} must be more than zero seconds.")
+            raise UsageError(
+                f"The timeout of {name} must be more than zero seconds, as an int or a float, not "
+                f"{self.timeout!r}."
+            )
         for_writes = [hook for role, hook in options.hooks.items() if role in ("lock", "once", "reconcile")]
         if not self.writes and any(each is not None for each in (*for_writes, options.settles_within)):
             raise UsageError(
-                f"{name} is a read, and only a write has a `lock`, `once`, `reconcile` or `settles_within`."
+                f"{name} is a read, and only a write has a `lock`, `once`, `reconcile` or `settles_within`. "
+                'Remove the option, or use effect="write" if the tool changes something.'
             )
         if self.caps and not self.writes:
-            raise UsageError(f"{name} is a read, and caps count writes. For reads, use a `Budget`.")
+            raise UsageError(
+                f"{name} is a read, and caps count writes. To limit reads, use `Budget(tool_calls=...)`."
+            )
         for option, least in (("retries", 0), ("max_concurrency", 1), ("requests_per_minute", 1)):
             given = getattr(options, option)
             if given is not None and not (type(given) is int and given >= least):
                 raise UsageError(
-                    f"The `{option}` of {name} is a whole number from {least} up, not {given!r}."
+                    f"The `{option}` of {name} must be a whole number from {least} up, not {given!r}."
                 )
         if self.retries and self.effect == "write":
             raise UsageError(
@@ -191,7 +210,13 @@ class ToolDefinition:
         return self.signature if self.fn is self._original_fn else self.signature.calling(self.fn)
 
     def validate(self, given: Mapping[str, Any] | str) -> dict[str, Any]:
-        """Arguments, as a mapping or as JSON, with their types applied and their defaults filled in.
+        """Check arguments against the tool's parameter types, without calling it or any of its hooks.
+
+        Args:
+            given: The arguments by name, as a mapping or as JSON text.
+
+        Returns:
+            The arguments by name, converted to their types and with their defaults filled in.
 
         Raises:
             ValueError: They are not valid.
@@ -211,7 +236,7 @@ class ToolDefinition:
 
 
 class Proposal:
-    """One exact call: a tool with valid arguments. Make one with `tool.propose`."""
+    """One exact call: a tool with valid arguments. `Tool.propose` makes one, for an option of `escalate`."""
 
     key: str
     """Identical calls in a run share it. It is set when the call reaches the gate."""
@@ -370,7 +395,7 @@ def former_names(given: str | Iterable[str]) -> tuple[str, ...]:
     names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
     if not all(isinstance(name, str) and name for name in names):
         raise UsageError(
-            f"`formerly` is an earlier name, or a list of them from the oldest on, not {given!r}."
+            f"`formerly` must be an earlier name, or a list of them with the oldest first, not {given!r}."
         )
     return names
 
@@ -391,7 +416,8 @@ def _settling_time(tool: str, given: timedelta | float | None) -> float | None:
     if seconds is None or (type(seconds) in (int, float) and 0 <= seconds <= MAX_SETTLING_SECONDS):
         return seconds
     raise UsageError(
-        f"The `settles_within` of {tool} is a number of seconds, from 0 to a year, not {given!r}."
+        f"The `settles_within` of {tool} must be a timedelta or a number of seconds, from 0 to a year, not "
+        f"{given!r}."
     )
 
 

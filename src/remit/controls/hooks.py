@@ -56,8 +56,8 @@ class Hook:
                 self.signature.context.append(name)
             elif parameter.default is Parameter.empty and parameter.kind not in VARIADIC:
                 raise UsageError(
-                    f"The {role} of {tool.name} asks for {name!r}. "
-                    f"It can name any of: {', '.join([*offered, 'ctx'])}."
+                    f"The {role} of {tool.name} asks for {name!r}, which is not a parameter of the tool. It "
+                    f"can name any of: {', '.join([*offered, 'ctx'])}."
                 )
 
     @property

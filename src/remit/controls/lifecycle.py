@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from remit.controls.budget import Budget, budget_of, checked_budget, with_defaults
 from remit.controls.gate.approve import account_for_abandoned_writes
 from remit.controls.hooks import IN_TOOL
-from remit.controls.refusals import DEFAULTS, GIVEN
+from remit.controls.refusals import DEFAULTS, GIVEN, reported_message
 from remit.controls.run_state import RunState
 from remit.controls.scope import Scope, current
 from remit.engine.codec import ANY, Codec, Stored
@@ -64,7 +64,7 @@ def creation(
     """A run's first event, and the fingerprint that tells whether a second start is the same run."""
     checked_budget(budget)
     if not isinstance(trust_input, bool | None):
-        raise UsageError(f"`trust_input` is True or False, not {trust_input!r}.")
+        raise UsageError(f"`trust_input` must be True or False, not {trust_input!r}.")
     step._accept(input)
     stored = step._store_input(input)
     created = Created(
@@ -112,7 +112,10 @@ def subject_of(step: Runnable, context: Any, given: str | None) -> str | None:
         )
     subjects = {checked_subject(each) for each in (named, given) if each is not None}
     if len(subjects) > 1:
-        raise UsageError(f"The subject {given!r} is not the {step.subject} in the context.")
+        raise UsageError(
+            f"The subject {given!r} is not the {step.subject} in the context. {step.name} takes its subject "
+            "from there, so leave out `subject=`, or give the same value in both places."
+        )
     return subjects.pop() if subjects else None
 
 
@@ -232,7 +235,7 @@ def stop_error(stop: Stop) -> Stopped:
 def _stop(stop: Stopped) -> Stop:
     return Stop(
         str(stop.reason),
-        str(stop.message),
+        reported_message(stop),
         readable(getattr(stop, "partial", None)),
         [readable(gap) for gap in stop.gaps],
     )

@@ -7,8 +7,8 @@ from typing import Any, Self, TypeVar, overload
 
 from pydantic import BaseModel
 
-from remit.controls.people import ask
-from remit.controls.requests import as_timedelta
+from remit.controls.people import _NO_FALLBACK, ask
+from remit.controls.requests import Deadline, as_timedelta
 from remit.controls.scope import Scope, current, must_be_awaited
 from remit.controls.validation import validate_once
 from remit.engine.codec import ANY, Codec
@@ -26,37 +26,83 @@ MAX_KEY_LENGTH = 200
 
 
 class Facts(BaseModel, validate_assignment=True):
-    """Subclass this with a field, and a default, for each fact of a case.
+    """The facts of the case that a run is working on. Subclass it with a field, and a default, for each fact.
 
-    The facts that are set are shown with every approval and escalation of the run.
+    The facts that are not None are shown with every approval and escalation of the run.
     """
 
     @classmethod
     def current(cls) -> Self:
-        """This run's one instance, shared by all its steps."""
+        """Get this run's one instance of the class, which all its steps share.
+
+        Returns:
+            The instance. The first call makes it, with each field at its default.
+
+        Raises:
+            UsageError: It is called outside a run.
+        """
         known = current().run.facts
         if cls not in known:
             known[cls] = cls()
         facts: Self = known[cls]
         return facts
 
-    async def need(self, name: str, question: str, **options: Any) -> Any:
-        """A fact, asked for only if it is still None. `options` are those of `ask`."""
+    async def need(
+        self,
+        name: str,
+        question: str,
+        *,
+        deadline: Deadline | None = None,
+        fallback: Any = _NO_FALLBACK,
+        audience: str | None = None,
+    ) -> Any:
+        """Get a fact, and first ask a person for it if it is still None.
+
+        The answer is validated as the field's type. If several branches need the same fact, it is asked for
+        once.
+
+        Args:
+            name: The name of the field.
+            question: What to ask.
+            deadline: When to stop waiting: a number of seconds, a timedelta or a datetime. With None, there
+                is no limit.
+            fallback: The value that the fact gets at the deadline.
+            audience: Who may answer, as for `ask`.
+
+        Returns:
+            The fact's value.
+
+        Raises:
+            UsageError: The class has no such field, or this is called outside a run.
+            Stopped: The deadline passed, and there is no `fallback`.
+        """
         if name not in type(self).model_fields:
-            raise UsageError(f"{type(self).__name__} has no fact {name!r}.")
+            raise UsageError(
+                f"{type(self).__name__} has no fact {name!r}. "
+                f"Its fields are: {', '.join(type(self).model_fields) or 'none'}."
+            )
         async with current().run.locks[f"fact {type(self).__qualname__}.{name}"]:  # two branches ask once
             if getattr(self, name) is None:
-                setattr(
-                    self,
-                    name,
-                    await ask(question, type(self).model_fields[name].rebuild_annotation(), **options),
+                annotation = type(self).model_fields[name].rebuild_annotation()
+                answer = await ask(
+                    question, annotation, deadline=deadline, fallback=fallback, audience=audience
                 )
+                setattr(self, name, answer)
         return getattr(self, name)
 
 
 @dataclass(frozen=True)
 class Memory:
-    """One thing that is kept about a subject, with where it came from."""
+    """One thing that is kept about a subject.
+
+    Attributes:
+        key: The name that it is kept under.
+        value: The value, as plain JSON data.
+        source: Where it came from, as given to `remember`.
+        run_id: The id of the run that stored it.
+        stored_at: When it was stored.
+        expires_at: When it expires, or None if it is kept until it is forgotten.
+    """
 
     key: str
     value: Any
@@ -73,10 +119,21 @@ class Memory:
 
 @must_be_awaited
 async def remember(key: str, value: Any, *, source: str, expires: timedelta | float | None) -> None:
-    """Keep a JSON value about the run's subject, in place of any under that key.
+    """Keep a value about the run's subject for later runs, replacing any that has the same key.
 
-    `source` says where it came from. `expires` is a timedelta or seconds, or None to keep it until forgotten.
     It is stored in one commit with the run's journal, so a replay never writes it again.
+
+    Args:
+        key: The name to keep it under: printable text of 1 to 200 characters.
+        value: Anything that can be stored as JSON.
+        source: Where the value came from, such as "the customer".
+        expires: How long to keep it, as a timedelta or in seconds. With None, it is kept until it is
+            forgotten.
+
+    Raises:
+        UsageError: It is called outside a run, or the run has no subject. Or the key, the value or the expiry
+            cannot be stored.
+        ToolError: It is called in a read-only step.
     """
     scope = _writable(key)
     execution = scope.run.execution
@@ -108,7 +165,15 @@ def _stored(value: Any, what: str, *, is_new: bool) -> Any:
 
 @must_be_awaited
 async def forget(key: str) -> None:
-    """Delete one of the memories of the run's subject."""
+    """Delete one memory of the run's subject, if there is one with this key.
+
+    Args:
+        key: The name that it is kept under.
+
+    Raises:
+        UsageError: It is called outside a run, or the run has no subject, or the key is not valid.
+        ToolError: It is called in a read-only step.
+    """
     scope = _writable(key)
     scope.run.execution.change_memory(Forgot(key=key))
     scope.note(f"Forgot {key}.")
@@ -119,7 +184,19 @@ async def recall(key: str) -> Any: ...
 @overload
 async def recall(key: str, type: type[T]) -> T | None: ...
 async def recall(key: str, type: Any = Any) -> Any:
-    """What is kept about the run's subject under this key. None if nothing is, or it has expired."""
+    """Read one memory of the run's subject.
+
+    Args:
+        key: The name that it is kept under.
+        type: A type to validate the value as. Without one, the value is plain JSON data.
+
+    Returns:
+        The value, or None if there is none or it has expired.
+
+    Raises:
+        UsageError: It is called outside a run, or the run has no subject.
+        ValueError: The value is not valid as `type`.
+    """
     found = await _read(key)
     codec = Codec(type)
     if not (found and codec.traits.runs_code):
@@ -128,7 +205,14 @@ async def recall(key: str, type: Any = Any) -> Any:
 
 
 async def memories() -> list[Memory]:
-    """All that is kept about the run's subject, in order of key."""
+    """Read every memory of the run's subject.
+
+    Returns:
+        Those that have not expired, in order of key.
+
+    Raises:
+        UsageError: It is called outside a run, or the run has no subject.
+    """
     return await _read(None)
 
 
@@ -155,7 +239,10 @@ async def _fetch(scope: Scope, key: str | None) -> Answer:
 def _with_subject() -> Scope:
     scope = current()
     if scope.run.created.subject is None:
-        raise UsageError('Memory belongs to a subject. Use run(..., subject=ID) or @workflow(subject="key").')
+        raise UsageError(
+            "Memory belongs to a subject, such as a customer, and this run has none. "
+            'Use run(..., subject=ID), or @workflow(subject="key") to take it from that key of the context.'
+        )
     return scope
 
 

@@ -11,9 +11,14 @@ from remit.models import Model
 
 @dataclass(frozen=True)
 class Mode:
-    """Inside `scope(..., mode=mode)`, every agent uses its `model` and `effort`, where those are set.
+    """How much thought a piece of work gets. Apply it with `async with scope(name, mode=mode):`.
 
-    `reviews` are extra checks, run by `review`. `run_check` says how to write one.
+    Attributes:
+        name: What the trace calls the mode, such as "careful".
+        reason: Why it was chosen, which the trace records.
+        model: The model that every agent in the scope uses. With None, each keeps its own.
+        effort: The reasoning effort that every agent in the scope uses. With None, each keeps its own.
+        reviews: Extra checks, which run only when you call `review`. `run_check` says how to write one.
     """
 
     name: str
@@ -24,7 +29,17 @@ class Mode:
     reviews: Sequence[Callable[..., Any]] = ()
 
     async def review(self, work: Any) -> list[str]:
-        """What the reviews find wrong with the work. They run in order, and cannot write."""
+        """Run the mode's reviews on a piece of work, in order. They cannot write.
+
+        Args:
+            work: What is to be checked.
+
+        Returns:
+            What each failed review found wrong. The list is empty if they all passed.
+
+        Raises:
+            UsageError: It is called outside workflow code.
+        """
         faults, input = [], current().step_input
         for each in self.reviews:
             name = getattr(each, "name", None) or getattr(each, "__name__", "review")

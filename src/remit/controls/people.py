@@ -34,12 +34,32 @@ async def escalate(
     fallback: str | None = None,
     audience: str | None = None,
 ) -> Decision:
-    """Wait for a person to choose one of `options`.
+    """Wait for a person to choose one of several options.
 
-    An option may carry a call made with `tool.propose(...)`. Choosing it approves that exact call once, so
-    the code that then makes the call does not wait again. If the person edits it, that code makes the
-    edited call. At the `deadline`, `fallback` is chosen.
-    `audience` is who may decide it, and defaults to that of the options' tools.
+    An option may carry a call that is made with `tool.propose(...)`. Choosing that option approves that exact
+    call once. Your code still makes the call, and it then does not wait for a second approval. If the person
+    edits the call, it runs with their edit.
+
+    Args:
+        reason: Why a person is needed. It is the request's message.
+        options: The names of the options, or a mapping from each name to a proposed call or None.
+        facts: What the person should know, by name. It is added to the facts of the enclosing scopes.
+        policy: The rule that applies, to show to the person.
+        confidence: How sure the code or the model was, to show to the person.
+        recommended: The name of the option to recommend.
+        deadline: When to stop waiting: a datetime with a time zone, or a wait from now as a timedelta or in
+            seconds. None is no deadline.
+        fallback: The option that is chosen at the deadline. Give both `deadline` and `fallback`, or neither.
+            It cannot be an option that carries a call.
+        audience: The group that may decide, such as "finance". It defaults to that of the options' tools, or
+            else of the enclosing scope.
+
+    Returns:
+        The decision, whose `choice` is the option's name. At the deadline, its `by` is "deadline".
+
+    Raises:
+        UsageError: It is called outside workflow code, an argument is not valid, or `audience` and the
+            options' tools name different audiences.
     """
     scope = current()
     choices = dict(options) if isinstance(options, Mapping) else dict.fromkeys(options)
@@ -163,9 +183,23 @@ async def ask(
     fallback: Any = _NO_FALLBACK,
     audience: str | None = None,
 ) -> Any:
-    """Wait for an answer of the given type. One that does not validate is asked for again.
+    """Ask a person a question, and wait for the answer.
 
-    At the `deadline` this returns `fallback`, or raises `Stopped` if there is none.
+    Args:
+        question: What the person is asked.
+        answer: The type of the answer. If an answer is not valid as that type, the question is asked again.
+        deadline: When to stop waiting: a datetime with a time zone, or a wait from now as a timedelta or in
+            seconds. None is no deadline.
+        fallback: What to return at the deadline. If it is left out, `Stopped` is raised then.
+        audience: The group that may answer. It defaults to that of the enclosing scope, or else in a chat to
+            the user.
+
+    Returns:
+        The answer as the type `answer`, or `fallback` at the deadline.
+
+    Raises:
+        Stopped: The deadline has passed, and there is no fallback.
+        UsageError: It is called outside workflow code, or `deadline` or `audience` is not valid.
     """
     scope, codec = current(), Codec(answer)
     details: dict[str, Any] = {"schema": codec.adapter.json_schema()}

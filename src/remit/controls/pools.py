@@ -28,8 +28,20 @@ _PERIODS = {"day": "%Y-%m-%d", "month": "%Y-%m"}
 class Pool:
     """The most that all of a store's runs may spend on models, together.
 
-    `per` gives a fresh allowance to each "day" or "month" (in UTC), to each "subject", or to each pair, as in
-    `per=("subject", "day")`. Runs with no subject share one. What is spent is stored under `name`.
+    Give it to every process as `Runtime(pools=[...])`. A model call that does not fit stops its run, as a
+    budget would. Set at least one of the three limits.
+
+    Args:
+        name: The name under which the spending is stored, and by which `Runtime.spent` finds it.
+        usd: US dollars, as a number or as text such as "0.25". None is no limit.
+        tokens: Input and output tokens together. None is no limit.
+        model_calls: Calls to models. None is no limit.
+        per: What gets a fresh allowance: each "day" or "month" (in UTC), each "subject", or each pair, as in
+            `per=("subject", "day")`. Runs with no subject share one allowance. By default, there is one
+            allowance that never refills.
+
+    Raises:
+        UsageError: No limit is set, or an argument is not valid.
     """
 
     def __init__(
@@ -46,7 +58,9 @@ class Pool:
         if not (isinstance(name, str) and name.isprintable() and self.budget.limits):
             raise UsageError('A pool needs a name and a limit, such as Pool("daily", usd=50, per="day").')
         if set(self.per) - {*_PERIODS, "subject"} or set(self.per) >= set(_PERIODS):
-            raise UsageError(f'`per` is "day", "month", "subject", or a period and "subject", not {per!r}.')
+            raise UsageError(
+                f'`per` must be "day", "month", "subject", or a pair such as ("subject", "day"), not {per!r}.'
+            )
 
     def _key(self, subject: str | None) -> stored.Key:
         period = "".join(_PERIODS.get(each, "") for each in self.per)
@@ -65,7 +79,7 @@ def distinct(pools: Iterable[Pool]) -> tuple[Pool, ...]:
     if not all(isinstance(pool, Pool) for pool in listed) or len({pool.name for pool in listed}) < len(
         listed
     ):
-        raise UsageError("`pools` is a list of Pool objects, each with a name of its own.")
+        raise UsageError("`pools` must be a list of Pool objects, each with a name of its own.")
     return listed
 
 

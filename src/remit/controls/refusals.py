@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from remit.controls.budget import REASONS, Account, amount, budget_of
+from remit.controls.budget import REASONS, Account, amount, budget_of, show, with_defaults
 from remit.engine.faults import chain
 from remit.engine.history import Rewind
 from remit.errors import Stopped
@@ -15,6 +15,23 @@ DEFAULTS = "The run (by default)"
 GIVEN = ("The run", "The chat")
 """The names of the scope that has the caller's budget."""
 _POOL = ("", "pool")
+
+_DEFAULT_LIMIT_ADVICE = {
+    f"{DEFAULTS} has spent its budget of {show(dimension, limit)}.": (
+        f"The run reached the default limit of {show(dimension, limit)}. "
+        f"Pass `budget=Budget({dimension}=...)` to raise it."
+    )
+    for dimension, limit in with_defaults(None, None)[0].limits.items()
+}
+
+
+def reported_message(stop: Stopped) -> str:
+    """A stop's message as the run reports it. For a default limit, that says how to raise the limit.
+
+    The exception keeps its own words. Workflow code may have put them in a request, which must replay.
+    """
+    message = str(stop.message)
+    return _DEFAULT_LIMIT_ADVICE.get(message, message)
 
 
 @dataclass

@@ -18,6 +18,9 @@ def saga(name: str = "saga") -> Scope:
     Args:
         name: What the trace calls it.
 
+    Returns:
+        The saga's scope, to be entered with `async with`.
+
     Raises:
         UsageError: It is called outside a run.
     """

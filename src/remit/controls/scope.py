@@ -12,6 +12,7 @@ from remit.controls.budget import TIME, Account, Budget, show
 from remit.controls.contract import Contract
 from remit.controls.deploys.wording import Likeness, compare
 from remit.controls.hooks import IN_TOOL
+from remit.controls.refusals import reported_message
 from remit.controls.run_state import RunState
 from remit.controls.setup import AgentSetup, ModeSettings, ScopeSetup
 from remit.controls.source import Source
@@ -28,7 +29,10 @@ CURRENT: ContextVar["Scope | None"] = ContextVar("remit_scope", default=None)
 
 
 class Scope:
-    """A named part of a run, entered with `async with`. It can only tighten the limits around it."""
+    """A named part of a run, from `scope` or `saga`. Enter it with `async with`.
+
+    It can only tighten the limits around it.
+    """
 
     path: tuple[str, ...] = ()
     """The names of the scopes from the outermost step down to this one."""
@@ -284,7 +288,8 @@ class Scope:
         """Record a limit once, so that the run shows it even if the code catches it."""
         if not stop._reported:
             stop._reported = True
-            hit = LimitHit(scope=self.id, reason=str(stop.reason), message=stop.message, step=self.name)
+            message = reported_message(stop)
+            hit = LimitHit(scope=self.id, reason=str(stop.reason), message=message, step=self.name)
             self.run.execution.emit(hit)
 
     def note(self, message: str, *, source: str = "code", **details: Any) -> None:
@@ -307,7 +312,10 @@ def in_workflow() -> bool:
 def current() -> Scope:
     scope = CURRENT.get()
     if not in_workflow() or scope is None:
-        raise UsageError("This works only in a run. Call it from a workflow, and run that with a Runtime.")
+        raise UsageError(
+            "This works only in a run. Call it from a function marked @workflow, and start that with `await "
+            "runtime.run(the_workflow, input)` or `run_sync(the_workflow, input)`."
+        )
     return scope
 
 

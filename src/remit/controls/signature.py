@@ -98,7 +98,8 @@ class Signature:
             return {name: self._resolved(annotation) for name, annotation in written.items()}
         except NameError as error:
             raise UsageError(
-                f"Cannot read the types of {self.name}: {error}. Import it at run time."
+                f"Cannot read the types of {self.name}: {error}. Import it at run time: Remit evaluates "
+                "annotations, so a type that is imported only under `if TYPE_CHECKING:` cannot be used."
             ) from None
 
     @property

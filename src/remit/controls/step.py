@@ -21,15 +21,13 @@ Out = TypeVar("Out", covariant=True)
 A = TypeVar("A")
 B = TypeVar("B")
 
+# A type checker cannot infer `B` from this union, so whatever returns a `B` has an overload for each side.
 StepLike = Callable[[A], Awaitable[B] | B]
-"""A step, a tool or a plain function of one input.
-
-A type checker cannot tell `B` from this union, so whatever returns a `B` has an overload for each side of it.
-"""
+"""The type of a step, a tool or a plain function of one input: `StepLike[Input, Output]`."""
 
 
 class Steppable(ABC):
-    """A step or a tool."""
+    """The common base class of `Step` and `Tool`."""
 
     name: str
     writes: bool
@@ -42,17 +40,34 @@ class Steppable(ABC):
 class Step(Steppable, Generic[In, Out]):
     """A function of one input that runs in a scope of its own. Workflows, agents and patterns are steps.
 
-    `input` and `output` are types, and default to the function's annotations. `kind` and `parts` (the steps
-    and tools that it is made of) describe it, but three kinds are reserved: "agent" puts it under an agent's
-    rules on writers and repeated writes, and "run" and "scope" are Remit's own.
+    Most code makes one with `workflow` or `Agent`. Use this constructor to write a pattern of your own. A
+    step is immutable, and `replace` makes a changed copy.
 
-    `formerly` is its earlier name, or a list of them, so that stored runs still find it.
+    Args:
+        fn: A sync or async function of one input. It may also take a `Context`.
+        name: Identifies the step in traces and stored runs. It defaults to the function's name.
+        kind: What the trace calls this sort of step. Three kinds are reserved: "agent" puts the step under an
+            agent's rules on writers and repeated writes, and "run" and "scope" are Remit's own.
+        description: What an agent is told about the step when it has it as a tool. It defaults to the
+            function's docstring.
+        input: The type of the input. It defaults to the function's annotation.
+        output: The type of the output. It defaults to the function's annotation.
+        version: A stored run finds its code by name and version.
+        budget: Limits on each call of the step. With None, only the enclosing budgets apply.
+        writers: The agents inside it, or their names, that may write. With None, the enclosing list applies.
+            Where there is none, the first agent that starts with a write tool is the only one.
+        read_only: True refuses every write by the step and by whatever it calls. "unless_named" does so
+            unless an enclosing step names it in `writers`.
+        contract: Standing rules that come first in the prompt of every agent inside it.
+        subject: The key in the run's context whose value says whom the run is about, such as "customer".
+        formerly: The step's earlier name, or a list of them, so that stored runs still find it.
+        parts: The steps and tools that it is made of.
+        shape: For `remit.testing.explain`: pairs of something that the function can call and the most times
+            that it does so. The first of a pair is a step, a tool or a function, or a list of those if each
+            call is to any one of them. None means that this is not known.
 
-    A `read_only` step cannot write, and nor can anything that it calls. With "unless_named", it can if an
-    enclosing step names it in `writers`. A step is immutable.
-
-    `shape` is for `explain`. It pairs all that the function can call with the most times that it does so.
-    Each is a step, tool or function, or a list of those if each time it is any one of them.
+    Raises:
+        UsageError: The function does not take one input or is an async generator, or an option is not valid.
     """
 
     name: str
@@ -103,7 +118,8 @@ class Step(Steppable, Generic[In, Out]):
             )
         if signature.is_generator and signature.is_async:
             raise UsageError(
-                f"{signature.name} yields, and a step returns one output. For progress, use `note`."
+                f"{signature.name} yields, and a step returns one output. Use `return`, and report progress "
+                "with `remit.note`."
             )
         checked_budget(budget)
         if writers is not None:
@@ -139,22 +155,46 @@ class Step(Steppable, Generic[In, Out]):
     def of(step: Callable[[A], B]) -> "Step[A, B]": ...
     @staticmethod
     def of(step: StepLike[Any, Any]) -> "Step[Any, Any]":
-        """A step, a tool or a plain function as a step. A tool of several parameters takes them as a dict."""
+        """Turn a tool or a plain function into a step.
+
+        Args:
+            step: A step, a tool or a function of one input. As a step, a tool of several parameters takes
+                them as a dict.
+
+        Returns:
+            The step. One that was a step already is returned as it is.
+
+        Raises:
+            UsageError: It is not callable, or it is a function that does not take one input.
+        """
         return step.as_step() if isinstance(step, Steppable) else Step(step)
 
     def as_step(self) -> Self:
         return self
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some of the constructor's arguments changed."""
+        """Make a changed copy, as in `agent.replace(max_turns=5)`.
+
+        Args:
+            **changes: New values for any of the arguments of this class's constructor.
+
+        Returns:
+            A new step of the same class. This one is not changed.
+
+        Raises:
+            TypeError: The constructor has no argument of that name.
+            UsageError: A new value is not valid.
+        """
         return type(self)(**self._given | changes)
 
     @property
     def input(self) -> Any:
+        """The type of the step's input."""
         return self._given["input"] or self._signature.types[self._parameter]
 
     @property
     def output(self) -> Any:
+        """The type of the step's output."""
         return self._given["output"] or self._signature.types["return"]
 
     @cached_property
@@ -166,7 +206,21 @@ class Step(Steppable, Generic[In, Out]):
         return Codec(self.output)
 
     async def __call__(self, input: In, /) -> Out:
-        """Run inside the current run. Outside any run, this makes one in memory."""
+        """Run the step as part of the current run.
+
+        Outside any run, the step gets a run of its own in memory, which cannot wait for a person.
+
+        Args:
+            input: The step's one input.
+
+        Returns:
+            The step's output.
+
+        Raises:
+            Stopped: The step ended without finishing, or it has to wait and is outside any run.
+            UsageError: The caller is a tool or a hook.
+            Exception: Whatever else the step's code raised.
+        """
         output: Out = await (self._run(input) if in_workflow() else run_alone(self, input))
         return output
 
@@ -218,7 +272,7 @@ class Step(Steppable, Generic[In, Out]):
 
 
 class WorkflowDecorator(Protocol):
-    """What `workflow(...)` returns when it is given options alone."""
+    """The decorator that `workflow(...)` returns when it is given options and no function."""
 
     @overload
     def __call__(self, fn: Callable[[A], Awaitable[B]], /) -> Step[A, B]: ...
@@ -229,11 +283,44 @@ class WorkflowDecorator(Protocol):
 
 
 @overload
-def workflow(fn: Callable[[A], Awaitable[B]], /, **options: Any) -> Step[A, B]: ...
+def workflow(
+    fn: Callable[[A], Awaitable[B]],
+    /,
+    *,
+    budget: Budget | None = None,
+    writers: Iterable[str | Steppable] | None = None,
+    name: str | None = None,
+    version: str | int = 1,
+    contract: Contract | None = None,
+    subject: str | None = None,
+    formerly: str | Iterable[str] = (),
+) -> Step[A, B]: ...
 @overload
-def workflow(fn: Callable[[A, Context], Awaitable[B]], /, **options: Any) -> Step[A, B]: ...
+def workflow(
+    fn: Callable[[A, Context], Awaitable[B]],
+    /,
+    *,
+    budget: Budget | None = None,
+    writers: Iterable[str | Steppable] | None = None,
+    name: str | None = None,
+    version: str | int = 1,
+    contract: Contract | None = None,
+    subject: str | None = None,
+    formerly: str | Iterable[str] = (),
+) -> Step[A, B]: ...
 @overload
-def workflow(fn: Callable[[Context, A], Awaitable[B]], /, **options: Any) -> Step[A, B]: ...
+def workflow(
+    fn: Callable[[Context, A], Awaitable[B]],
+    /,
+    *,
+    budget: Budget | None = None,
+    writers: Iterable[str | Steppable] | None = None,
+    name: str | None = None,
+    version: str | int = 1,
+    contract: Contract | None = None,
+    subject: str | None = None,
+    formerly: str | Iterable[str] = (),
+) -> Step[A, B]: ...
 @overload
 def workflow(
     *,
@@ -245,7 +332,7 @@ def workflow(
     subject: str | None = None,
     formerly: str | Iterable[str] = (),
 ) -> WorkflowDecorator: ...
-def workflow(  # type: ignore[misc]
+def workflow(
     fn: Callable[..., Any] | None = None,
     /,
     *,
@@ -257,19 +344,26 @@ def workflow(  # type: ignore[misc]
     subject: str | None = None,
     formerly: str | Iterable[str] = (),
 ) -> Any:
-    """Mark an async function of one input as a durable entry point.
+    """Make a workflow of an async function of one input, so that a `Runtime` can run it and resume it.
 
-    Its code runs again on every resume, so whatever touches the outside world must be a tool.
+    Use it as `@workflow`, or with options as `@workflow(budget=...)`. The function runs again from the top on
+    every resume, and is handed the recorded results of its calls. So whatever touches the outside world must
+    be a tool.
 
     Args:
-        fn: The function. Leave it out to get a decorator.
-        budget: Limits on each call of it.
-        writers: The agents that may hold write tools. Without it, the first to start is the only one.
-        name: Defaults to the function's. A stored run finds its code by `name` and `version`.
-        version: Give new code another, and list both, if waiting runs cannot go on with it.
-        contract: Comes first in every prompt inside it.
-        subject: The key in the run's context that says whom the run is about, such as "customer".
-        formerly: Its earlier name, or a list of them, so that stored runs still find it.
+        fn: The function, which may also take a `Context`. Leave it out to get a decorator.
+        budget: Limits on each call of the workflow. With None, only the enclosing budgets apply.
+        writers: The agents inside it, or their names, that may write. With None, the enclosing list applies.
+            Where there is none, the first agent that starts with a write tool is the only one.
+        name: Identifies the workflow in traces and stored runs. It defaults to the function's name.
+        version: A stored run finds its code by name and version. Give changed code another version if waiting
+            runs cannot go on with it, and list both in `Runtime(workflows=...)`.
+        contract: Standing rules that come first in the prompt of every agent inside it.
+        subject: The key in the run's context whose value says whom the run is about, such as "customer".
+        formerly: The workflow's earlier name, or a list of them, so that stored runs still find it.
+
+    Returns:
+        The workflow as a `Step`, or a decorator that makes one if `fn` is left out.
 
     Raises:
         UsageError: The function does not take one input, or an option is not valid.

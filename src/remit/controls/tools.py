@@ -45,7 +45,16 @@ R = TypeVar("R")
 
 
 class Tool(ToolDefinition, Steppable, Generic[P, R]):
-    """A function behind the gate. Make one with `tool`. `fn` is the bare function, for unit tests."""
+    """A function whose calls Remit checks, records and counts. Make one with `tool` or `Tool.from_schema`.
+
+    Give it to an agent in `tools`, or await it in a workflow as you would an async function.
+
+    Attributes:
+        name: What a model calls it, and what the ledger records.
+        description: What a model is told about it: the function's docstring.
+        effect: "read", "idempotent" or "write".
+        fn: The bare function, with none of Remit's checks. Call it in a unit test, or replace it with a mock.
+    """
 
     _listing: Any = None
     """How an MCP server lists it, if it is such a server's."""
@@ -61,7 +70,16 @@ class Tool(ToolDefinition, Steppable, Generic[P, R]):
         repeatable: bool = False,
         approval_deadline: timedelta | float | None = None,
         audience: str | None = None,
-        **more: Any,
+        *,
+        settles_within: timedelta | float | None = None,
+        retries: int | None = None,
+        max_concurrency: int | None = None,
+        requests_per_minute: int | None = None,
+        formerly: str | Iterable[str] = (),
+        caps: Cap | Iterable[Cap] = (),
+        needs_source: str | Iterable[str] = (),
+        approvals: Approval | Iterable[Approval] = (),
+        undo: HookFn | None = None,
     ) -> None:
         """The arguments are those of `tool`, but for `hooks`, which holds each hook under its name."""
         options = ToolOptions(
@@ -73,7 +91,15 @@ class Tool(ToolDefinition, Steppable, Generic[P, R]):
             repeatable,
             approval_deadline,
             audience,
-            **more,
+            settles_within=settles_within,
+            retries=retries,
+            max_concurrency=max_concurrency,
+            requests_per_minute=requests_per_minute,
+            formerly=formerly,
+            caps=caps,
+            needs_source=needs_source,
+            approvals=approvals,
+            undo=undo,
         )
         super().__init__(fn, options)
 
@@ -86,18 +112,88 @@ class Tool(ToolDefinition, Steppable, Generic[P, R]):
         *,
         effect: Effect,
         description: str | None = None,
-        **options: Any,
+        needs_approval: bool | HookFn | None = None,
+        guard: HookFn | None = None,
+        lock: HookFn | None = None,
+        once: HookFn | None = None,
+        snapshot: HookFn | None = None,
+        reconcile: HookFn | None = None,
+        settles_within: timedelta | float | None = None,
+        timeout: float = 60,
+        repeatable: bool = False,
+        approval_deadline: timedelta | float | None = None,
+        audience: str | None = None,
+        retries: int | None = None,
+        max_concurrency: int | None = None,
+        requests_per_minute: int | None = None,
+        formerly: str | Iterable[str] = (),
+        caps: Cap | Iterable[Cap] = (),
+        needs_source: str | Iterable[str] = (),
+        vouches: HookFn | None = None,
+        approvals: Approval | Iterable[Approval] = (),
+        summary: HookFn | None = None,
+        undo: HookFn | None = None,
     ) -> "Tool[..., Any]":
-        """Make a tool whose parameters a JSON Schema describes. Arguments are checked against it.
+        """Make a tool whose parameters a JSON Schema describes. Arguments are checked against the schema.
+
+        The options are those of `tool`. A hook names the schema's properties that it needs.
 
         Args:
-            name: The tool's.
-            schema: That of an object. Nothing that it refers to is fetched.
-            function: Sync or async. It takes the arguments by name, or has one parameter of another name
-                for all of them as a dict. It may take a `Context` too.
-            effect: As for `tool`.
-            description: Defaults to the schema's, or else the function's docstring.
-            **options: Any of those of `tool`. Hooks name the schema's properties.
+            name: What a model calls the tool: up to 64 letters, digits, `_` or `-`.
+            schema: The JSON Schema of an object. Nothing that it refers to is fetched.
+            function: A sync or async function. It takes the arguments by name, or has one parameter of
+                another name for all of them as a dict. It may take a `Context` too.
+            effect: "read", "idempotent" or "write", as for `tool`.
+            description: What a model is told about the tool. It defaults to the schema's description, or else
+                to the function's docstring.
+            needs_approval: Whether a call waits for a person: True, False, or a hook that returns one. With
+                None, a read does not, and both kinds of write do unless they have `approvals`.
+            guard: A hook that returns True or None to allow the call. Anything else, or an exception, refuses
+                it, and returned text is given as the reason. It runs before approval and again after it.
+            lock: A hook that returns a key. Writes with the same key go one at a time, across runs and tools.
+            once: A hook that returns a business key, such as the order's id. Across all runs, at most one
+                write of this tool happens for a key. A later call with the same arguments gets that write's
+                result, and one with other arguments gets a `ToolError`.
+            snapshot: A hook that returns the record that an approver is shown. If the record has changed when
+                the call is about to run, the approval is asked for again.
+            reconcile: A hook that finds out whether a write happened, when a crash, a timeout or an error has
+                left that unknown. It returns the result (or True) if the write happened, raises `ToolError`
+                (or returns False) if it did not, and returns None if it cannot tell. Without an answer from
+                it, a person is asked.
+            settles_within: For how long after an attempt has ended its request could still take effect, as a
+                timedelta or in seconds. "It did not happen" counts only after that. With None, `reconcile` is
+                believed 30 seconds after a `ConnectionError` or a crash, and after any other error a person
+                is asked.
+            timeout: How many seconds the tool, and each of its hooks, may take. A read that takes longer
+                raises `ToolError`, and a write that does has an unknown outcome.
+            repeatable: Whether a model's identical call is a real change, as for `set_status`. If False, such
+                a call gets the earlier result and does not run.
+            approval_deadline: How long an approval may stay open before it is rejected, as a timedelta or in
+                seconds. None is no deadline.
+            audience: The group that may decide the tool's requests, such as "finance". None uses that of the
+                enclosing `scope`, if it has one.
+            retries: How many more times to try a read or an idempotent write, with growing waits, after a
+                timeout or any error but `ToolError`. With None, a read is not tried again, and an idempotent
+                write is tried twice more with no wait.
+            max_concurrency: How many calls may run at once in this process. None is 128 for a sync function,
+                and no limit for an async one.
+            requests_per_minute: How many calls may start in any minute in this process. None is no limit.
+            formerly: The tool's earlier name, or a list of them, oldest first. After a rename, waiting runs
+                and `once` keys need it.
+            caps: Limits on a write's totals, across all runs. Add `needs_approval=False` to let the write run
+                without approval while it is within them.
+            needs_source: The parameters whose values must come from the user, the application or a tool that
+                vouches for them. A call with any other value is put to a person.
+            vouches: A hook that may also name `result`, and returns the values in the result that count as
+                sources for `needs_source`.
+            approvals: The approvals that a call needs, in order, each from a different person.
+            summary: A hook that returns the sentence that an approver reads. With None, they read the call
+                itself.
+            undo: A function or a write tool that takes this write back if a `saga` around it fails. It names
+                the arguments that it needs, and `result` for what the write returned.
+
+        Returns:
+            The tool.
 
         Raises:
             UsageError: The schema or an option is not valid, or the function cannot take those arguments.
@@ -105,12 +201,54 @@ class Tool(ToolDefinition, Steppable, Generic[P, R]):
         from remit.controls.schemas import signature_for
 
         schema = deepcopy(dict(schema) if isinstance(schema, Mapping) else schema)
-        made = tool(signature_for(name, description, schema, function), effect=effect, name=name, **options)
+        made = tool(
+            signature_for(name, description, schema, function),
+            effect=effect,
+            name=name,
+            needs_approval=needs_approval,
+            guard=guard,
+            lock=lock,
+            once=once,
+            snapshot=snapshot,
+            reconcile=reconcile,
+            settles_within=settles_within,
+            timeout=timeout,
+            repeatable=repeatable,
+            approval_deadline=approval_deadline,
+            audience=audience,
+            retries=retries,
+            max_concurrency=max_concurrency,
+            requests_per_minute=requests_per_minute,
+            formerly=formerly,
+            caps=caps,
+            needs_source=needs_source,
+            vouches=vouches,
+            approvals=approvals,
+            summary=summary,
+            undo=undo,
+        )
         made.spec = ToolSpec(made.name, made.description, {"type": "object", **schema})
         return made
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, R]:
-        """Call the tool through the gate. Raises `ToolError` if the call is refused or rejected."""
+        """Call the tool, with its checks and approvals. Always await the call, even for a sync function.
+
+        Outside any run, the call gets a run of its own in memory, which cannot wait for a person.
+
+        Args:
+            *args: The function's arguments, without its `Context`.
+            **kwargs: Its arguments by name.
+
+        Returns:
+            The function's result, as its return type.
+
+        Raises:
+            ToolError: The call did not happen. Its arguments are not valid, a guard or a cap refused it, a
+                person rejected it, or the function raised this. A rejection is also a `Stopped`.
+            Stopped: A budget is spent, or the call has to wait and is outside any run.
+            UsageError: The caller is a tool or a hook, or the result does not fit the return type.
+            Exception: Whatever else a read raised.
+        """
 
         async def call() -> R:
             if not in_workflow():
@@ -131,7 +269,18 @@ class Tool(ToolDefinition, Steppable, Generic[P, R]):
         return calling
 
     def propose(self, *args: P.args, **kwargs: P.kwargs) -> Proposal:
-        """Describe a call without making it, for an option of `escalate`."""
+        """Describe a call without making it, for an option of `escalate`.
+
+        Args:
+            *args: The function's arguments, without its `Context`.
+            **kwargs: Its arguments by name.
+
+        Returns:
+            The exact call, with its arguments validated.
+
+        Raises:
+            ToolError: The arguments are not valid.
+        """
         codec, scope = self.arguments, CURRENT.get()
         given = self.signature.bind(args, kwargs)
         if not (scope and codec.traits.runs_code):
@@ -288,10 +437,10 @@ class _ToolStep(Step[Any, R]):
 
 
 class ToolDecorator(Protocol):
-    """What `tool(...)` returns when it is given options alone.
+    """The decorator that `tool(...)` returns when it is given options and no function.
 
-    A type checker can leave out a first parameter of type `Context`. With one elsewhere, it
-    checks the result of a call and not the arguments.
+    Put a `Context` parameter first, and a type checker checks both the arguments and the result of a call.
+    With it elsewhere, a type checker checks only the result.
     """
 
     @overload
@@ -342,8 +491,35 @@ def tool(
     undo: HookFn | None = None,
 ) -> ToolDecorator: ...
 @overload
-def tool(fn: Callable[..., Any], /, *, effect: Effect, **options: Any) -> Tool[..., Any]: ...
-def tool(  # type: ignore[misc]
+def tool(
+    fn: Callable[..., Any],
+    /,
+    *,
+    effect: Effect,
+    name: str | None = None,
+    needs_approval: bool | HookFn | None = None,
+    guard: HookFn | None = None,
+    lock: HookFn | None = None,
+    once: HookFn | None = None,
+    snapshot: HookFn | None = None,
+    reconcile: HookFn | None = None,
+    settles_within: timedelta | float | None = None,
+    timeout: float = 60,
+    repeatable: bool = False,
+    approval_deadline: timedelta | float | None = None,
+    audience: str | None = None,
+    retries: int | None = None,
+    max_concurrency: int | None = None,
+    requests_per_minute: int | None = None,
+    formerly: str | Iterable[str] = (),
+    caps: Cap | Iterable[Cap] = (),
+    needs_source: str | Iterable[str] = (),
+    vouches: HookFn | None = None,
+    approvals: Approval | Iterable[Approval] = (),
+    summary: HookFn | None = None,
+    undo: HookFn | None = None,
+) -> Tool[..., Any]: ...
+def tool(
     fn: Callable[..., Any] | None = None,
     /,
     *,
@@ -373,47 +549,71 @@ def tool(  # type: ignore[misc]
 ) -> Any:
     """Make a tool of a sync or async function, generator, method or callable object.
 
-    A hook is a function that names whichever of the tool's parameters it needs, and `ctx` for the `Context`.
+    Use it as a decorator, `@tool(effect="read")`, or as a call, `tool(refund, effect="write")`. A model is
+    shown the function's docstring and parameter types. A parameter of type `Context` is filled in by Remit,
+    and hidden from the model.
+
+    Several options take a hook. A hook is a sync or async function that names whichever of the tool's
+    parameters it needs, and `ctx` for the `Context`, as in `guard=lambda amount: amount > 0`.
 
     Args:
         fn: The function. Leave it out to get a decorator.
-        effect: "read", "idempotent" (a write that is safe to repeat with the same idempotency key) or
-            "write".
-        name: Defaults to the function's.
-        needs_approval: True, False, or a hook that returns one. By default, both kinds of write need it,
-            unless they have `approvals`.
-        guard: A hook that returns True or None to allow the call. Anything else, or an exception, refuses it.
-        lock: A hook that returns a key. Writes with the same key go one at a time, across runs.
-        once: A hook that returns a business key, such as the order. Across all runs, at most one write of
-            this tool happens for a key. The same arguments again get its result, and others a `ToolError`.
-        snapshot: A hook that returns the record that an approver is shown. If that changes, the approval
-            is void.
-        reconcile: A hook that settles an unknown outcome. It returns the result (or True) if the write
-            happened, raises `ToolError` (or returns False) if it did not, and returns None if it cannot tell.
-        settles_within: For how many seconds after an attempt has ended its request could still take effect.
-            "It did not happen" counts only after that. Without it, `reconcile` is believed 30 seconds after
-            a `ConnectionError` or a crash, and after any other error a person is asked.
-        timeout: In seconds, for the tool and for each hook.
-        repeatable: Whether a model's identical call is a real change. If not, it gets the earlier result.
-        approval_deadline: An approval that nobody gives within this time is rejected.
-        audience: Who may decide the tool's requests.
-        retries: How often to try a read or an idempotent write again, with growing waits, after a timeout
-            or any error but `ToolError`. Without it a read has none, and an idempotent write two at once.
-        max_concurrency: How many calls may run at once in this process. For a sync tool the default is 128.
-        requests_per_minute: How many calls may start in any minute in this process.
-        formerly: Its earlier name, or a list of them, oldest first. Waiting runs and `once` keys need it.
-        caps: Limits on a write's totals, across all runs. Add `needs_approval=False` for a write that may
-            run unasked below them.
-        needs_source: Parameters whose values must come from the user, the application or a tool that
-            vouches for them. Otherwise a person is asked.
-        vouches: A hook that is also given `result`, and returns the values in it that are such sources.
-        approvals: The approvals that a call needs, in order, each from another person.
-        summary: A hook that returns the sentence that an approver reads.
-        undo: A function or a write tool that takes this write back, if a `saga` around it fails. It names
-            the arguments that it needs, and `result` for what the write returned.
+        effect: What a call does to the outside world. "read" changes nothing. "idempotent" is a write that is
+            safe to repeat with the same `Context.idempotency_key`. "write" is any other change.
+        name: What a model calls the tool: up to 64 letters, digits, `_` or `-`. It defaults to the function's
+            name.
+        needs_approval: Whether a call waits for a person: True, False, or a hook that returns one. With None,
+            a read does not, and both kinds of write do unless they have `approvals`.
+        guard: A hook that returns True or None to allow the call. Anything else, or an exception, refuses it,
+            and returned text is given as the reason. It runs before approval and again after it.
+        lock: A hook that returns a key. Writes with the same key go one at a time, across runs and tools.
+        once: A hook that returns a business key, such as the order's id. Across all runs, at most one write
+            of this tool happens for a key. A later call with the same arguments gets that write's result, and
+            one with other arguments gets a `ToolError`.
+        snapshot: A hook that returns the record that an approver is shown. If the record has changed when the
+            call is about to run, the approval is asked for again.
+        reconcile: A hook that finds out whether a write happened, when a crash, a timeout or an error has
+            left that unknown. It returns the result (or True) if the write happened, raises `ToolError` (or
+            returns False) if it did not, and returns None if it cannot tell. Without an answer from it, a
+            person is asked.
+        settles_within: For how long after an attempt has ended its request could still take effect, as a
+            timedelta or in seconds. "It did not happen" counts only after that. With None, `reconcile` is
+            believed 30 seconds after a `ConnectionError` or a crash, and after any other error a person is
+            asked.
+        timeout: How many seconds the tool, and each of its hooks, may take. A read that takes longer raises
+            `ToolError`, and a write that does has an unknown outcome.
+        repeatable: Whether a model's identical call is a real change, as for `set_status`. If False, such a
+            call gets the earlier result and does not run.
+        approval_deadline: How long an approval may stay open before it is rejected, as a timedelta or in
+            seconds. None is no deadline.
+        audience: The group that may decide the tool's requests, such as "finance". None uses that of the
+            enclosing `scope`, if it has one.
+        retries: How many more times to try a read or an idempotent write, with growing waits, after a timeout
+            or any error but `ToolError`. With None, a read is not tried again, and an idempotent write is
+            tried twice more with no wait.
+        max_concurrency: How many calls may run at once in this process. None is 128 for a sync function, and
+            no limit for an async one.
+        requests_per_minute: How many calls may start in any minute in this process. None is no limit.
+        formerly: The tool's earlier name, or a list of them, oldest first. After a rename, waiting runs and
+            `once` keys need it.
+        caps: Limits on a write's totals, across all runs. Add `needs_approval=False` to let the write run
+            without approval while it is within them.
+        needs_source: The parameters whose values must come from the user, the application or a tool that
+            vouches for them. A call with any other value is put to a person.
+        vouches: A hook that may also name `result`, and returns the values in the result that count as
+            sources for `needs_source`.
+        approvals: The approvals that a call needs, in order, each from a different person.
+        summary: A hook that returns the sentence that an approver reads. With None, they read the call
+            itself.
+        undo: A function or a write tool that takes this write back if a `saga` around it fails. It names the
+            arguments that it needs, and `result` for what the write returned.
+
+    Returns:
+        The `Tool`, or a decorator that makes one if `fn` is left out.
 
     Raises:
-        UsageError: An option is not valid, or it or a hook names a parameter that the tool does not have.
+        UsageError: An option is not valid, the function takes `*args` or `**kwargs`, or an option or a hook
+            names a parameter that the tool does not have.
     """
     hooks: dict[HookRole, HookFn | None] = {
         "guard": guard,

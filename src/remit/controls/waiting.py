@@ -40,6 +40,9 @@ async def wait_for_event(
         deadline: A moment, or a wait from now as a timedelta or in seconds.
         fallback: What to return at the deadline.
 
+    Returns:
+        The event's value as the given type, or `fallback` at the deadline.
+
     Raises:
         Stopped: The deadline has passed, and there is no fallback.
         UsageError: It is called outside a run, or an argument is not valid.

@@ -65,7 +65,10 @@ def post(db: Connection, address: Address, message: Message, *, remote: bool) ->
             return asking
         count = "SELECT count(*) FROM chat_entries WHERE chat = ? AND kind = ?"
         if db.execute(count, (row["num"], Queued.KIND)).fetchone()[0] >= MAX_QUEUED:
-            raise Conflict(f"Chat {address.id} has {MAX_QUEUED} messages waiting, which is the limit.")
+            raise Conflict(
+                f"Chat {address.id} has {MAX_QUEUED} messages waiting, which is the limit. Send this one "
+                "again once some of them have been answered."
+            )
     if isinstance(run, UsageError):
         raise run
     add_run(db, run, Queued(message.id, run.created.input, run.created.trust_input), key, remote=remote)
@@ -96,7 +99,7 @@ def say(db: Connection, address: Address, said: StaffSaid, id: str | None) -> No
     chat, key = _open(db, address), None if id is None else f"staff {id}"
     if key and (same := chat_entries.with_key(db, chat.num, key)):
         if same[0].content != said:
-            raise Conflict(f"The chat has another message with the id {id!r}.")
+            raise Conflict(f"The chat has another message with the id {id!r}. Give a new message a new id.")
         return
     chat.add(said, None, key)
     chat.save()
@@ -170,7 +173,10 @@ def _open(db: Connection, address: Address) -> OpenChat:
 
 def _check_subject(address: Address, stored: str | None, *, has_runs: bool) -> None:
     if address.subject not in (None, stored) and (stored or has_runs):
-        raise Conflict(f"Chat {address.id} is not about the subject {address.subject!r}.")
+        raise Conflict(
+            f"Chat {address.id} is not about the subject {address.subject!r}. A chat's subject cannot "
+            "change, so use another chat id."
+        )
 
 
 def _run_of(db: Connection, entry: chat_entries.Entry, message: Message) -> str:
@@ -178,7 +184,9 @@ def _run_of(db: Connection, entry: chat_entries.Entry, message: Message) -> str:
     assert isinstance(said, UserSaid | Answered)
     forms = [message.value, *([run.created.input] if isinstance(run, NewRun) else [])]
     if (said.input if isinstance(said, UserSaid) else said.value) not in forms:
-        raise Conflict(f"The chat has another message with the id {message.id!r}.")
+        raise Conflict(
+            f"The chat has another message with the id {message.id!r}. Give a new message a new id."
+        )
     return str(db.execute("SELECT id FROM runs WHERE num = ?", (entry.run,)).fetchone()[0])
 
 

@@ -16,20 +16,31 @@ from remit.journal.write_log import WriteRecord, WriteState
 
 @dataclass(frozen=True)
 class LedgerEntry:
-    """One write. `prune` and `erase` set its `run_id`, `subject`, `arguments` and `result` to None."""
+    """One write in the ledger, from `Runtime.writes`.
+
+    `Runtime.prune` and `Runtime.erase` set its `run_id`, `subject`, `arguments` and `result` to None.
+
+    Attributes:
+        id: The write's idempotency key.
+        run_id: The id of the run that made it.
+        subject: Whom that run is about, or None if it has no subject.
+        tool: The tool's name.
+        arguments: The call's arguments as JSON, after any edit by an approver.
+        result: What the tool returned, as JSON. None unless the write is done and its result is known.
+        approved_by: The names of the people who approved it. It is empty if it needed no approval.
+        at: When the tool was started, in UTC.
+        state: "started" until it has an outcome, and then "done", "not_done" or "unknown". It is "undone"
+            once a saga has taken it back.
+    """
 
     id: str
-    """The write's idempotency key."""
     run_id: str | None
     subject: str | None
     tool: str
     arguments: dict[str, Any] | None
-    """As JSON, after any edit by an approver."""
     result: Any
-    """As JSON. None unless the write is done and its result is known."""
     approved_by: list[str]
     at: datetime
-    """When the tool was started."""
     state: WriteState
 
 

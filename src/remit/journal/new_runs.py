@@ -30,11 +30,18 @@ class NewRun:
         ).fetchone()
         if not new:
             if rows.find_run(db, id).fingerprint != self._fingerprint:
-                raise Conflict(f"Run {id} already exists with another workflow, input or context.")
+                raise Conflict(
+                    f"Run {id} already exists with another workflow, input or context, or with another "
+                    "`subject` or `trust_input`. Give a new run a new id, or continue the stored one with "
+                    "`runtime.resume`."
+                )
             return None
         if db.execute("SELECT 1 FROM tombstones WHERE id = ?", (rows.tombstone(id),)).fetchone():
             db.execute("DELETE FROM runs WHERE num = ?", (new[0],))
-            raise Conflict(f"Run {id} was erased or pruned, and its id cannot be used again.")
+            raise Conflict(
+                f"Run {id} was erased or pruned, and its id cannot be used again. That keeps a message which "
+                "is delivered twice from acting twice. Give a new run a new id."
+            )
         db.execute("INSERT INTO events VALUES (?, 0, ?)", (new[0], self._events.save(db, new[0])))
         self._context.save(db, new[0])
         return int(new[0])

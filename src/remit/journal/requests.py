@@ -27,7 +27,17 @@ USER = "user"
 
 @dataclass(frozen=True)
 class Decision:
-    """A person's answer to a request. `arguments` holds an approver's edits."""
+    """A person's answer to a `Request`.
+
+    Attributes:
+        choice: The option that was chosen.
+        by: The name of the person who decided, or "deadline" if the fallback was chosen because nobody did.
+        note: Their reason, or "".
+        value: A question's answer, the result of a write that happened, or a budget's new limit. None if
+            none was given.
+        arguments: The arguments that the approver edited, by name. None if they edited none.
+        at: When it was decided, in UTC.
+    """
 
     choice: str
     by: str
@@ -43,12 +53,29 @@ class Decision:
 
 @dataclass(frozen=True)
 class Request:
-    """Something that a run is waiting for a person to decide.
+    """Something that a run needs a person to decide. Pass its `id` to `Runtime.decide`.
 
-    `fallback` is chosen at the `deadline`. The console lets only members of `audience` decide it.
-    `chat` is the id of the chat in which it arose. There, one for the audience "user" is not shown to staff.
-    `schemas` has, by option, the JSON Schema of a call's arguments or of a write's result. `follows` is the
-    id of the request whose decision led to this one, as when it was refused or a second approver is needed.
+    Attributes:
+        id: The request's id.
+        run_id: The id of the run that asked.
+        kind: "approval" of a call, "escalation" from `escalate`, "question" from `ask`, "unknown_outcome" for
+            a write that may or may not have happened, or "budget" for raising a limit.
+        message: What the person is asked.
+        options: The choices that `Runtime.decide` accepts, such as "approve" and "reject".
+        details: What else the person is shown, as JSON, such as "reasons" and "facts". The keys depend on the
+            kind.
+        tool: The name of the tool whose call it is about, or None if it is not about one call.
+        arguments: That call's arguments, as JSON.
+        deadline: When `fallback` is chosen if nobody has decided. None is no deadline.
+        fallback: The choice that is made at the deadline.
+        audience: The group that may decide it, or None for any member of staff. The console enforces this,
+            and `Runtime.decide` does not. In a chat, a request for "user" is not shown to staff.
+        created_at: When it was opened, in UTC.
+        decision: Its decision, or None if it has none.
+        chat: The id of the chat in which it arose, if any.
+        schemas: By option, the JSON Schema of a call's arguments or of a write's result.
+        follows: The id of the request whose decision led to this one, as when an edit was refused or a second
+            approver is needed. Otherwise None.
     """
 
     id: str

@@ -39,7 +39,7 @@ def database(location: str) -> Database:
 
         return Postgres(location)
     if not location or re.search(r"://|^postgres(ql)?:|(^|\s)(host|dbname|password|service) *=", location):
-        raise UsageError('A store is the path of a SQLite file, ":memory:", or a postgresql:// URL.')
+        raise UsageError('A store must be the path of a SQLite file, ":memory:", or a postgresql:// URL.')
     return SQLite(location)
 
 

@@ -12,7 +12,13 @@ from remit.models.usage import Usage
 
 @dataclass(frozen=True)
 class Limit:
-    """A limit that was hit, and the step that hit it."""
+    """A limit that a run hit, from `Run.limits`.
+
+    Attributes:
+        reason: Which kind of limit it was.
+        message: What happened, in words.
+        step: The name of the step or scope that hit it.
+    """
 
     reason: StopReason
     message: str

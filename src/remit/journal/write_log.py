@@ -18,6 +18,7 @@ from remit.journal.events import Call, Created, End, Event, Result, Retry, Settl
 from remit.journal.requests import UNDOES, Decision, Request
 
 WriteState = Literal["started", "done", "not_done", "unknown", "undone"]
+"""The values of `LedgerEntry.state`."""
 
 
 @dataclass(slots=True)

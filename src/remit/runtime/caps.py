@@ -17,15 +17,24 @@ from remit.journal.store import Store
 
 @dataclass(frozen=True)
 class CapUsage:
-    """One total of one cap. Writes that have started, or whose outcome is unknown, are part of `used`."""
+    """How much of one of a cap's totals is used, from `Runtime.caps`.
+
+    Attributes:
+        name: The cap's name.
+        key: The subject, or the key from a `per` function. None if there is none, or if the total's runs have
+            been deleted.
+        limit: The cap's limit.
+        used: The total within the window. It includes writes that have started or whose outcome is unknown.
+        left: `limit` less `used`. It is zero if approvers have let the total pass its limit.
+        window: For how long a write counts, or None if the cap never refills.
+        unit: How amounts are shown, such as "$" or "calls".
+    """
 
     name: str
     key: str | None
-    """The subject, or the key from a `per` hook. None if there is none, or its runs have been deleted."""
     limit: Decimal
     used: Decimal
     left: Decimal
-    """Zero if people have let the total pass its limit."""
     window: timedelta | None
     unit: str
 

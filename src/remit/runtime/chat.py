@@ -40,9 +40,13 @@ class _Host(Protocol):
 
 
 class Chat:
-    """A handle on a conversation, from `Runtime.chat`. Any number of processes may have one.
+    """A stored conversation, in which each of the user's messages is a run. Get one from `Runtime.chat`.
 
-    Each method raises `Conflict` if the handle has a subject and the chat is about another.
+    Any number of processes may have a handle on the same chat. Every method raises `Conflict` if the handle
+    was given a subject and the chat is about another.
+
+    Attributes:
+        id: The chat's id.
     """
 
     def __init__(
@@ -61,29 +65,46 @@ class Chat:
         self._address = chats.Address(self.id, None if named is None else lifecycle.checked_subject(named))
 
     async def send(self, text: Any, *, id: str | None = None) -> Run[Any]:
-        """Send the user's message, and return its run once that has ended or has to wait.
+        """Send the user's message, and return once its run has finished or has to wait.
 
         Messages are answered in the order in which they were stored. If a question to the user is open, the
-        message is its answer, and the run is the one that asked.
+        message is taken as its answer.
 
         Args:
-            text: Text, a `File`, a list of those, or whatever else the chat's step takes.
-            id: The same one again is the same message, so it is safe to send again after a lost connection.
+            text: Text of up to 100,000 characters, a `File`, a list of those, or whatever else the chat's
+                step takes.
+            id: An id for the message. The same id again is the same message, so it is safe to send it again
+                after a lost connection. With None, Remit makes one.
+
+        Returns:
+            The message's run, whose `output` is the reply. For an answer, it is the run that asked.
 
         Raises:
-            UsageError: The message is empty or too large.
-            Conflict: Another message has this id, or too many are waiting for their turn.
+            UsageError: The message is empty, too large or not of the type that the step takes.
+            Conflict: A different message has this id, or 200 messages are already waiting to be answered.
         """
         run_id = await self._post(text, id)
         return self._runtime._view(await see_through(self._runner, self.id, run_id, as_starter=True))
 
     async def stream(self, text: Any, *, id: str | None = None, after: int = -1) -> AsyncIterator[Event]:
-        """Like `send`, but yield the run's events, as `Runtime.stream` does. A reader may leave at any time.
+        """Send the user's message as `send` does, and yield its run's events.
+
+        The run goes on in the background, so a reader that leaves does not stop it.
 
         Args:
-            text: As for `send`.
-            id: As for `send`.
-            after: To go on where an earlier stream of this message ended, its last event's cursor.
+            text: Text of up to 100,000 characters, a `File`, a list of those, or whatever else the chat's
+                step takes.
+            id: An id for the message. The same id again is the same message, so it is safe to send it again
+                after a lost connection. With None, Remit makes one.
+            after: To go on where an earlier stream of this message ended, the `cursor` of its last event. -1
+                yields every event.
+
+        Yields:
+            The events of `remit.events`, in order. The last is always `Finished`, which has the `Run`.
+
+        Raises:
+            UsageError: The message is empty, too large or not of the type that the step takes.
+            Conflict: A different message has this id, or 200 messages are already waiting to be answered.
         """
         checked_cursor(after)
         async with aclosing(self._follow(await self._post(text, id), after, as_starter=True)) as events:
@@ -91,48 +112,78 @@ class Chat:
                 yield event
 
     async def messages(self) -> list[ChatMessage]:
-        """What the user, the agent and staff have said, oldest first. It has nothing that is for staff."""
+        """Read the conversation as its user sees it, without tool calls or requests for staff.
+
+        Returns:
+            What the user, the agent and staff have said, oldest first. It is empty for a new chat.
+        """
         return await self._db.run(partial(read_messages, address=self._address), writes=False)
 
     async def requests(self) -> list[Request]:
-        """The open requests for the user, oldest first."""
+        """List what the user has yet to answer or decide.
+
+        Returns:
+            The chat's open requests for the audience "user", oldest first.
+        """
         found = await self._db.run(partial(chats.requests_of, address=self._address), writes=False)
         return [each for each in found if is_for_a_chats_user(each)]
 
     async def decide(self, request_id: str, choice: str) -> Run[Any]:
-        """Give the user's choice, such as "approve" or "reject", and take its run on.
+        """Store the user's choice on a request, and continue its run.
+
+        Args:
+            request_id: The id of a request from `requests`.
+            choice: One of the request's `options`, such as "approve" or "reject".
+
+        Returns:
+            The run that asked, once it has finished or has to wait again.
 
         Raises:
             NotFound: This chat has no such request for its user.
-            UsageError: The choice is not one of its options, or it is a question, which `send` answers.
-            Conflict: It has been decided in another way, or is closed.
+            UsageError: The choice is not one of the options, or the request is a question, which `send`
+                answers.
+            Conflict: The request is closed, or was decided otherwise.
         """
         run_id = await self._decide(request_id, choice)
         return self._runtime._view(await see_through(self._runner, self.id, run_id))
 
     async def take_over(self, *, by: str) -> None:
-        """Let the member of staff named `by` answer. No model is called until `hand_back`."""
+        """Let a member of staff answer in place of the agent. No model call starts until `hand_back`.
+
+        Args:
+            by: The name of the member of staff.
+
+        Raises:
+            UsageError: `by` is not a valid name.
+        """
         await self._db.run(
             partial(chats.take_over, address=self._address, by=lifecycle.checked_signature(by))
         )
 
     async def say(self, text: str, *, by: str, id: str | None = None) -> None:
-        """Add a message to the user from a member of staff.
+        """Send the user a message from a member of staff.
 
         Args:
-            text: The message.
-            by: Their name.
-            id: The same one again is the same message.
+            text: The message, of up to 100,000 characters.
+            by: The name of the member of staff.
+            id: An id for the message. The same id again is the same message. With None, every message is new.
 
         Raises:
-            UsageError: The message is empty or too large.
-            Conflict: Another message from staff has this id.
+            UsageError: The message is empty or too large, or `by` is not a valid name.
+            Conflict: A different message from staff has this id.
         """
         id = None if id is None else lifecycle.checked_name(id, "A message's id")
         await self._db.run(partial(chats.say, address=self._address, said=staff_message(text, by), id=id))
 
     async def hand_back(self, *, by: str | None = None) -> None:
-        """Let the agent answer again. It sees what was said meanwhile. `by` is recorded as who did it."""
+        """Let the agent answer again after `take_over`. It sees what was said meanwhile.
+
+        Args:
+            by: The name of the member of staff who hands the chat back, for the record. None records nobody.
+
+        Raises:
+            UsageError: `by` is not a valid name.
+        """
         by = None if by is None else lifecycle.checked_signature(by)
         for run_id in await self._db.run(partial(chats.hand_back, address=self._address, by=by)):
             self._runtime._tell_of_news(run_id)
@@ -182,7 +233,10 @@ class Chat:
         with suppress(NotFound):
             request = await self._runtime.request(request_id)
         if not (row and request and request.chat == self.id and is_for_a_chats_user(request)):
-            raise NotFound(f"The chat has no request {request_id!r} for its user.")
+            raise NotFound(
+                f"The chat has no request {request_id!r} for its user. `chat.requests()` lists those that "
+                "are open, and a request for staff is decided with `runtime.decide`."
+            )
         if request.kind == "question":
             raise UsageError("To answer a question, send the answer as a message.")
         self._runner.steps.add(self._runner.steps.step_for(self._step))

@@ -9,7 +9,18 @@ from remit.models.usage import Usage
 
 @dataclass
 class Costs:
-    """Usage of models. A run's calls outside any route count under the first that it took, or under ""."""
+    """What runs have spent on models, from `Runtime.costs`.
+
+    Attributes:
+        runs: How many runs were counted.
+        total: The usage of all of them.
+        by_workflow: The usage by the name of each run's workflow.
+        by_route: The usage by route. A run's calls outside any route count under the first route that it
+            took, or under "" if it took none.
+        by_agent: The usage by the agent's name.
+        by_model: The usage by the model's name.
+        by_day: The usage by the date in UTC, as in "2026-03-01", oldest first.
+    """
 
     runs: int = 0
     total: Usage = field(default_factory=Usage)
@@ -18,7 +29,6 @@ class Costs:
     by_agent: dict[str, Usage] = field(default_factory=dict)
     by_model: dict[str, Usage] = field(default_factory=dict)
     by_day: dict[str, Usage] = field(default_factory=dict)
-    """By the date in UTC, as in "2026-03-01", oldest first."""
 
 
 def costs_of(runs: int, spent: list[Spent]) -> Costs:

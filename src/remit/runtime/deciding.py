@@ -34,7 +34,10 @@ def check_form(request: Request, decision: Decision) -> None:
     if choice not in request.options:
         raise UsageError(f"{choice!r} is not an option. Choose one of: {', '.join(request.options)}.")
     if not isinstance(by, str) or not by.strip() or by == DEADLINE:
-        raise UsageError("A decision is signed: give the name of the person who made it in `by`.")
+        raise UsageError(
+            'A decision is signed: give the name of the person who made it in `by`, as in by="dana". It '
+            f'cannot be blank, or the reserved word "{DEADLINE}".'
+        )
     call = call_of(request, choice)
     if decision.arguments and not call:
         raise UsageError("Only an approval, or an option that carries a call, can edit a call's arguments.")

@@ -24,7 +24,10 @@ def refuse_to_block_a_workflow(work: object) -> None:
     if CURRENT.get():
         if isinstance(work, Coroutine):
             work.close()
-        raise UsageError("Workflow code cannot block. Use `await`.")
+        raise UsageError(
+            "Workflow code cannot block, as `block`, `run_sync` and `runtime.sync` do. Use `await` on the "
+            "step or the tool."
+        )
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
@@ -95,7 +98,10 @@ class BackgroundLoop:
         refuse_to_block_a_workflow(work)
         if self._loop is not None and self._loop is running_loop():
             work.close()
-            raise UsageError("This would wait for the loop that it is running on. Use `await`.")
+            raise UsageError(
+                "This blocking call would wait for the loop that it is running on, and so would never "
+                "return. Use `await` with the async method, such as `await runtime.get(id)`."
+            )
         outcome, cancel = self.submit(work)
         try:
             return outcome.result()

@@ -1,14 +1,13 @@
 """The methods of `Runtime` that start, continue and look at runs."""
 
 import asyncio
-import difflib
 import logging
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterable, Mapping
 from contextlib import aclosing
 from datetime import datetime
 from functools import partial
-from typing import Any, Self, TypedDict, TypeVar, Unpack, get_args, overload
+from typing import Any, Self, TypedDict, TypeVar, get_args, overload
 
 from remit.controls.budget import Budget, checked_budget
 from remit.controls.lifecycle import checked_signature
@@ -32,6 +31,7 @@ from remit.journal.transient import Transient
 from remit.runtime.chat import Chat
 from remit.runtime.deciding import check_content, check_form
 from remit.runtime.guarded.functions import Guarded
+from remit.runtime.keywords import suggests_keywords
 from remit.runtime.loops import BackgroundLoop, stops_when_the_caller_returns
 from remit.runtime.opening import Retrying
 from remit.runtime.operations import Operations, checked_limit, checked_search, timestamp
@@ -47,6 +47,8 @@ B = TypeVar("B")
 
 
 class RunOptions(TypedDict, total=False):
+    """Keyword arguments of `Runtime.run`, for annotating a dict of them. That method describes each key."""
+
     id: str | None
     context: Any
     """JSON that is stored with the run, and reaches tools as `Context.data`."""
@@ -56,16 +58,6 @@ class RunOptions(TypedDict, total=False):
     trust_input: bool
     """False if the input is somebody else's text, such as an email, and so no source for `needs_source`.
     The default is True, except for a run that a tool starts."""
-
-
-def check_options(function: str, given: Iterable[str]) -> None:
-    """Raise `TypeError`, as Python would, for a keyword that is not one of `RunOptions`."""
-    known = RunOptions.__annotations__
-    for name in given:
-        if name not in known:
-            close = difflib.get_close_matches(name, known, 1)
-            advice = f"Did you mean {close[0]!r}?" if close else f"It takes: {', '.join(known)}."
-            raise TypeError(f"{function}() got an unexpected keyword argument {name!r}. {advice}")
 
 
 class AsyncRuntime(Operations):
@@ -81,7 +73,7 @@ class AsyncRuntime(Operations):
         strict: bool = False,
     ) -> None:
         if not isinstance(strict, bool):
-            raise UsageError(f"`strict` is True or False, not {strict!r}.")
+            raise UsageError(f"`strict` must be True or False, not {strict!r}.")
         self._store = Transient() if store == ":memory:" else Store(os.fspath(store))
         self._readers = Readers(self._store)
         self._runner = Runner(
@@ -103,6 +95,7 @@ class AsyncRuntime(Operations):
 
     @property
     def deps(self) -> Any:
+        """The live objects that tools read as `Context.deps`. Assign to it to replace them."""
         return self._runner.deps
 
     @deps.setter
@@ -111,7 +104,7 @@ class AsyncRuntime(Operations):
 
     @property
     def workflows(self) -> tuple[Step[Any, Any], ...]:
-        """Those that it was given."""
+        """The steps that were given as `workflows`."""
         return self._runner.steps.listed
 
     @property
@@ -121,7 +114,16 @@ class AsyncRuntime(Operations):
 
     @overload
     async def run(
-        self, step: Tool[..., B], input: Any, *, queue: bool = False, **options: Unpack[RunOptions]
+        self,
+        step: Tool[..., B],
+        input: Any,
+        *,
+        id: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
+        subject: str | None = None,
+        trust_input: bool | None = None,
+        queue: bool = False,
     ) -> Run[B]: ...
     @overload
     async def run(
@@ -129,32 +131,98 @@ class AsyncRuntime(Operations):
         step: Callable[[A], Awaitable[B]],
         input: A,
         *,
+        id: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
+        subject: str | None = None,
+        trust_input: bool | None = None,
         queue: bool = False,
-        **options: Unpack[RunOptions],
     ) -> Run[B]: ...
     @overload
     async def run(
-        self, step: Callable[[A], B], input: A, *, queue: bool = False, **options: Unpack[RunOptions]
+        self,
+        step: Callable[[A], B],
+        input: A,
+        *,
+        id: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
+        subject: str | None = None,
+        trust_input: bool | None = None,
+        queue: bool = False,
     ) -> Run[B]: ...
+    @suggests_keywords
     async def run(
-        self, step: StepLike[Any, Any], input: Any, *, queue: bool = False, **options: Unpack[RunOptions]
+        self,
+        step: StepLike[Any, Any],
+        input: Any,
+        *,
+        id: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
+        subject: str | None = None,
+        trust_input: bool | None = None,
+        queue: bool = False,
     ) -> Run[Any]:
-        """Run a step until it ends or waits.
+        """Start a run of a step, and return once it has finished or has to wait.
 
-        The same `id` with the same workflow, input and context is the same run. With anything else it is a
-        `Conflict`. Cancelling this call leaves the run ready to be resumed. With `queue`, the run is only
-        stored, for a worker to take.
+        An exception in the step is not raised here: look at the run's `status` and `error`. Cancelling this
+        call leaves the run ready to be resumed.
+
+        Args:
+            step: A workflow, an agent, a pattern, a tool or a plain function of one input.
+            input: The step's input, which is stored as JSON. A tool of several parameters takes a dict of
+                them.
+            id: An id for the run, of up to 200 characters. Starting the same id again with the same step,
+                input and context gives the same run, so a request that is delivered twice acts once. With
+                None, Remit makes one.
+            context: JSON that is stored with the run. Tools and hooks read it as `Context.data`.
+            budget: Limits on the whole run. `Budget` gives the defaults that apply without them.
+            subject: Whom the run is about, such as a customer's id. Memory, `per="subject"` and
+                `Runtime.erase` go by it. With None, it comes from the context if the workflow names a
+                `subject` key.
+            trust_input: False if the input is somebody else's text, such as an email, and so is no source for
+                `needs_source`. None means True, except in a run that a tool starts.
+            queue: Whether only to store the run and return at once, leaving it for a worker to take.
+
+        Returns:
+            The run. If its status is "done", it has an `output`. If it is "waiting", see its `requests`.
+
+        Raises:
+            UsageError: The input or an option is not valid, another step with this name and version is in
+                `workflows`, or the caller is workflow code.
+            Conflict: `id` belongs to a different run, or to one that was erased or pruned.
+            Drift: `id` is that of a stored run whose journal no longer matches the code.
         """
-        check_options("run", options)
         if queue:
-            return await self.start(step, input, queue=True, **options)
-        id, own = await self._runner.create(step, input, **options)
+            return await self.start(
+                step,
+                input,
+                id=id,
+                context=context,
+                budget=budget,
+                subject=subject,
+                trust_input=trust_input,
+                queue=True,
+            )
+        id, own = await self._runner.create(
+            step, input, id=id, context=context, budget=budget, subject=subject, trust_input=trust_input
+        )
         row = await self._runner.advance(id, as_starter=True)
         return view(row, own if own.version == row.version else self._runner.step_of(row))
 
     @overload
     async def start(
-        self, step: Tool[..., B], input: Any, *, queue: bool = False, **options: Unpack[RunOptions]
+        self,
+        step: Tool[..., B],
+        input: Any,
+        *,
+        id: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
+        subject: str | None = None,
+        trust_input: bool | None = None,
+        queue: bool = False,
     ) -> Run[B]: ...
     @overload
     async def start(
@@ -162,25 +230,89 @@ class AsyncRuntime(Operations):
         step: Callable[[A], Awaitable[B]],
         input: A,
         *,
+        id: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
+        subject: str | None = None,
+        trust_input: bool | None = None,
         queue: bool = False,
-        **options: Unpack[RunOptions],
     ) -> Run[B]: ...
     @overload
     async def start(
-        self, step: Callable[[A], B], input: A, *, queue: bool = False, **options: Unpack[RunOptions]
+        self,
+        step: Callable[[A], B],
+        input: A,
+        *,
+        id: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
+        subject: str | None = None,
+        trust_input: bool | None = None,
+        queue: bool = False,
     ) -> Run[B]: ...
+    @suggests_keywords
     async def start(
-        self, step: StepLike[Any, Any], input: Any, *, queue: bool = False, **options: Unpack[RunOptions]
+        self,
+        step: StepLike[Any, Any],
+        input: Any,
+        *,
+        id: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
+        subject: str | None = None,
+        trust_input: bool | None = None,
+        queue: bool = False,
     ) -> Run[Any]:
-        """Like `run`, but return once the run is stored, and work on it in the background.
+        """Start a run of a step in the background, and return as soon as it is stored.
 
-        With `queue`, or while this runtime is at `work`, the run is left for a worker to take.
+        Args:
+            step: A workflow, an agent, a pattern, a tool or a plain function of one input.
+            input: The step's input, which is stored as JSON. A tool of several parameters takes a dict of
+                them.
+            id: An id for the run, of up to 200 characters. Starting the same id again with the same step,
+                input and context gives the same run, so a request that is delivered twice acts once. With
+                None, Remit makes one.
+            context: JSON that is stored with the run. Tools and hooks read it as `Context.data`.
+            budget: Limits on the whole run. `Budget` gives the defaults that apply without them.
+            subject: Whom the run is about, such as a customer's id. Memory, `per="subject"` and
+                `Runtime.erase` go by it. With None, it comes from the context if the workflow names a
+                `subject` key.
+            trust_input: False if the input is somebody else's text, such as an email, and so is no source for
+                `needs_source`. None means True, except in a run that a tool starts.
+            queue: Whether to leave the run for a worker to take. While this runtime's own `work` is running,
+                a run of one of its `workflows` is always left for a worker.
+
+        Returns:
+            The run as it was stored. Follow it with `get` or `stream`.
+
+        Raises:
+            UsageError: The input or an option is not valid, another step with this name and version is in
+                `workflows`, or the caller is workflow code.
+            Conflict: `id` belongs to a different run, or to one that was erased or pruned.
         """
-        check_options("start", options)
         if stops_when_the_caller_returns():
-            return await self._background.run(self.start(step, input, queue=queue, **options))
+            starting: Coroutine[Any, Any, Run[Any]] = self.start(
+                step,
+                input,
+                id=id,
+                context=context,
+                budget=budget,
+                subject=subject,
+                trust_input=trust_input,
+                queue=queue,
+            )
+            return await self._background.run(starting)
         queue = queue or bool(self._worker and Step.of(step) in self.workflows)
-        id, _ = await self._runner.create(step, input, queue=queue, **options)
+        id, _ = await self._runner.create(
+            step,
+            input,
+            id=id,
+            context=context,
+            budget=budget,
+            subject=subject,
+            trust_input=trust_input,
+            queue=queue,
+        )
         run = await self.get(id)
         if not queue:
             self._runner.in_background(id, as_starter=True).add_done_callback(partial(self._log_failure, id))
@@ -192,23 +324,81 @@ class AsyncRuntime(Operations):
     def stream(self, run_id: str, /, *, after: int = -1, resume: bool = True) -> AsyncIterator[Event]: ...
     @overload
     def stream(
-        self, step: StepLike[A, Any], input: A, /, *, after: int = -1, **options: Unpack[RunOptions]
+        self,
+        step: StepLike[A, Any],
+        input: A,
+        /,
+        *,
+        after: int = -1,
+        id: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
+        subject: str | None = None,
+        trust_input: bool | None = None,
+        queue: bool = False,
     ) -> AsyncIterator[Event]: ...
+    @suggests_keywords
     async def stream(
-        self, what: Any, /, *input: Any, after: int = -1, resume: bool = True, **options: Any
+        self,
+        what: Any,
+        /,
+        *input: Any,
+        after: int = -1,
+        resume: bool = True,
+        id: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
+        subject: str | None = None,
+        trust_input: bool | None = None,
+        queue: bool = False,
     ) -> AsyncIterator[Event]:
-        """Start a run, or resume the one with this id, and yield its events until it ends or waits.
+        """Start or resume a run, and yield its events until it finishes or has to wait.
 
-        `after` is an earlier event's cursor. With `resume=False` this only watches. The run goes on in the
-        background, so a reader that leaves does not stop it.
+        Call it as `stream(step, input)` or as `stream(run_id)`. The run goes on in the background, so a
+        reader that leaves does not stop it.
+
+        Args:
+            what: A step to start, or the id of a stored run.
+            *input: The step's one input. Leave it out after a run's id.
+            after: The `cursor` of an earlier event. Only the events after it are yielded, and -1 is all of
+                them.
+            resume: With a run's id, False only watches the run and does not continue it.
+            id: For a new run, as in `Runtime.run`.
+            context: For a new run, as in `Runtime.run`.
+            budget: For a new run, as in `Runtime.run`.
+            subject: For a new run, as in `Runtime.run`.
+            trust_input: For a new run, as in `Runtime.run`.
+            queue: Whether to leave the run for a worker to take, and only watch it.
+
+        Yields:
+            The events of `remit.events`, in order. The last is always `Finished`, which has the `Run`.
+
+        Raises:
+            UsageError: An argument is not valid, or `resume=False` is given with a step.
+            NotFound: There is no such run, or its workflow is not in `workflows`.
+            Conflict: `id` belongs to a different run, or to one that was erased or pruned.
+            Drift: The run's journal no longer matches the code.
         """
-        check_options("stream", options.keys() - {"queue"})
         checked_cursor(after)
         if not (resume or isinstance(what, str)):
             raise UsageError("With resume=False, give the id of the run to watch.")
-        id = what if isinstance(what, str) else (await self._runner.create(what, *input, **options))[0]
+        if isinstance(what, str):
+            id = what
+        elif len(input) != 1:
+            raise TypeError(f"stream() takes a step and one input, but was given {len(input)} inputs.")
+        else:
+            id, _ = await self._runner.create(
+                what,
+                input[0],
+                id=id,
+                context=context,
+                budget=budget,
+                subject=subject,
+                trust_input=trust_input,
+                queue=queue,
+            )
         start = partial(self._runner.in_background, id, as_starter=not isinstance(what, str))
-        takes_it_on = resume and not options.get("queue")
+        takes_it_on = resume and not queue
         async with aclosing(
             self._readers.follow(id, after, self.get, start if takes_it_on else None)
         ) as events:
@@ -224,17 +414,21 @@ class AsyncRuntime(Operations):
         context: Any = None,
         budget: Budget | None = None,
     ) -> Chat:
-        """A handle on a stored conversation. Making it touches nothing, and the first message creates it.
+        """Get a handle on a stored conversation. Nothing is stored until it is first used to send a message.
 
         Args:
             step: What answers each message: an agent, or a workflow that leads to agents.
-            id: The chat's.
-            subject: Whom it is about. That cannot change, and a handle with another gets a `Conflict`.
-            context: As for a run. With None, a message has that of the one before.
-            budget: For the whole conversation. With None, a message has that of the one before.
+            id: The chat's id, of up to 200 characters. Any process reaches the same chat by it.
+            subject: Whom the chat is about. That cannot change: a handle with another subject gets a
+                `Conflict` when it is used.
+            context: JSON that tools read as `Context.data`. With None, a message has that of the one before.
+            budget: Limits on the whole conversation. With None, a message has those of the one before.
+
+        Returns:
+            The chat, whose `send` takes the user's messages.
 
         Raises:
-            UsageError: The id or the subject is not valid.
+            UsageError: The id, the subject or the budget is not valid.
         """
         return Chat(self, step, id, subject, context, budget)
 
@@ -247,41 +441,51 @@ class AsyncRuntime(Operations):
         context: Any = None,
         wait: float = 0,
     ) -> Callable[..., Coroutine[Any, Any, Any]]:
-        """A plain async function for another framework's agent, whose every call goes through the gate.
+        """Wrap a tool as a plain async function, for an agent in another framework.
 
-        It has the tool's name, signature and docstring. It returns the tool's result, or else text that tells
-        the model that the call was refused or is pending. In one conversation, the same write with the same
-        arguments is one write, unless the tool is `repeatable`.
+        Every call of the function passes the tool's guards, caps and approvals, and each write is recorded in
+        the ledger. Within one conversation, the same write with the same arguments happens once, unless the
+        tool is `repeatable`.
+
+        `conversation`, `subject` and `context` may each be a function of no arguments, which is called for
+        every call of the tool.
 
         Args:
-            tool: List it in `workflows` too, so that a worker can finish a call that is approved later.
-            conversation: Names the agent's conversation. Without it, all of a subject's calls are one.
-            subject: Whom the call is about.
-            context: As for a run. It is the only place in which Remit can find the user's own words.
-            wait: For how many seconds a call waits for a person, before it says that it is pending.
+            tool: The tool. List it in `workflows` too, so that a worker can finish a call that is approved
+                later.
+            conversation: The id of the agent's conversation. With None, all of a subject's calls count as one
+                conversation.
+            subject: Whom the call is about, such as a customer's id.
+            context: JSON that the tool and its hooks read as `Context.data`. It is the only place in which
+                Remit can find the user's own words, for `needs_source`.
+            wait: For how many seconds a call waits for a person before it says that it is pending.
 
-        `conversation`, `subject` and `context` may be functions of no arguments, asked at each call.
+        Returns:
+            A function with the tool's name, signature and docstring. It returns the tool's result, or else
+                text that tells the model that the call was refused or is pending.
 
         Raises:
-            UsageError: An argument is not valid, or another tool of that name is in `workflows`.
+            UsageError: An argument is not valid, or the runtime has another tool of that name.
         """
         return Guarded(self._runner, tool, conversation, subject, context, wait).as_async()
 
     async def send_event(self, key: str, value: Any = None, *, id: str | None = None) -> bool:
-        """Give an event to the run that waits for its key, and mark that run ready. This needs no code.
+        """Give an outside event to the run that is waiting for it, and mark that run ready to be resumed.
 
-        If no run is waiting, the event is kept for 30 days, for the first that does.
+        This does not need the run's code. If no run is waiting, the event is kept for 30 days, for the first
+        run that waits for its key.
 
         Args:
-            key: As in `wait_for_event`.
+            key: The key that the run gave to `wait_for_event`, such as "payment:INV-7".
             value: Anything that can be stored as JSON, of up to 1,000,000 bytes.
-            id: The sender's id for the event. Another with the same key and id is ignored for 30 days.
+            id: The sender's id for the event. Another with the same key and id is ignored for 30 days. With
+                None, every event is new.
 
         Returns:
             Whether the event is new.
 
         Raises:
-            UsageError: An argument is not valid, or the value is too large.
+            UsageError: An argument is not valid, the value is too large, or the caller is workflow code.
         """
         return (await self._send_event(key, value, id))[0]
 
@@ -291,7 +495,10 @@ class AsyncRuntime(Operations):
         id = None if id is None else checked_key(id, "An event's id")
         stored = ANY.dump(value, "An event's value")
         if (size := len(dumps(stored).encode())) > waits.MAX_BYTES:
-            raise UsageError(f"An event's value has {size:,} bytes, and the limit is {waits.MAX_BYTES:,}.")
+            raise UsageError(
+                f"An event's value has {size:,} bytes, and the limit is {waits.MAX_BYTES:,}. Send a "
+                "reference to the data, and let a tool fetch it."
+            )
         is_new, run_id = await self._store.db.run(lambda db: waits.send(db, key, stored, id))
         if run_id:
             self._tell_of_news(run_id)
@@ -303,27 +510,46 @@ class AsyncRuntime(Operations):
             self._worker.wake()
 
     async def resume(self, id: str) -> Run[Any]:
-        """Continue a run until it finishes or has to wait. One that has a live owner is left alone."""
+        """Continue a run until it finishes or has to wait.
+
+        A run that has ended, or that a live process is already working on, is returned as it is.
+
+        Args:
+            id: The run's id.
+
+        Returns:
+            The run as it is afterwards.
+
+        Raises:
+            NotFound: There is no such run, or its workflow and version are not in `workflows`.
+            Drift: The run's journal no longer matches the code. The run is left as it was.
+        """
         return self._view(await self._runner.advance(id))
 
     async def retry(
         self, id: str, *, budget: Budget | None = None, by: str | None = None, queue: bool = False
     ) -> Run[Any]:
-        """Like `resume`, but also continues a run that failed, or that a budget or a pool stopped.
+        """Continue a run that failed, or that a budget or a pool stopped.
 
-        It goes on from the call that failed or was refused, and finished work is kept.
+        The run goes on from the call that failed or was refused, and its finished work is kept. For any other
+        run, this does the same as `resume`.
 
         Args:
-            id: The run's.
-            budget: New limits, as totals that include what has been spent. Without them, a run that a
-                budget stopped stays as it is.
-            by: The name of the person who asked for it, which the trace shows.
-            queue: Only store the retry, for a worker to take. That needs none of the run's code.
+            id: The run's id.
+            budget: New limits, as totals that include what has been spent. With None, a run that a budget
+                stopped stays as it is.
+            by: The name of the person who asked for the retry, which the trace shows.
+            queue: Whether only to store the retry, for a worker to take. That does not need the run's code.
+
+        Returns:
+            The run as it is afterwards.
 
         Raises:
-            Conflict: A saga or the run's own code may have undone its work. Or `budget` is given, and the
-                run has not ended, or something other than a budget or a pool stopped it.
+            NotFound: There is no such run, or its workflow and version are not in `workflows`.
+            Conflict: A saga or the run's own code may have undone its work. Or `budget` is given, and the run
+                has not ended, or something other than a budget or a pool stopped it.
             UsageError: `budget` does not raise the limit that stopped the run.
+            Drift: The run's journal no longer matches the code.
         """
         by = None if by is None else checked_signature(by)
         row = await self._runner.retry(id, Retrying(checked_budget(budget), by, queue))
@@ -342,25 +568,30 @@ class AsyncRuntime(Operations):
         arguments: Mapping[str, Any] | None = None,
         validate: bool = False,
     ) -> Decision:
-        """Decide a request for good, and mark its run ready. This needs none of the run's code.
+        """Store a person's final decision on a request, and mark its run ready to be resumed.
+
+        This does not continue the run: call `resume`, or leave that to a worker. It does not need the run's
+        code, and it does not check that `by` belongs to the request's audience.
 
         Args:
             request_id: The request's id.
-            choice: One of its options.
+            choice: One of the request's `options`, such as "approve" or "reject".
             by: The name of the person who decided.
             note: Their reason.
             value: A question's answer, the result of a write that happened, or a budget's new limit.
-            arguments: Edits to the call that the choice approves.
-            validate: Refuse now an edit or a value that the run would refuse. Otherwise it is stored, and
-                the run asks again. If this runtime lacks the run's code, only the type is checked.
+            arguments: New values for some of the arguments of the call that the choice approves.
+            validate: Whether to refuse at once an edit or a value that the run would refuse. If False, it is
+                stored, and the run asks again. If this runtime lacks the run's code, only the type is
+                checked.
 
         Returns:
-            The decision that stands. The same one again changes nothing.
+            The decision that stands. Sending the same one again changes nothing.
 
         Raises:
             NotFound: There is no such request.
             UsageError: The decision is not valid, and nothing was stored.
-            Conflict: The request is closed or was decided otherwise, or this person has approved its call.
+            Conflict: The request is closed or was decided otherwise, or this person has already approved its
+                call.
         """
         request = await self.request(request_id)
         decision = Decision(choice, by, str(note), value, dict(arguments) if arguments else None)
@@ -373,15 +604,23 @@ class AsyncRuntime(Operations):
         return Decision.from_json(stored)
 
     async def cancel(self, id: str, *, undo: bool = True, by: str | None = None) -> Run[Any]:
-        """End a run. A write in flight finishes first, so it may still be running.
+        """End a run, and close its open requests. A run that has already ended is left as it is.
 
-        This needs the run's code only to undo an open saga. A runtime that lacks it leaves that to a worker,
-        and until then the run is `cancelling`.
+        A write in flight finishes first. The run's code is needed only to undo an open saga, and a runtime
+        that lacks the code leaves that to a worker.
 
         Args:
-            id: The run's.
-            undo: False leaves a saga's writes as they are, for when its code can no longer run.
+            id: The run's id.
+            undo: Whether an open saga's writes are undone. Pass False if its code can no longer run.
             by: The name of the person who asked for it, which the trace shows.
+
+        Returns:
+            The run. If it has not ended yet, its `cancelling` is True.
+
+        Raises:
+            NotFound: There is no such run.
+            UsageError: `by` is not a valid name.
+            Drift: A saga has to be undone, and the run's journal no longer matches the code.
         """
         by = None if by is None else checked_signature(by)
         return self._view(await self._runner.cancel(id, undo=undo, by=by))
@@ -389,15 +628,29 @@ class AsyncRuntime(Operations):
     async def work(
         self, *, concurrency: int = 32, drain: float = 30, stop: asyncio.Event | None = None
     ) -> None:
-        """Take ready runs on, up to `concurrency` at once, until `stop` is set or SIGTERM comes.
+        """Be a worker: continue each run of `workflows` as it becomes ready, until told to stop.
 
-        Runs in progress then have `drain` seconds to end or wait, and the rest are left ready to be resumed.
+        A run is ready when it is queued, a request is decided, an event or a deadline comes, a sleep ends or
+        its process has died.
+
+        Args:
+            concurrency: The most runs to work on at once.
+            drain: For how many seconds the runs in progress may go on once the worker is told to stop. Those
+                that have not finished or begun to wait by then are left ready to be resumed.
+            stop: Set this event to stop the worker. In the main thread SIGTERM stops it too, unless the
+                application has a handler of its own.
+
+        Raises:
+            UsageError: An argument is not valid, or this runtime is already working.
         """
         await self._work(Worker(self._runner, concurrency, drain, stop))
 
     async def _work(self, worker: Worker) -> None:
         if self._worker:
-            raise UsageError("This runtime is already at work.")
+            raise UsageError(
+                "This runtime is already at work: an earlier call of `work()` has not returned. To work on "
+                "more runs at once, raise its `concurrency` or start another process."
+            )
         self._worker = worker
         try:
             await self._worker.work()
@@ -405,7 +658,17 @@ class AsyncRuntime(Operations):
             self._worker = None
 
     async def get(self, id: str) -> Run[Any]:
-        """The run as it is now. Raises `NotFound` if there is none."""
+        """Read a run, without continuing it.
+
+        Args:
+            id: The run's id.
+
+        Returns:
+            The run as it is now.
+
+        Raises:
+            NotFound: There is no such run.
+        """
         return self._view(await self._store.get(id))
 
     async def runs(
@@ -420,17 +683,20 @@ class AsyncRuntime(Operations):
         limit: int | None = None,
         before: str | None = None,
     ) -> list[Run[Any]]:
-        """Runs, newest first.
+        """List the stored runs. A filter that is None matches every run.
 
         Args:
-            status: Only those with this status.
-            workflow: Only those of the workflow with this name.
-            subject: Only those about exactly this subject.
-            search: Only those whose id or subject holds this text, in any case.
-            since: Only those that began at or after this moment. With no time zone, it is local time.
-            until: Only those that began before this one.
+            status: Only the runs with this status, such as "waiting".
+            workflow: Only the runs of the workflow with this name.
+            subject: Only the runs about exactly this subject.
+            search: Only the runs whose id or subject contains this text, in upper or lower case.
+            since: Only the runs that began at or after this moment. With no time zone, it is local time.
+            until: Only the runs that began before this moment.
             limit: The most to return. None is all of them.
-            before: For the next page, the id of the last run of this one.
+            before: To get the next page, the id of the last run of the previous one.
+
+        Returns:
+            The runs, newest first.
 
         Raises:
             UsageError: A filter is not valid.
@@ -450,19 +716,54 @@ class AsyncRuntime(Operations):
         limit: int | None = None,
         after: str | None = None,
     ) -> list[Request]:
-        """Open requests, oldest first. For the next page, pass the last one's id as `after`.
+        """List the open requests, which people have yet to decide.
 
-        With `audiences`, those for any other audience are left out.
+        Requests for the user of a chat are left out, unless `run_id` is given without `audiences`.
+        `Chat.requests` lists those.
+
+        Args:
+            run_id: Only the requests of this run. None is every run.
+            audiences: Only the requests for one of these audiences, or for no audience. None is every
+                audience.
+            limit: The most to return. None is all of them.
+            after: To get the next page, the id of the last request of the previous one.
+
+        Returns:
+            The requests, oldest first.
+
+        Raises:
+            UsageError: `limit` is not a whole number of 1 or more.
+            NotFound: No run has the id `run_id`, or no request has the id `after`.
         """
         audiences = None if audiences is None else ["", *audiences]
         return await self._store.requests(run_id, audiences, checked_limit(limit), after)
 
     async def request(self, id: str) -> Request:
-        """One request, open or not, with its `decision` if it has one."""
+        """Read one request, whether it is open or not.
+
+        Args:
+            id: The request's id.
+
+        Returns:
+            The request, with its `decision` if it has one.
+
+        Raises:
+            NotFound: There is no such request.
+        """
         return await self._store.request(id)
 
     async def trace(self, id: str) -> Node:
-        """The run as a tree of steps, calls, requests and decisions, each with its cost."""
+        """Read a run as a tree of steps, calls, requests and decisions, each with its cost.
+
+        Args:
+            id: The run's id.
+
+        Returns:
+            The root of the tree. `Node.walk` goes through all of it.
+
+        Raises:
+            NotFound: There is no such run.
+        """
 
         def read(db: Connection) -> tuple[Any, ...]:
             row = rows.find_run(db, id)
@@ -473,7 +774,17 @@ class AsyncRuntime(Operations):
         return build_trace(self._view(row), *history)
 
     async def export(self, id: str) -> dict[str, Any]:
-        """A run's whole journal as JSON, for `remit.testing.replay` and `fork`."""
+        """Read a run's whole journal, for `remit.testing.replay` and `remit.testing.fork`.
+
+        Args:
+            id: The run's id.
+
+        Returns:
+            The journal as JSON data. It includes the run's input, and its calls' arguments and results.
+
+        Raises:
+            NotFound: There is no such run.
+        """
         events = await self._store.events(id)
         exported = {"remit_journal": VERSION, "run_id": id, "events": [encode(event) for event in events]}
         if journal.creation_of(events).chat:

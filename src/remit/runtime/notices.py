@@ -30,7 +30,7 @@ _log = logging.getLogger("remit")
 class Notices:
     def __init__(self, store: Store, hook: Callable[[Request], object] | None) -> None:
         if not (hook is None or callable(hook)):
-            raise UsageError(f"`on_request` is a function that takes a Request, not {hook!r}.")
+            raise UsageError(f"`on_request` must be a function that takes a Request, not {hook!r}.")
         try:
             if inspect.isfunction(hook):
                 inspect.signature(hook).bind(None)

@@ -32,9 +32,12 @@ class Operations:
     _runner: Runner
 
     async def check(self) -> dict[str, str | None]:
-        """Replay every unfinished run against this runtime's code, with no calls and no change to the store.
+        """Find the unfinished runs that this runtime's code could not resume. Run it before a deploy.
 
-        Gives each run's id, with what would keep it from going on, or None.
+        Each run is replayed against the code, with no calls and no change to the store.
+
+        Returns:
+            For the id of each unfinished run, what would keep it from going on, or None if nothing would.
         """
         found: dict[str, str | None] = {}
         async for row, events in upkeep.unfinished(self._store):
@@ -60,17 +63,20 @@ class Operations:
         limit: int | None = None,
         before: str | None = None,
     ) -> list[LedgerEntry]:
-        """The ledger: every write that any run has started, newest first.
+        """Read the ledger, which has every write that any run has started. A filter that is None matches all.
 
         Args:
-            run_id: Only this run's.
-            subject: Only those of the runs about this subject.
-            tool: Only those of the tool with this name.
-            state: Only those that are "started", "done", "not_done", "unknown" or "undone".
-            since: Only those that started at or after this moment, which needs a time zone.
-            until: Only those that started before this one.
+            run_id: Only the writes of this run.
+            subject: Only the writes of the runs about this subject.
+            tool: Only the writes of the tool with this name.
+            state: Only the writes in this state: "started", "done", "not_done", "unknown" or "undone".
+            since: Only the writes that started at or after this moment, which needs a time zone.
+            until: Only the writes that started before this moment, which needs a time zone.
             limit: The most to return. None is all of them.
-            before: For the next page, the id of the last write of this one.
+            before: To get the next page, the id of the last write of the previous one.
+
+        Returns:
+            The writes, newest first.
 
         Raises:
             UsageError: A filter is not valid.
@@ -93,13 +99,18 @@ class Operations:
         return await self._store.db.run(lambda db: ledger.page(db, wanted, most, last), writes=False)
 
     async def caps(self, *, name: str | None = None, key: str | None = None) -> list[CapUsage]:
-        """What is used and left of each cap now, by name and then with the fullest first.
-
-        There is one entry for each total that is in use, and for each of this runtime's caps that has none.
+        """Find how much of each cap is used, and how much is left.
 
         Args:
-            name: Only this cap's.
-            key: Only those of this subject, or of this key from a `per` hook.
+            name: Only the totals of the cap with this name. None is every cap.
+            key: Only the totals of this subject, or of this key from a `per` function. None is every total.
+
+        Returns:
+            An entry for each total that is in use, and for each of this runtime's caps that has none. They
+                are ordered by name, and then with the most used first.
+
+        Raises:
+            UsageError: `name` or `key` is not printable text of 1 to 200 characters.
         """
         name = None if name is None else checked_name(name, "A cap's name")
         key = None if key is None else checked_subject(key)
@@ -108,13 +119,19 @@ class Operations:
     async def costs(
         self, *, since: datetime | None = None, until: datetime | None = None, limit: int | None = None
     ) -> Costs:
-        """What runs have spent on models.
+        """Add up what runs have spent on models.
 
         Args:
             since: Count only what was spent at or after this moment, and the runs that began or spent then.
-                With no time zone, it is local time.
-            until: Count only what was spent before this one.
-            limit: Count only this many of those runs, the newest.
+                With no time zone, it is local time. None is from the start.
+            until: Count only what was spent before this moment. None is up to the present.
+            limit: Count only this many of those runs, the newest. None is all of them.
+
+        Returns:
+            The total, and its split by workflow, route, agent, model and day.
+
+        Raises:
+            UsageError: `since` or `until` is not a datetime.
         """
         start, end = timestamp(since, "since") or 0.0, timestamp(until, "until")
         most = limit if limit is not None and 0 <= limit < _ALL else None
@@ -127,30 +144,78 @@ class Operations:
         return costs_of(*await self._store.db.run(read, writes=False))
 
     async def spent(self, pool: str, subject: str | None = None) -> Usage:
-        """What has been drawn from a pool's present allowance, with calls in flight at their reservation."""
+        """Find how much of a pool's present allowance has been used.
+
+        Args:
+            pool: The name of one of this runtime's pools.
+            subject: Whose allowance to read, if the pool has one for each subject. None reads the one that
+                runs with no subject share.
+
+        Returns:
+            The usage. A call in flight counts as the most that it could cost.
+
+        Raises:
+            NotFound: This runtime has no pool of that name.
+        """
         for each in self._runner.pools:
             if each.name == pool:
                 return Usage.from_json(await pools.spent(self._store, each._key(subject)))
-        raise NotFound(f"This runtime has no pool named {pool!r}.")
+        raise NotFound(f"This runtime has no pool named {pool!r}. List it in Runtime(pools=[...]).")
 
     async def memories(self, subject: str) -> list[Memory]:
-        """What is kept about a subject and has not expired."""
+        """Read what runs have remembered about a subject.
+
+        Args:
+            subject: Whom the memories are about.
+
+        Returns:
+            The memories that have not expired, in order of key.
+
+        Raises:
+            UsageError: The subject is not printable text of 1 to 200 characters.
+        """
         found = await self._store.memories(checked_subject(subject), None)
         return [Memory.from_json(each) for each in found]
 
     async def forget(self, subject: str, key: str | None = None) -> int:
-        """Delete one of a subject's memories, or all of them. Returns how many there were."""
+        """Delete one of a subject's memories, or all of them.
+
+        Args:
+            subject: Whom the memories are about.
+            key: The key of the memory to delete. None deletes them all.
+
+        Returns:
+            How many were deleted.
+
+        Raises:
+            UsageError: The subject is not printable text of 1 to 200 characters.
+        """
         return await self._store.forget(checked_subject(subject), key)
 
     async def erase(self, subject: str) -> int:
-        """Cancel a subject's runs, and delete them and all else that is kept about it. Returns how many.
+        """Cancel a subject's runs, and delete them with its chats, requests, memories and pool balances.
 
-        Their ids cannot be used again. The store's files are rewritten, and other work waits for that.
+        The runs' ids cannot be used again. Their writes stay in the ledger, without their run, subject,
+        arguments or result. A SQLite store's files are rewritten, and other work waits for that.
+
+        Args:
+            subject: Whom to erase.
+
+        Returns:
+            How many runs were deleted.
+
+        Raises:
+            Conflict: One of the runs has a write that is in flight or of unknown outcome, or is undoing a
+                saga. Nothing was deleted, but some runs may have been cancelled.
+            UsageError: The subject is not printable text of 1 to 200 characters.
         """
         subject = checked_subject(subject)
         for row in await self._store.runs(search.RunFilter(subject=subject), _ALL):
             if any(request.kind == "unknown_outcome" for request in row.requests):
-                raise Conflict(f"Run {row.id} has a write of unknown outcome. Decide its request first.")
+                raise Conflict(
+                    f"Run {row.id} has a write of unknown outcome, so the subject was not erased. Decide its "
+                    'request first, with "happened" or "did_not_happen", and erase again.'
+                )
             if row.status not in ENDED:
                 await self._store.db.run(partial(waits.keep_claimed, run=row.num))
                 ended = await self._runner.cancel(row.id)
@@ -161,18 +226,39 @@ class Operations:
         return await upkeep.erase(self._store, subject, self._runner.caps.terms)
 
     async def prune(self, older_than: timedelta) -> int:
-        """Delete the runs that ended longer ago than this. Their ids cannot be used again.
+        """Delete old runs that have ended, idle chats, and expired memories and events.
 
-        A chat goes whole, with its runs, once nothing has happened in it for that long.
+        The runs' ids cannot be used again. Their writes stay in the ledger, without their run, subject,
+        arguments or result. A chat keeps all of its runs until the whole chat is deleted.
+
+        Args:
+            older_than: How long ago a run must have ended, or for how long nothing must have happened in a
+                chat.
+
+        Returns:
+            How many runs were deleted.
+
+        Raises:
+            UsageError: `older_than` is not a timedelta, or is negative.
         """
         if not isinstance(older_than, timedelta) or older_than < timedelta(0):
-            raise UsageError(f"`older_than` is a timedelta, such as timedelta(days=90), not {older_than!r}.")
+            raise UsageError(
+                "`older_than` must be a timedelta of zero or more, such as timedelta(days=90), not "
+                f"{older_than!r}."
+            )
         return await upkeep.prune(
             self._store, time.time() - older_than.total_seconds(), self._runner.caps.terms
         )
 
     async def backup(self, path: str | os.PathLike[str]) -> None:
-        """Copy the store, as it is at one moment, to a new file. It is safe while the store is in use."""
+        """Copy a SQLite store, as it is at one moment, to a new file. This is safe while the store is in use.
+
+        Args:
+            path: The file to create, in a folder that exists.
+
+        Raises:
+            UsageError: The file exists, its folder does not, or the store is in Postgres.
+        """
         target = Path(path).expanduser().resolve()
         if target.exists() or not target.parent.is_dir():
             raise UsageError(f"A backup needs a new file in a folder that exists, which {target} is not.")
@@ -189,11 +275,11 @@ def checked_limit(limit: int | None) -> int:
 
 def checked_search(text: str | None) -> str:
     if text is not None and not (isinstance(text, str) and len(text) <= search.MAX_LENGTH):
-        raise UsageError(f"A search is text of up to {search.MAX_LENGTH} characters.")
+        raise UsageError(f"`search` must be text of up to {search.MAX_LENGTH} characters.")
     return (text or "").strip()
 
 
 def timestamp(moment: datetime | None, name: str) -> float | None:
     if not isinstance(moment, datetime | None):
-        raise UsageError(f"`{name}` is a datetime, not {moment!r}.")
+        raise UsageError(f"`{name}` must be a datetime, not {moment!r}.")
     return moment.timestamp() if moment else None

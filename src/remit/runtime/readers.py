@@ -59,7 +59,7 @@ class Readers:
 
 def checked_cursor(after: object) -> int:
     if type(after) is not int:
-        raise UsageError(f"`after` is an event's cursor, which is an int, and not {after!r}.")
+        raise UsageError(f"`after` must be an event's cursor, which is an int, and not {after!r}.")
     return after
 
 

@@ -68,7 +68,11 @@ class Registry:
         if given in (listed.given, listed.step):
             return listed.step
         if not _is_defined_again(listed.step, step):
-            raise UsageError(f"This is not the {step.name} in `workflows`. Give it another name or version.")
+            raise UsageError(
+                f"This is not the {step.name} in `workflows`, but another step with the same name and "
+                "version, so a stored run could be resumed with the wrong code. Run the one that is listed, "
+                "or give this one another name or version."
+            )
         self._list(given, step)
         return step
 

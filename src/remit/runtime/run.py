@@ -16,20 +16,38 @@ from remit.models.usage import Usage
 
 T = TypeVar("T", covariant=True)
 Status = Literal["running", "waiting", "done", "stopped", "failed", "cancelled"]
+"""The values of `Run.status`."""
 
 
 @dataclass(frozen=True)
 class Run(Generic[T]):
-    """A run at one moment.
+    """A run as it was at one moment. It does not update itself: call `Runtime.get` for a newer one.
 
-    `output` is set when it is done, `stop` when it is stopped or cancelled, and `error` when it has failed
-    or a worker has had to leave it waiting.
-    `exception` is the error itself, with its traceback, only as returned by the call in which the run failed.
-    `requests` are the open ones. `limits` holds every limit that was hit, even where the code caught it.
-    `wake_at` is when it can next move with nobody's help: a sleep's end, a deadline, or now once decided.
-    `warnings` say where its code did something that may not replay, such as I/O outside a tool.
-    `waiting_for` has the keys of the outside events that it waits for. `cancelling` is True from `cancel`
-    until it has ended, as while a saga is undone. `chat` is the id of the chat whose message it answers.
+    Attributes:
+        id: The run's id.
+        workflow: The name of the step that it runs.
+        version: That step's version.
+        status: "running", or "waiting" for a person, an event or a timer. Once it has ended, it is "done",
+            "stopped" by a `Stopped`, "failed" with any other exception, or "cancelled".
+        output: What the step returned, or None unless the run is done. It is plain JSON if the runtime does
+            not have the step, or if the step's output type has changed.
+        stop: Why it was stopped or cancelled, with the partial work. Otherwise None.
+        error: Why it failed, or why a worker had to leave it waiting. Otherwise None.
+        requests: Its open requests, which people have yet to decide.
+        usage: The tokens, money and calls that it has used.
+        limits: Every limit that it has hit, even where the code caught the `Stopped`.
+        context: The JSON that was given as `context=`.
+        subject: Whom the run is about, or None.
+        created_at: When it was stored, in UTC.
+        updated_at: When it last changed, in UTC.
+        wake_at: When it can next go on without anybody's help: the end of a sleep, a deadline, or the present
+            once a request is decided. None if there is no such time.
+        exception: The exception that it failed with, with its traceback. It is set only on the `Run` that is
+            returned by the call in which the run failed.
+        warnings: Where its code did something that may not replay, such as I/O outside a tool.
+        waiting_for: The keys of the outside events that it is waiting for.
+        cancelling: True from `Runtime.cancel` until the run has ended, as while a saga is undone.
+        chat: The id of the chat whose message it answers, or None.
     """
 
     id: str

@@ -5,20 +5,29 @@ from remit.runtime.sync import SyncRuntime
 
 
 class Runtime(AsyncRuntime):
-    """Runs steps and keeps their journals. The store is opened on first use.
+    """Runs workflows, agents and tools, and keeps a journal of each run so that it can be resumed.
+
+    The store is opened on first use, and any method that uses it raises `StoreError` if it cannot be read or
+    written. Close the runtime with `close`, or use it in `async with`. For code that is not async, `sync` has
+    each method as a blocking one.
 
     Args:
-        store: A SQLite path, ":memory:" or a Postgres URL.
-        workflows: The steps whose stored runs this runtime can resume.
-        deps: Live objects, which reach tools as `Context.deps`.
-        models: Swaps models: one for every agent, or a mapping from an agent's name or a model string.
-        on_request: It is given each request that opens, at least once.
-        pools: Budgets that all runs share.
-        strict: Whether I/O in workflow code, and code that does not replay, fail the run. Otherwise they
+        store: Where runs are kept: the path of a SQLite file, ":memory:" or a `postgresql://` URL.
+        workflows: The steps whose stored runs this runtime can resume. It also knows any step that it has
+            started a run of.
+        deps: Live objects, such as a database client, which tools read as `Context.deps`. They are not
+            stored.
+        models: Replaces the agents' models, as in a test. Give one model for every agent, or a mapping whose
+            keys are agents' names, model strings, or "*" for all others. With None, each agent uses its own.
+        on_request: A sync or async function that is given each `Request` that opens, to notify a person. It
+            is called at least once for each, and again later if it raises or takes over 10 seconds.
+        pools: Limits on model spending that all of the store's runs share.
+        strict: Whether a run fails if its workflow code does I/O or would not replay. If False, such findings
             are in `Run.warnings`.
 
     Raises:
-        UsageError: Two workflows have one name and version, or an option is not valid.
+        UsageError: Two workflows have the same name and version, two different caps have the same name, or an
+            argument is not valid.
     """
 
     @property

@@ -16,7 +16,13 @@ from remit.runtime.trace import HIDDEN, Node, Tracer
 
 @dataclass(frozen=True)
 class Event:
-    """`path` is the names of the steps around it. Pass `cursor` as `after` to go on from here."""
+    """The base class of everything that `Runtime.stream` yields.
+
+    Attributes:
+        run_id: The id of the run.
+        cursor: The event's place in the run. Pass it to `Runtime.stream` as `after` to go on from here.
+        path: The names of the steps around the event, outermost first.
+    """
 
     run_id: str
     cursor: int
@@ -25,7 +31,13 @@ class Event:
 
 @dataclass(frozen=True)
 class Started(Event):
-    """A step, model call or tool call began. `id` pairs it with its `Ended`."""
+    """A step, model call or tool call began.
+
+    Attributes:
+        id: The same as the `id` of its `Ended` event.
+        kind: What began, such as "agent", "model" or "tool". The values are those of `Node.kind`.
+        name: The name of the step, model or tool.
+    """
 
     id: str
     kind: str
@@ -34,7 +46,16 @@ class Started(Event):
 
 @dataclass(frozen=True)
 class Ended(Event):
-    """A step, call or request ended. `status` is as for a `Node`."""
+    """A step, call or request ended.
+
+    Attributes:
+        id: The same as the `id` of its `Started` event, if it had one.
+        kind: What ended, such as "agent", "model" or "tool". The values are those of `Node.kind`.
+        name: Its name, as in the run's trace.
+        status: How it ended, such as "done" or "failed". The values are those of `Node.status`.
+        usage: What it used, including everything that it called.
+        seconds: How long it took, in wall time.
+    """
 
     id: str
     kind: str
@@ -46,14 +67,24 @@ class Ended(Event):
 
 @dataclass(frozen=True)
 class Asked(Event):
-    """A request to a person has opened."""
+    """A request to a person has opened.
+
+    Attributes:
+        request: The request. Pass its `id` to `Runtime.decide`.
+    """
 
     request: Request
 
 
 @dataclass(frozen=True)
 class Noted(Event):
-    """A decision, or a limit that was hit."""
+    """Something was noted in the trace: a decision, a limit that was hit, a retry or a cancellation.
+
+    Attributes:
+        kind: What was noted, such as "note", "limit" or "retry". The values are those of `Node.kind`.
+        message: What happened, in words.
+        source: Who or what decided it.
+    """
 
     kind: str
     message: str
@@ -62,14 +93,24 @@ class Noted(Event):
 
 @dataclass(frozen=True)
 class TextDelta(Event):
-    """Unchecked text from an agent with `stream=True`. It is not stored, so only a live reader gets it."""
+    """A piece of text from an agent with `stream=True`, before any check has seen it.
+
+    It is not stored, so only a live reader gets it.
+
+    Attributes:
+        text: The new piece, to add to those before it.
+    """
 
     text: str
 
 
 @dataclass(frozen=True)
 class Finished(Event):
-    """The last event: the run has ended or is waiting."""
+    """The last event of a stream: the run has ended or is waiting.
+
+    Attributes:
+        run: The run at that moment, with its status and its output or open requests.
+    """
 
     run: Run[Any]
 

@@ -3,15 +3,16 @@
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, overload
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, overload
 
 from remit.controls.budget import Budget
 from remit.controls.step import StepLike
 from remit.controls.tools import Tool
 from remit.runtime.chat import Chat
 from remit.runtime.guarded.functions import Guarded
+from remit.runtime.keywords import suggests_keywords
 from remit.runtime.loops import BackgroundLoop
-from remit.runtime.methods import AsyncRuntime, RunOptions
+from remit.runtime.methods import AsyncRuntime
 from remit.runtime.run import Run
 from remit.runtime.stream import Event
 from remit.runtime.worker import on_sigterm
@@ -38,10 +39,14 @@ def _blocking(
 
 
 class SyncRuntime(_Twin):
-    """`runtime.sync`: each method of `Runtime`, as a blocking one that any thread may call.
+    """The type of `runtime.sync`: each method of `Runtime`, as a blocking one that any thread may call.
 
-    They all run on one background loop, which lives as long as the runtime. So a run from `start` goes on
-    after the call returns, and async tools can share a client.
+    Each method has the arguments, result and errors of the `Runtime` method of the same name, with these
+    differences: `stream` gives a plain iterator, `chat` a `SyncChat` and `guarded` a sync function, and the
+    `stop` of `work` is a `threading.Event`. `with runtime.sync:` closes the runtime at its end.
+
+    The methods all run on one background event loop, which lives as long as the runtime. So a run from
+    `start` goes on after the call returns, and async tools can share a client.
     """
 
     def __init__(self, runtime: AsyncRuntime) -> None:
@@ -50,7 +55,16 @@ class SyncRuntime(_Twin):
 
     @overload
     def run(
-        self, step: Tool[..., B], input: Any, *, queue: bool = False, **options: Unpack[RunOptions]
+        self,
+        step: Tool[..., B],
+        input: Any,
+        *,
+        id: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
+        subject: str | None = None,
+        trust_input: bool | None = None,
+        queue: bool = False,
     ) -> Run[B]: ...
     @overload
     def run(
@@ -58,20 +72,64 @@ class SyncRuntime(_Twin):
         step: Callable[[A], Awaitable[B]],
         input: A,
         *,
+        id: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
+        subject: str | None = None,
+        trust_input: bool | None = None,
         queue: bool = False,
-        **options: Unpack[RunOptions],
     ) -> Run[B]: ...
     @overload
     def run(
-        self, step: Callable[[A], B], input: A, *, queue: bool = False, **options: Unpack[RunOptions]
+        self,
+        step: Callable[[A], B],
+        input: A,
+        *,
+        id: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
+        subject: str | None = None,
+        trust_input: bool | None = None,
+        queue: bool = False,
     ) -> Run[B]: ...
-    def run(self, step: StepLike[Any, Any], input: Any, **options: Any) -> Run[Any]:
+    @suggests_keywords
+    def run(
+        self,
+        step: StepLike[Any, Any],
+        input: Any,
+        *,
+        id: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
+        subject: str | None = None,
+        trust_input: bool | None = None,
+        queue: bool = False,
+    ) -> Run[Any]:
         """Run a step until it ends or waits. See `Runtime.run`."""
-        return self._wait(self._runtime.run(step, input, **options))
+        running: Coroutine[Any, Any, Run[Any]] = self._runtime.run(
+            step,
+            input,
+            id=id,
+            context=context,
+            budget=budget,
+            subject=subject,
+            trust_input=trust_input,
+            queue=queue,
+        )
+        return self._wait(running)
 
     @overload
     def start(
-        self, step: Tool[..., B], input: Any, *, queue: bool = False, **options: Unpack[RunOptions]
+        self,
+        step: Tool[..., B],
+        input: Any,
+        *,
+        id: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
+        subject: str | None = None,
+        trust_input: bool | None = None,
+        queue: bool = False,
     ) -> Run[B]: ...
     @overload
     def start(
@@ -79,26 +137,101 @@ class SyncRuntime(_Twin):
         step: Callable[[A], Awaitable[B]],
         input: A,
         *,
+        id: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
+        subject: str | None = None,
+        trust_input: bool | None = None,
         queue: bool = False,
-        **options: Unpack[RunOptions],
     ) -> Run[B]: ...
     @overload
     def start(
-        self, step: Callable[[A], B], input: A, *, queue: bool = False, **options: Unpack[RunOptions]
+        self,
+        step: Callable[[A], B],
+        input: A,
+        *,
+        id: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
+        subject: str | None = None,
+        trust_input: bool | None = None,
+        queue: bool = False,
     ) -> Run[B]: ...
-    def start(self, step: StepLike[Any, Any], input: Any, **options: Any) -> Run[Any]:
+    @suggests_keywords
+    def start(
+        self,
+        step: StepLike[Any, Any],
+        input: Any,
+        *,
+        id: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
+        subject: str | None = None,
+        trust_input: bool | None = None,
+        queue: bool = False,
+    ) -> Run[Any]:
         """Store a run, and work on it in the background. See `Runtime.start`."""
-        return self._wait(self._runtime.start(step, input, **options))
+        starting: Coroutine[Any, Any, Run[Any]] = self._runtime.start(
+            step,
+            input,
+            id=id,
+            context=context,
+            budget=budget,
+            subject=subject,
+            trust_input=trust_input,
+            queue=queue,
+        )
+        return self._wait(starting)
 
     @overload
     def stream(self, run_id: str, /, *, after: int = -1, resume: bool = True) -> Iterator[Event]: ...
     @overload
     def stream(
-        self, step: Callable[..., Any], input: Any, /, *, after: int = -1, **options: Unpack[RunOptions]
+        self,
+        step: Callable[..., Any],
+        input: Any,
+        /,
+        *,
+        after: int = -1,
+        id: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
+        subject: str | None = None,
+        trust_input: bool | None = None,
+        queue: bool = False,
     ) -> Iterator[Event]: ...
-    def stream(self, what: Any, /, *input: Any, **options: Any) -> Iterator[Event]:
+    @suggests_keywords
+    def stream(
+        self,
+        what: Any,
+        /,
+        *input: Any,
+        after: int = -1,
+        resume: bool = True,
+        id: str | None = None,
+        context: Any = None,
+        budget: Budget | None = None,
+        subject: str | None = None,
+        trust_input: bool | None = None,
+        queue: bool = False,
+    ) -> Iterator[Event]:
         """Yield a run's events until it ends or waits. See `Runtime.stream`."""
-        yield from _iterate(self._runtime._background, self._runtime.stream(what, *input, **options))
+        stream: Callable[..., AsyncIterator[Event]] = (
+            self._runtime.stream
+        )  # no one overload takes all of these
+        events = stream(
+            what,
+            *input,
+            after=after,
+            resume=resume,
+            id=id,
+            context=context,
+            budget=budget,
+            subject=subject,
+            trust_input=trust_input,
+            queue=queue,
+        )
+        yield from _iterate(self._runtime._background, events)
 
     def chat(
         self,
@@ -162,7 +295,7 @@ class SyncRuntime(_Twin):
 
 
 class SyncChat(_Twin):
-    """From `runtime.sync.chat`: each method of `Chat`, as a blocking one."""
+    """What `runtime.sync.chat` returns: each method of `Chat` as a blocking one, with the same arguments."""
 
     def __init__(self, chat: Chat, background: BackgroundLoop) -> None:
         super().__init__(chat, background)

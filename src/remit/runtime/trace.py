@@ -60,13 +60,25 @@ HIDDEN = ("check", "preview", "snapshot", "vouches", "backoff")
 
 @dataclass
 class Node:
-    """One step, call, request or decision of a run.
+    """One step, call, request or decision in a run's trace. `Runtime.trace` returns the root.
 
-    `kind` is a step's own (`workflow`, `agent`, `chain`, ...), a request's, or `model`, `tool`, `check`,
-    `reconcile`, `event`, `note`, `limit` or `retry`. `status` is `running`, `waiting`, `done`, `stopped`,
-    `failed`, `cancelled`, `lost` or `not run`. `message` gives the reason or outcome, and `source` says who
-    decided. `usage` includes the children's. `seconds` is wall time, and None until the node ends.
-    `path` is the names of the steps around it, with its own if it is a step.
+    Attributes:
+        id: Identifies the node within its run.
+        kind: "run" for the root. Otherwise a step's kind ("workflow", "agent", "chain" and so on), a
+            request's kind, or one such as "model", "tool", "check", "reconcile", "event", "note", "limit" or
+            "retry".
+        name: The name of the step, the tool or the model. A note has none.
+        status: "running", "waiting", "done", "stopped", "failed", "cancelled", "not run", or "lost" for a
+            call whose outcome is unknown.
+        message: The reason or the outcome, in words.
+        source: Who decided, such as "code" or a person's name. It is "" if the node is no decision.
+        details: More about it as JSON, such as a tool call's "arguments" and "result".
+        usage: What it used, including its children.
+        started_at: When it began, in seconds since the Unix epoch.
+        seconds: How long it took in wall time. None until it ends.
+        path: The names of the steps around it, ending with its own if it is a step.
+        children: The nodes inside it.
+        parent: The node that it is inside, or None for the root.
     """
 
     id: str
@@ -84,7 +96,11 @@ class Node:
     parent: "Node | None" = field(default=None, repr=False, compare=False)
 
     def walk(self) -> Iterator["Node"]:
-        """This node and all below it, parents first."""
+        """Go through the tree from this node down.
+
+        Yields:
+            This node and every node below it, each before its children.
+        """
         waiting = [self]
         while waiting:
             node = waiting.pop()

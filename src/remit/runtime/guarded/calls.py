@@ -65,7 +65,7 @@ def _as_name(given: Any, what: str) -> str:
 def checked_wait(wait: object) -> float:
     seconds = wait.total_seconds() if isinstance(wait, timedelta) else wait
     if isinstance(seconds, bool) or not (isinstance(seconds, int | float) and seconds >= 0):
-        raise UsageError(f"`wait` is 0 or more seconds, not {wait!r}.")
+        raise UsageError(f"`wait` must be 0 or more seconds, not {wait!r}.")
     return seconds
 
 

@@ -63,7 +63,10 @@ class Guarded:
     def _caller(self) -> Caller:
         conversation, subject, context = (each() if callable(each) else each for each in self._settings)
         if conversation is None and self._settings[0] is not None:
-            raise UsageError(f"The `conversation` of {self._tool.name} returned None.")
+            raise UsageError(
+                f"The `conversation` of {self._tool.name} returned None. It must return the id of the "
+                "conversation in which the call is made."
+            )
         return Caller.of(conversation, subject, context)
 
     async def _call(self, given: Mapping[str, Any], caller: Caller) -> Any:
