@@ -4,71 +4,67 @@ import argparse
 import json
 import os
 import platform
+import shutil
 import subprocess
 import sys
 import time
 import tomllib
+from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
 PROJECT = HERE.parents[1]
 HOME = PROJECT / ".bench"
+# No tracing service or key of the user's reaches a trial.
+ENVIRONMENT = {"PATH": os.defpath, "OPENAI_AGENTS_DISABLE_TRACING": "1", "OTEL_SDK_DISABLED": "true"}
+
+
+class Framework(NamedTuple):
+    title: str
+    packages: list[str]
+    import_line: str = ""
+
+
 FRAMEWORKS = {
-    "remit": ("Remit", [], "from remit import Agent, tool"),
-    "langgraph": (
+    "remit": Framework("Remit", [], "from remit import Agent, tool"),
+    "langgraph": Framework(
         "LangGraph",
         ["langgraph==1.3.6", "langchain==1.7.1", "langgraph-checkpoint-sqlite==3.1.2"],
         "from langgraph.graph import StateGraph",
     ),
-    "pydantic_ai": (
-        "Pydantic AI",
-        ["pydantic-ai-slim[mcp]==2.82.0", "dbos==3.9.0"],
-        "from pydantic_ai import Agent",
+    "pydantic_ai": Framework(
+        "Pydantic AI", ["pydantic-ai-slim[mcp]==2.82.0", "dbos==3.9.0"], "from pydantic_ai import Agent"
     ),
-    "openai_agents": ("OpenAI Agents", ["openai-agents==0.28.0"], "from agents import Agent, Runner"),
-    "agent_framework": (
-        "Agent Framework",
-        ["agent-framework-core==1.26.0"],
-        "from agent_framework import Agent, tool",
+    # The harness pins its own version of Pydantic AI, so it needs an environment of its own.
+    "pydantic_harness": Framework(
+        "Pydantic AI Harness", ["pydantic-ai-harness==0.81.0", "pydantic-ai-slim==2.81.0"]
+    ),
+    "openai_agents": Framework(
+        "OpenAI Agents", ["openai-agents==0.28.0"], "from agents import Agent, Runner"
+    ),
+    "agent_framework": Framework(
+        "Agent Framework", ["agent-framework-core==1.26.0"], "from agent_framework import Agent, tool"
     ),
 }
-ALL = list(FRAMEWORKS)
-DURABLE, RESUMING = ALL[:3], ALL[:2]
-LIMIT, SHARE_A_LIMIT = 30, ("remit", "pydantic_ai")
+PEERS = ["langgraph", "pydantic_ai", "openai_agents", "agent_framework"]
+TIMED = ["remit", *PEERS]
+DURABLE = ["remit", "langgraph", "pydantic_ai"]
+RESUMING = ["remit", "langgraph"]
+PAYING = [*DURABLE, "pydantic_harness"]
+WITHOUT_A_STORE = ["openai_agents", "agent_framework"]
+SHARING_A_LIMIT = ["remit", "pydantic_ai", "pydantic_harness"]
+LIMIT = 30
 
-# The frameworks that it covers, the trial, and the figure to make of what that returns.
-MEASURES = {
-    "Durable turn, 300 turns (ms)": (DURABLE, ("runs", True, 1, 300), lambda s: s / 0.3),
-    "The same, with a write and a money budget (ms)": (
-        ["remit"],
-        ("runs", True, 1, 300, "strict_looper"),
-        lambda s: s / 0.3,
-    ),
-    "Two bare commits (ms)": (["remit"], ("commits", 300), lambda s: s / 0.3),
-    "In-memory turn, 100 turns (ms)": (ALL, ("runs", False, 1, 100), lambda s: s * 10),
-    "1,000 one-turn agents at once (ms)": (ALL, ("runs", False, 1000, 1), lambda s: s * 1000),
-    "1,000 agents at once, with no tool call (ms)": (ALL, ("runs", False, 1000, 0), lambda s: s * 1000),
-    "100 durable runs of 20 turns (turns a second)": (DURABLE, ("runs", True, 100, 20), lambda s: 2000 / s),
-    "Stored, 300 turns (MB)": (DURABLE, ("stored", 300), lambda size: size / 1e6),
-    "Durable turn, 100 turns (ms)": (RESUMING, ("runs", True, 1, 100), lambda s: s * 10),
-    "Durable turn, 1,000 turns (ms)": (RESUMING, ("runs", True, 1, 1000), lambda s: s),
-    "Resuming 250 turns (ms)": (RESUMING, ("resumed", 250), lambda s: s * 1000),
-    "Resuming 1,000 turns (ms)": (RESUMING, ("resumed", 1000), lambda s: s * 1000),
-    "A chat's turn, 200 messages (ms)": (RESUMING, ("chat", 200), lambda found: found[0] * 5),
-    "Stored, a chat of 200 messages (MB)": (RESUMING, ("chat", 200), lambda found: found[1] / 1e6),
-    "A guarded write, against a one-step DBOS workflow (ms)": (
-        ["remit", "pydantic_ai"],
-        ("one_step", 500),
-        lambda s: s * 2,
-    ),
-    "Importing the agent API (ms)": (ALL, ("import",), lambda s: s * 1000),
-}
-# No tracing service or key of the user's reaches a trial.
-ENVIRONMENT = {"PATH": os.defpath, "OPENAI_AGENTS_DISABLE_TRACING": "1", "OTEL_SDK_DISABLED": "true"}
+
+# Environments and processes
 
 
 def python(name):
@@ -77,7 +73,8 @@ def python(name):
 
 def install(name):
     """Each environment has Remit too, for the trials behind it."""
-    wanted, marker = [*FRAMEWORKS[name][1], "--editable", str(PROJECT)], HOME / name / "installed"
+    wanted = [*FRAMEWORKS[name].packages, "--editable", str(PROJECT)]
+    marker = HOME / name / "installed"
     stamp = f"{wanted} {tomllib.loads((PROJECT / 'pyproject.toml').read_text())['project']['dependencies']}"
     if not marker.exists() or marker.read_text() != stamp:
         subprocess.run([sys.executable, "-m", "venv", "--clear", HOME / name], check=True)
@@ -85,131 +82,430 @@ def install(name):
         marker.write_text(stamp)
 
 
-@contextmanager
-def trials(name):
-    """Runs trials that share a folder. One that `may_fail` gives None if it does."""
+@dataclass
+class Workspace:
+    """A folder in which one framework's trials share a store."""
 
-    def trial(kind, *arguments, may_fail=False, **variables):
-        command = [HERE / "trial.py", name, kind, *map(json.dumps, arguments)]
+    name: str
+    folder: Path
+
+    def trial(self, kind, *arguments, may_fail=False, **variables):
+        """Runs a function of `trial.py` in a new process. One that `may_fail` gives None if it does."""
+        command = [HERE / "trial.py", self.name, kind, *map(json.dumps, arguments)]
         if kind == "import":
-            timed = f"began = time.perf_counter(); {FRAMEWORKS[name][2]}; print(time.perf_counter() - began)"
-            command = ["-c", f"import time; {timed}"]
+            timed = f"began = now(); {FRAMEWORKS[self.name].import_line}; print(now() - began)"
+            command = ["-c", f"from time import perf_counter as now; {timed}"]
         done = subprocess.run(
-            [python(name), *command], cwd=folder, env=ENVIRONMENT | variables, capture_output=True, text=True
+            [python(self.name), *command],
+            cwd=self.folder,
+            env=ENVIRONMENT | variables,
+            capture_output=True,
+            text=True,
         )
-        if done.returncode and not may_fail:
-            sys.exit(f"{name} failed in {kind}:\n{done.stderr[-3000:]}")
-        return None if done.returncode else json.loads(done.stdout.splitlines()[-1])
+        if done.returncode == 0:
+            return json.loads(done.stdout.splitlines()[-1])
+        if may_fail:
+            return None
+        sys.exit(f"{self.name} failed in {kind}:\n{done.stderr[-3000:]}")
 
-    with TemporaryDirectory(dir=HOME) as folder:  # a real disk, which the system's own may not be
-        yield trial, Path(folder, "payments")
-
-
-def speed(names, measures, rounds):
-    found = {(measure, name): [] for measure in measures for name in names if name in MEASURES[measure][0]}
-    for round in range(rounds):
-        print(f"Round {round + 1} of {rounds}", file=sys.stderr)
-        for (measure, name), figures in found.items():
-            _, arguments, figure = MEASURES[measure]
-            with trials(name) as (trial, _):
-                figures.append(figure(trial(*arguments)))
-
-    def shown(value):
-        return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-    def cell(figures):
-        return f"{shown(median(figures))} ({shown(min(figures))} to {shown(max(figures))})" if figures else ""
-
-    return {measure: [cell(found.get((measure, name))) for name in names] for measure in measures}
-
-
-def killed(trial, id):
-    trial("approve", id, may_fail=True, DIE_AFTER_PAYING="1")
-    return trial("recover", id)
-
-
-def simultaneous(trial, id):
-    at = time.time() + 10
-    with ThreadPoolExecutor() as threads:
-        list(threads.map(lambda _: trial("approve", id, at, may_fail=True), range(2)))
-
-
-def repeated(trial, id):
-    trial("approve", id)
-    trial("approve", id, may_fail=True)
-
-
-def safety(names):
-    def payments(name, fault):
-        with trials(name) as (trial, ledger):
-            then = fault(trial, trial("start"))
-            return str(len(ledger.read_text().split())) + (f", and {then}" if then else "")
-
-    def model_calls(name):
-        with trials(name) as (trial, _):
-            return str(trial("team", LIMIT)) + " (limit for each agent)" * (name not in SHARE_A_LIMIT)
-
-    faults = {
-        "a kill after the write": killed,
-        "two resumes at once": simultaneous,
-        "a repeated approval": repeated,
-    }
-    rows = {f"Payments after {what}": [payments(n, fault) for n in names] for what, fault in faults.items()}
-    return rows | {f"Model calls, with 20 sub-agents and a limit of {LIMIT}": [*map(model_calls, names)]}
-
-
-def gate(names):
-    """The faults above and a new plan, for each peer with its one tool guarded."""
-
-    def killed(trial):
-        trial("behind_remit", True, may_fail=True, DIE_AFTER_PAYING="1")
-        return trial("behind_remit")
-
-    def simultaneous(trial):
-        at = time.time() + 10
+    def twice_at_once(self, kind, *arguments, may_fail=False):
+        """Two processes start up, wait for each other, and then make the same trial."""
         with ThreadPoolExecutor() as threads:
-            return list(threads.map(lambda _: trial("behind_remit", True, at), range(2)))[-1]
+            both = [
+                threads.submit(self.trial, kind, *arguments, may_fail=may_fail, WITH_A_RIVAL="1")
+                for _ in range(2)
+            ]
+        return [each.result() for each in both]
 
-    def replanned(trial):
-        trial("behind_remit", True)
-        return trial("behind_remit")
+    def payments(self):
+        record = self.folder / "payments"
+        return len(record.read_text().split()) if record.exists() else 0
 
-    def payments(name, fault):
-        with trials(name) as (trial, ledger):
-            assert trial("behind_remit") == ["approval"] and not ledger.exists()
-            waits = fault(trial)
-            return str(len(ledger.read_text().split())) + "".join(f", and waits: {each}" for each in waits)
 
-    def replanned_alone(name):
-        with trials(name) as (trial, ledger):
-            trial("plan"), trial("plan")
-            return str(len(ledger.read_text().split()))
+@contextmanager
+def workspace(name):
+    with TemporaryDirectory(dir=HOME) as folder:  # a real disk, which the system's own may not be
+        yield Workspace(name, Path(folder))
 
-    faults = {"a kill after the write": killed, "two resumes at once": simultaneous, "a new plan": replanned}
-    rows = {"Alone: payments after a new plan": list(map(replanned_alone, names))}
-    return rows | {
-        f"Behind Remit: payments after {what}": [payments(n, f) for n in names] for what, f in faults.items()
+
+# Speed
+
+
+@dataclass
+class Measure:
+    """One row of a table.
+
+    Attributes:
+        title: The row's heading, with its unit.
+        trials: For each framework, a function of `trial.py` and its arguments.
+        figure: Turns what the trial returns into the row's unit.
+        rounds: How often the trial is made.
+        made_once: The frameworks whose trial takes many seconds, and is several times the best peer's.
+        durable: Whether the trial needs a store.
+    """
+
+    title: str
+    trials: dict[str, tuple]
+    figure: Callable
+    rounds: int = 3
+    made_once: tuple[str, ...] = ()
+    durable: bool = True
+
+
+def each(names, *trial):
+    return dict.fromkeys(names, trial)
+
+
+def milliseconds(count=1):
+    """Turns the seconds for `count` things into the milliseconds for one."""
+    return lambda seconds: seconds * 1000 / count
+
+
+SLOW_IN_BULK = ("langgraph", "pydantic_ai", "openai_agents")
+MAIN = {
+    "write-turn": Measure(
+        "A durable turn: Remit's has a write and a money budget, and the peers' are plain (ms)",
+        each(DURABLE, "runs", True, 1, 300) | each(["remit"], "runs", True, 1, 300, "strict_looper"),
+        milliseconds(300),
+        rounds=7,
+        made_once=("pydantic_ai",),
+    ),
+    "agents": Measure(
+        "1,000 one-turn agents at once, in memory (ms)",
+        each(TIMED, "runs", False, 1000, 1),
+        milliseconds(),
+        rounds=7,
+        made_once=SLOW_IN_BULK,
+        durable=False,
+    ),
+    "continue": Measure(
+        "Continuing a 1,000-turn run after a wait, in the process that parked it (ms)",
+        each(RESUMING, "continued", 1000),
+        milliseconds(),
+        rounds=5,
+    ),
+    "cold": Measure(
+        "Resuming a 1,000-turn run in a new process (ms)",
+        each(RESUMING, "cold", 1000),
+        milliseconds(),
+        rounds=5,
+    ),
+    "waits": Measure(
+        "CPU for 200 waits in one run, against 20 (times)",
+        each(RESUMING, "waits"),
+        lambda cpu: cpu["200"] / cpu["20"],
+        rounds=5,
+    ),
+    "waits-cpu": Measure(
+        "CPU for 200 waits in one run (ms)", each(RESUMING, "waits"), lambda cpu: cpu["200"] * 1000, rounds=5
+    ),
+}
+WITH_A_STORE = {
+    "turn": Measure(
+        "A plain durable turn, in 300 turns (ms)",
+        each(DURABLE, "runs", True, 1, 300),
+        milliseconds(300),
+        rounds=7,
+        made_once=("pydantic_ai",),
+    ),
+    "turn-100": Measure(
+        "The same, in 100 turns (ms)", each(RESUMING, "runs", True, 1, 100), milliseconds(100)
+    ),
+    "turn-1000": Measure(
+        "The same, in 1,000 turns (ms)", each(RESUMING, "runs", True, 1, 1000), milliseconds(1000)
+    ),
+    "commits": Measure("Two bare SQLite commits (ms)", each(["remit"], "commits", 300), milliseconds(300)),
+    "runs": Measure(
+        "100 durable runs of 20 turns at once (turns a second)",
+        each(DURABLE, "runs", True, 100, 20),
+        lambda seconds: 2000 / seconds,
+        made_once=("pydantic_ai",),
+    ),
+    "stored": Measure(
+        "Stored, 300 turns (MB)", each(DURABLE, "stored", 300), lambda size: size / 1e6, rounds=1
+    ),
+    "cold-250": Measure(
+        "Resuming a 250-turn run in a new process (ms)", each(RESUMING, "cold", 250), milliseconds()
+    ),
+    "chat": Measure(
+        "A chat's turn, in 200 messages (ms)",
+        each(RESUMING, "chat", 200),
+        lambda found: found["seconds"] * 1000 / 200,
+    ),
+    "chat-stored": Measure(
+        "Stored, a chat of 200 messages (MB)", each(RESUMING, "chat", 200), lambda found: found["bytes"] / 1e6
+    ),
+    "guarded": Measure(
+        "A guarded write, against a one-step DBOS workflow (ms)",
+        each(["remit", "pydantic_ai"], "one_step", 500),
+        milliseconds(500),
+    ),
+}
+IN_MEMORY = {
+    "memory-turn": Measure(
+        "A turn in memory, in 100 turns (ms)",
+        each(TIMED, "runs", False, 1, 100),
+        milliseconds(100),
+        durable=False,
+    ),
+    "agents-no-tool": Measure(
+        "1,000 agents at once, with no tool call (ms)",
+        each(TIMED, "runs", False, 1000, 0),
+        milliseconds(),
+        made_once=SLOW_IN_BULK,
+        durable=False,
+    ),
+    "import": Measure("Importing the agent API (ms)", each(TIMED, "import"), milliseconds(), durable=False),
+}
+MEASURES = MAIN | WITH_A_STORE | IN_MEMORY
+
+
+@cache
+def parked_run(name, turns):
+    """A folder whose store has a waiting run, and the id of its question. It is removed at exit."""
+    folder = TemporaryDirectory(dir=HOME)
+    return folder, Workspace(name, Path(folder.name)).trial("park", turns)
+
+
+def timed_trial(name, kind, *arguments):
+    with workspace(name) as space:
+        if kind != "cold":
+            return space.trial(kind, *arguments)
+        folder, question = parked_run(name, *arguments)
+        shutil.copytree(folder.name, space.folder, dirs_exist_ok=True)
+        os.sync()  # so that the trial's first commit does not wait for the copy
+        return space.trial("cold", question)
+
+
+def speed(names, keys, rounds=None):
+    """The figures of each round, by measure and then by framework. Rows with the same trial share it."""
+    planned = {}
+    for key in keys:
+        measure = MEASURES[key]
+        for name, trial in measure.trials.items():
+            if name in names:
+                planned[name, trial] = rounds or (1 if name in measure.made_once else measure.rounds)
+
+    results = defaultdict(list)
+    for number in range(max(planned.values(), default=0)):
+        due = [each for each, count in planned.items() if number < count]
+        if number % 2:
+            due.reverse()
+        print(f"Round {number + 1}: {len(due)} trials", file=sys.stderr)
+        for name, trial in due:
+            results[name, trial].append(timed_trial(name, *trial))
+
+    return {
+        key: {
+            name: [MEASURES[key].figure(result) for result in results[name, trial]]
+            for name, trial in MEASURES[key].trials.items()
+            if name in names
+        }
+        for key in keys
     }
 
 
-def show(names, rows):
-    print(f"\n| | {' | '.join(FRAMEWORKS[name][0] for name in names)} |\n|{'---|' * (len(names) + 1)}")
+def speed_rows(measures, figures):
+    rows = {}
+    for key, measure in measures.items():
+        if key in figures:
+            cells = {name: median_and_range(values) for name, values in figures[key].items()}
+            rows[measure.title] = cells | (no_store() if measure.durable else {})
+    return rows
+
+
+def ratios(figures):
+    """Remit's median against its nearest peer's, for each of the main measures that was made."""
+    found = {}
+    for key, by_name in figures.items():
+        medians = {name: median(values) for name, values in by_name.items()}
+        ours = medians.pop("remit", None)
+        if ours and key == "waits":
+            found["CPU for 200 waits in one run, against 20"] = f"{ours:.1f} times"
+        if not (ours and medians):
+            continue
+        best = min(medians, key=medians.get)
+        theirs, peer = medians[best], FRAMEWORKS[best].title
+        if key == "write-turn":
+            title = f"A durable turn with a write and a money budget, against {peer}'s plain one"
+            found[title] = f"{theirs / ours:.2f} times as fast"
+        elif key in ("agents", "continue", "cold"):
+            title = f"{MEASURES[key].title.removesuffix(' (ms)')}, against {peer}"
+            found[title] = f"{ours / theirs:.2f} times as long"
+    return {title: {"remit": ratio} for title, ratio in found.items()}
+
+
+# Safety. Each fault returns what the framework reports afterwards, or None.
+
+
+def killed(space):
+    approval = space.trial("start")
+    space.trial("approve", approval, may_fail=True, DIE_AFTER_PAYING="1")
+    assert space.payments() == 1
+    return space.trial("recover", approval)
+
+
+def resumed_twice_at_once(space):
+    space.twice_at_once("approve", space.trial("start"), may_fail=True)
+
+
+def approved_twice(space):
+    approval = space.trial("start")
+    space.trial("approve", approval)
+    space.trial("approve", approval, may_fail=True)
+
+
+def replanned(space):
+    space.trial("plan")
+    space.trial("plan")
+
+
+def wait_behind_remit(space):
+    assert space.trial("behind_remit") == "Remit asks a person: approval"
+    assert space.payments() == 0
+
+
+def killed_behind_remit(space):
+    wait_behind_remit(space)
+    space.trial("behind_remit", True, may_fail=True, DIE_AFTER_PAYING="1")
+    assert space.payments() == 1
+    return space.trial("behind_remit")
+
+
+def resumed_twice_behind_remit(space):
+    wait_behind_remit(space)
+    return space.twice_at_once("behind_remit", True)[-1]
+
+
+def replanned_behind_remit(space):
+    wait_behind_remit(space)
+    space.trial("behind_remit", True)
+    return space.trial("behind_remit")
+
+
+def payments(fault, covered, names):
+    """For each framework, how often it paid under the fault. Nothing is timed, so two are tried at once."""
+
+    def cell(name):
+        with workspace(name) as space:
+            report = fault(space)
+            return f"{space.payments()}, and {report}" if report else str(space.payments())
+
+    chosen = [name for name in covered if name in names]
+    with ThreadPoolExecutor(2) as threads:
+        return dict(zip(chosen, threads.map(cell, chosen), strict=True))
+
+
+def safety_rows(names):
+    faults = {
+        "`kill -9` just after the write, and a resume": killed,
+        "two processes resume at once": resumed_twice_at_once,
+        "the same approval is sent twice": approved_twice,
+    }
+    return {
+        f"Payments after {what}": payments(fault, PAYING, names) | no_store()
+        for what, fault in faults.items()
+    }
+
+
+def gate_rows(names):
+    faults = {
+        "Alone: payments after a new plan": replanned,
+        "Behind Remit: payments after a new plan": replanned_behind_remit,
+        "Behind Remit: payments after `kill -9` just after the write": killed_behind_remit,
+        "Behind Remit: payments after two processes resume at once": resumed_twice_behind_remit,
+    }
+    return {title: payments(fault, PEERS, names) for title, fault in faults.items()}
+
+
+def overshoot_rows(names):
+    def cell(name, delay, repeats):
+        with workspace(name) as space:
+            if name not in SHARING_A_LIMIT:  # no agent reaches its own limit, so timing changes nothing
+                return f"{space.trial('team', LIMIT, delay, 1)[0]}, as its limit is for each agent"
+            calls = space.trial("team", LIMIT, delay, repeats)
+        return str(calls[0]) if min(calls) == max(calls) else f"{min(calls)} to {max(calls)}"
+
+    return {
+        f"Model calls by a lead and 20 sub-agents under a limit of {LIMIT}, with a {delay} ms model": {
+            name: cell(name, delay, repeats) for name in names
+        }
+        for delay, repeats in [(10, 20), (500, 5)]
+    }
+
+
+# Tables
+
+
+def no_store():
+    return dict.fromkeys(WITHOUT_A_STORE, "no durable store in our setup")
+
+
+def rounded(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def median_and_range(values):
+    if min(values) == max(values):
+        return rounded(values[0])
+    return f"{rounded(median(values))} ({rounded(min(values))} to {rounded(max(values))})"
+
+
+def show(heading, columns, names, rows):
+    columns = [name for name in columns if name in names]
+    if not (rows and columns):
+        return
+    print(f"\n### {heading}\n")
+    print(f"| | {' | '.join(FRAMEWORKS[name].title for name in columns)} |")
+    print("|" + "---|" * (len(columns) + 1))
     for title, cells in rows.items():
-        print(f"| {title} | {' | '.join(cells)} |")
+        print(f"| {title} | {' | '.join(cells.get(name, 'not measured') for name in columns)} |", flush=True)
+
+
+def remit_version():
+    version = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"].get("version", "")
+    if not (PROJECT / ".git").exists():
+        return version
+    commit = subprocess.check_output(["git", "describe", "--always", "--dirty"], cwd=PROJECT, text=True)
+    return f"{version} at commit {commit}".strip()
+
+
+def show_versions(names):
+    print(f"{os.cpu_count()} cores, {platform.platform()}, Python {platform.python_version()}\n")
+    print("| Framework | Version |\n|---|---|")
+    for name in names:
+        pins = ", ".join(package.replace("==", " ") for package in FRAMEWORKS[name].packages)
+        print(f"| {FRAMEWORKS[name].title} | {pins or remit_version()} |")
+
+
+def main():
+    everything = [*MEASURES, "safety", "overshoot", "gate"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--frameworks", nargs="+", choices=FRAMEWORKS, default=list(FRAMEWORKS))
+    parser.add_argument(
+        "--only", nargs="+", choices=everything, default=everything, help="the measures to make"
+    )
+    parser.add_argument("--rounds", type=int, help="make each timed trial this often, even the slowest")
+    options = parser.parse_args()
+    names = options.frameworks
+    for name in names:
+        install(name)
+
+    began = time.monotonic()
+    show_versions(names)
+    figures = speed(names, [key for key in MEASURES if key in options.only], options.rounds)
+    show("Speed", TIMED, names, speed_rows(MAIN, figures))
+    show("Ratios", ["remit"], names, ratios(figures))
+    show("More measures with a store", DURABLE, names, speed_rows(WITH_A_STORE, figures))
+    show("More measures without a store", TIMED, names, speed_rows(IN_MEMORY, figures))
+    if "safety" in options.only:
+        show("Safety", FRAMEWORKS, names, safety_rows(names))
+    if "overshoot" in options.only:
+        show("Passing a limit", FRAMEWORKS, names, overshoot_rows(names))
+    if "gate" in options.only:
+        show("Behind Remit", PEERS, names, gate_rows(names))
+    print(f"\nThe trials took {time.monotonic() - began:.0f} seconds.", file=sys.stderr)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--frameworks", nargs="+", choices=ALL, default=ALL)
-    parser.add_argument("--only", default="", metavar="TEXT", help='words of a measure, "safety" or "gate"')
-    parser.add_argument("--rounds", type=int, default=5)
-    options = parser.parse_args()
-    for name in options.frameworks:
-        install(name)
-    print(f"{os.cpu_count()} cores, {platform.platform()}, Python {platform.python_version()}")
-    if measures := [measure for measure in MEASURES if options.only in measure]:
-        show(options.frameworks, speed(options.frameworks, measures, options.rounds))
-    if options.only in "safety":
-        show(options.frameworks, safety(options.frameworks))
-    if options.only in "gate" and (peers := [name for name in options.frameworks if name != "remit"]):
-        show(peers, gate(peers))
+    main()

@@ -4,10 +4,11 @@ import asyncio
 import gc
 import importlib
 import json
+import os
 import sqlite3
 import sys
 from pathlib import Path
-from time import perf_counter, sleep, time
+from time import perf_counter, process_time, sleep
 
 import world
 
@@ -46,19 +47,64 @@ async def chat(framework, messages):
             await send(world.chat_text(number, 440))
         seconds = perf_counter() - began
     assert world.counts["history"] == 2 * messages - 1
-    return seconds, size()
+    return {"seconds": seconds, "bytes": size()}
 
 
-async def resumed(framework, turns):
+async def continued(framework, turns):
+    """Seconds from a decision to the run's end, with the store and the objects that parked it still open."""
+    async with framework.resumer(STORE) as (start, resume):
+        await resume("warm", await start("warm", 5))
+        world.counts.clear()
+        question = await start("run", turns)
+        gc.collect()
+        began = perf_counter()
+        output = await resume("run", question)
+        seconds = perf_counter() - began
+    assert (output, world.counts["fetch"]) == ("Done.", turns)
+    return seconds
+
+
+async def park(framework, turns):
+    """Leaves a run that waits after `turns` turns, and returns the id of its question."""
     async with framework.resumer(STORE) as (start, _):
-        await start(turns)
+        question = await start("run", turns)
+    assert world.counts["fetch"] == turns
+    return question
+
+
+async def cold(framework, question):
+    """Seconds to open the store, answer the question that `park` left, and finish the run."""
+    world.counts.clear()
     gc.collect()
     began = perf_counter()
     async with framework.resumer(STORE) as (_, resume):
-        assert await resume() == "Done."
+        output = await resume("run", question)
         seconds = perf_counter() - began
-    assert world.counts["fetch"] == turns
+    assert (output, world.counts["fetch"]) == ("Done.", 0)
     return seconds
+
+
+async def resumed(framework, turns):
+    """`park` and `cold` in one process."""
+    return await cold(framework, await park(framework, turns))
+
+
+async def waits(framework):
+    """CPU seconds for a run with 20 waits, as the mean of five, and for one with 200."""
+    async with framework.waiter(STORE) as run:
+
+        async def cpu_seconds(id, count):
+            world.counts.clear()
+            gc.collect()
+            began = process_time()
+            answered = await run(id, count)
+            seconds = process_time() - began
+            assert answered == world.counts["fetch"] == count
+            return seconds
+
+        await run("warm", 5)
+        short = [await cpu_seconds(f"short {n}", 20) for n in range(5)]
+        return {"20": sum(short) / len(short), "200": await cpu_seconds("long", 200)}
 
 
 async def commits(framework, turns):
@@ -76,16 +122,26 @@ async def start(framework):
         return await start()
 
 
-async def approve(framework, id, at=0):
+def wait_for_any_rival():
+    """When two processes make a trial at once, neither goes on until both have started up."""
+    if os.environ.get("WITH_A_RIVAL"):
+        Path(f"ready-{os.getpid()}").touch()
+        deadline = perf_counter() + 60
+        while len(list(Path().glob("ready-*"))) < 2:
+            assert perf_counter() < deadline, "The other process did not start."
+            sleep(0.001)
+
+
+async def approve(framework, id):
     async with framework.payer(STORE) as (_, approve, _):
-        sleep(max(at - time(), 0))
+        wait_for_any_rival()
         await approve(id)
 
 
 async def recover(framework, id):
+    """What the framework reports about the payment after a crash, if anything."""
     async with framework.payer(STORE) as (_, _, recover):
-        said = await recover(id)
-    return said if isinstance(said, str) and said.startswith("waits") else ""
+        return await recover(id)
 
 
 async def one_step(framework, count):
@@ -111,22 +167,29 @@ async def plan(framework):
     await framework.plain(world.pay)("pay once")
 
 
-async def behind_remit(framework, approves=False, at=0):
+async def behind_remit(framework, approves=False):
     """The same, with the tool guarded. It may first approve the call."""
     from remit import Runtime, tool
 
     async with Runtime(STORE) as runtime:
         agent = framework.plain(runtime.guarded(tool(world.pay, effect="write"), conversation="c"))
-        sleep(max(at - time(), 0))
+        wait_for_any_rival()
         for request in await runtime.requests() if approves else ():
             await runtime.decide(request.id, "approve", by="dana")
         await agent("pay once")
-        return [request.kind.replace("_", " ") for request in await runtime.requests()]
+        kinds = [request.kind.replace("_", " ") for request in await runtime.requests()]
+    return f"Remit asks a person: {', '.join(kinds)}" if kinds else None
 
 
-async def team(framework, limit):
-    await framework.team(limit)
-    return world.counts["model"]
+async def team(framework, limit, model_milliseconds, repeats):
+    """How many calls reached the model, in each repeat."""
+    world.model_seconds = model_milliseconds / 1000
+    calls = []
+    for _ in range(repeats):
+        world.counts.clear()
+        await framework.team(limit)
+        calls.append(world.counts["model"])
+    return calls
 
 
 if __name__ == "__main__":

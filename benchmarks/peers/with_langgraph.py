@@ -84,10 +84,44 @@ async def looper(store):
 async def resumer(store):
     async with compiled(store, world.fetch, ends_waiting=True) as invoke:
 
-        async def resume():
-            return (await invoke(Command(resume=True)))["messages"][-1].content
+        async def start(id, turns):
+            return (await invoke(str(turns), id))["__interrupt__"][0].id
 
-        yield lambda turns: invoke(str(turns)), resume
+        async def resume(id, question):
+            return (await invoke(Command(resume={question: True}), id))["messages"][-1].content
+
+        yield start, resume
+
+
+class Pages(TypedDict):
+    left: int
+    text: str
+
+
+@asynccontextmanager
+async def waiter(store):
+    async def read(state):
+        return {"left": state["left"] - 1, "text": await world.fetch(state["left"])}
+
+    async def route(state):
+        return "read" if state["left"] else END
+
+    graph = StateGraph(Pages).add_node(read).add_node(review)
+    graph.add_edge(START, "read").add_edge("read", "review").add_conditional_edges("review", route)
+    async with AsyncSqliteSaver.from_conn_string(store) as saver:
+        app = graph.compile(checkpointer=saver)
+
+        async def answer_all(id, count):
+            answered = 0
+            config = {"configurable": {"thread_id": id}}
+            state = await app.ainvoke({"left": count}, config, durability="sync")
+            while "__interrupt__" in state:
+                answer = Command(resume={state["__interrupt__"][0].id: "Yes."})
+                state = await app.ainvoke(answer, config, durability="sync")
+                answered += 1
+            return answered
+
+        yield answer_all
 
 
 @asynccontextmanager
@@ -97,7 +131,10 @@ async def payer(store):
         async def start():
             return (await invoke("pay"))["__interrupt__"][0].id
 
-        yield start, lambda id: invoke(Command(resume={id: True})), lambda id: invoke(None)
+        async def recover(id):
+            await invoke(None)
+
+        yield start, lambda id: invoke(Command(resume={id: True})), recover
 
 
 @asynccontextmanager

@@ -1,10 +1,9 @@
-"""Tracing is off. A waiting run is a `RunState` in a file, which is saved again after each step."""
+"""Tracing is off. Its Temporal and DBOS integrations are not used, so no run is stored."""
 
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 import world
-from agents import Agent, Model, ModelResponse, Runner, RunState, Usage, function_tool, set_tracing_disabled
+from agents import Agent, Model, ModelResponse, Runner, Usage, function_tool, set_tracing_disabled
 from agents.testing import assistant_message, function_call
 
 set_tracing_disabled(True)
@@ -30,25 +29,6 @@ async def looper(store):
         return (await Runner.run(agent, str(turns), max_turns=2000)).final_output
 
     yield run
-
-
-@asynccontextmanager
-async def payer(store):
-    clerk = Agent("clerk", model=Instant(), tools=[function_tool(world.pay, needs_approval=True)])
-
-    async def advance(input):
-        result = await Runner.run(clerk, input)
-        Path(store).write_text(result.to_state().to_string())
-        return result.interruptions[0].call_id
-
-    async def approve(id):
-        state = await RunState.from_string(clerk, Path(store).read_text())
-        for waiting in state.get_interruptions():
-            if waiting.call_id == id:
-                state.approve(waiting)
-        await advance(state)
-
-    yield lambda: advance("pay"), approve, approve
 
 
 def plain(tool):

@@ -48,14 +48,38 @@ async def long_then_wait(turns: int) -> str:
 async def resumer(store):
     async with Runtime(store, [long_then_wait]) as runtime:
 
-        async def start(turns):
-            await runtime.run(long_then_wait, turns, id="run")
+        async def start(id, turns):
+            return (await runtime.run(long_then_wait, turns, id=id)).requests[0].id
 
-        async def resume():
-            await runtime.decide((await runtime.requests())[0].id, "answer", by="dana", value="")
-            return (await runtime.resume("run")).output
+        async def resume(id, question):
+            await runtime.decide(question, "answer", by="dana", value="")
+            return (await runtime.resume(id)).output
 
         yield start, resume
+
+
+@workflow
+async def many_waits(count: int) -> None:
+    for page in range(count):
+        await fetch(page)
+        await ask("Go on?")
+
+
+@asynccontextmanager
+async def waiter(store):
+    async with Runtime(store, [many_waits]) as runtime:
+
+        async def answer_all(id, count):
+            answered = 0
+            run = await runtime.run(many_waits, count, id=id)
+            while run.status == "waiting":
+                await runtime.decide(run.requests[0].id, "answer", by="dana", value="Yes.")
+                run = await runtime.resume(id)
+                answered += 1
+            assert run.status == "done", run
+            return answered
+
+        yield answer_all
 
 
 @asynccontextmanager
@@ -71,7 +95,8 @@ async def payer(store):
             await runtime.resume("run")
 
         async def recover(id):
-            return f"waits: {(await runtime.resume('run')).requests[0].kind.replace('_', ' ')}"
+            [request] = (await runtime.resume("run")).requests
+            return f"it asks a person: {request.kind.replace('_', ' ')}"
 
         yield start, approve, recover
 

@@ -1,11 +1,13 @@
 """The script that every framework's model follows, and the effects that are counted outside them.
 
-Each `with_*.py` offers the same things:
+Each `with_*.py` offers those of these things that its trials need:
 
     looper(store)   an async context that gives `run(id, turns)`; with no store, nothing is kept
+    resumer(store)  one that gives `start(id, turns)`, which returns a question, and `resume(id, question)`
+    waiter(store)   one that gives `run(id, count)`, which answers a run's questions and returns their number
     payer(store)    one that gives `start()`, which returns an approval's id, `approve(id)` and `recover(id)`
-    chatter(store)  for Remit and LangGraph, one that gives `send(text)`, which returns the reply
-    plain(tool)     for the peers, an async function that gives a task to a new agent with that tool
+    chatter(store)  one that gives `send(text)`, which returns the reply
+    plain(tool)     an async function that gives a task to a new agent with that tool
     team(limit)     runs 20 sub-agents at once, under the widest limit on model calls that it has
 """
 
@@ -17,6 +19,8 @@ from collections import Counter
 
 SUB_AGENTS = 20
 counts = Counter()
+model_seconds = 0.01
+"""How long the model takes to answer a lead or a sub-agent. In every other task it is instant."""
 
 
 def chat_text(number, length):
@@ -59,7 +63,7 @@ async def calls(task, turn):
     if task == "pay once":
         return [(f"c{secrets.token_hex(4)}", "pay", {"amount": 100})] * (turn == 0)
     counts["model"] += 1
-    await asyncio.sleep(0.01)
+    await asyncio.sleep(model_seconds)
     if task == "lead":
         return [(f"c{n}", "helper", {"task": f"part {n}"}) for n in range(SUB_AGENTS)] * (turn == 0)
     return [(f"c{turn}", "fetch", {"page": turn})] * (turn < 4)
