@@ -1,3 +1,4 @@
+from math import comb
 from random import Random
 
 import pytest
@@ -55,6 +56,19 @@ def test_a_calibrated_threshold_keeps_its_precision_as_often_as_it_says():
         precisions.append((1 + threshold) / 2)
     assert sum(each < 0.8 for each in precisions) <= 20
     assert 0.8 < sorted(precisions)[100] < 0.88
+
+
+@pytest.mark.parametrize(("answers", "errors"), [(47, 0), (80, 1), (1000, 40)])
+def test_the_errors_that_calibration_allows_are_those_of_the_exact_binomial_test(answers, errors):
+    def chance_of_at_most(most):
+        return sum(comb(answers, k) * 0.05**k * 0.95 ** (answers - k) for k in range(most + 1))
+
+    def coverage(wrong):
+        tied = [(1, False)] * wrong + [(1, True)] * (answers - wrong)
+        return lowest_threshold(tied, answers, 0.95, 0.9)[1].coverage
+
+    assert chance_of_at_most(errors) <= 0.09 < chance_of_at_most(errors + 1)
+    assert (coverage(errors), coverage(errors + 1)) == (1, 0)
 
 
 def test_answers_with_one_score_are_taken_or_left_together():

@@ -1,13 +1,17 @@
 """Choosing a threshold at which a precision holds, with a stated confidence, on messages like a sample."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, takewhile
+from itertools import accumulate
 from math import exp, inf, lgamma, log
 
-STARTS = 10
-"""From each of this many thresholds, lower ones are tested until one fails. That is fixed-sequence testing.
-Each start has an equal share of the risk, so trying them all does not raise it."""
+STARTS = {0.1: 0.9, 0.5: 0.1}
+"""Where testing starts, as a share of the answers from the surest down, and that start's share of the risk.
+
+From a start, lower thresholds are tested until one fails. That is fixed-sequence testing, which needs no
+correction for the number of tests. The first start finds a small sure core in hard traffic. The second finds
+a large one whose few errors happen to be among the surest answers.
+"""
 
 
 @dataclass(frozen=True)
@@ -38,26 +42,44 @@ def lowest_threshold(
         wanted: The precision.
         confidence: The least chance that this procedure keeps it.
     """
-    ranked, risk = sorted(answers, key=lambda each: -each[0]), (1 - confidence) / STARTS
-    wrong = list(accumulate((not is_right for _, is_right in ranked), initial=0))
-    # Answers with one score are taken or left together, and too few prove nothing even with no error.
+    ranked = sorted(answers, key=lambda each: -each[0])
+    errors = list(accumulate((not is_right for _, is_right in ranked), initial=0))
+    # Answers with one score are taken or left together.
     counts = [n for n in range(1, len(ranked) + 1) if n == len(ranked) or ranked[n][0] < ranked[n - 1][0]]
-    counts = [n for n in counts if n >= log(risk) / log(wanted)]
+    taken = 0
+    for start, share_of_risk in STARTS.items():
+        for count, errors_allowed in _tests(counts, 1 - wanted, share_of_risk * (1 - confidence)):
+            if count < start * len(ranked):
+                continue
+            if errors[count] > errors_allowed:
+                break
+            taken = max(taken, count)
+    if not taken:
+        return inf, Calibration(None, 0.0, confidence, messages)
+    found = Calibration(1 - errors[taken] / taken, taken / messages, confidence, messages)
+    return ranked[taken - 1][0], found
 
-    def holds(count: int) -> bool:
-        return _chance_of_at_most(wrong[count], count, 1 - wanted) <= risk
 
-    for start in reversed(range(STARTS)):
-        if passed := list(takewhile(holds, counts[len(counts) * start // STARTS :])):
-            count = passed[-1]
-            found = Calibration(1 - wrong[count] / count, count / messages, confidence, messages)
-            return ranked[count - 1][0], found
-    return inf, Calibration(None, 0.0, confidence, messages)
+def _tests(counts: Sequence[int], error_rate: float, risk: float) -> Iterator[tuple[int, int]]:
+    """The counts of answers that are worth testing, each with the most errors that pass.
+
+    A count is skipped if it allows no more errors than the one before: it could only end the sequence early.
+    The choice does not depend on which answers are right, so it adds no risk.
+    """
+    allowed, tries = -1, 0
+    chance = 1.0  # of at most one error more than is allowed, in this many tries
+    for count in counts:
+        while tries < count:
+            chance -= error_rate * _chance_of_exactly(allowed + 1, tries, error_rate)
+            tries += 1
+        before = allowed
+        while chance <= risk:
+            allowed += 1
+            chance += _chance_of_exactly(allowed + 1, tries, error_rate)
+        if allowed > before or count == counts[-1]:
+            yield count, allowed
 
 
-def _chance_of_at_most(errors: int, tries: int, rate: float) -> float:
-    def log_chance(k: int) -> float:
-        ways = lgamma(tries + 1) - lgamma(k + 1) - lgamma(tries - k + 1)
-        return ways + k * log(rate) + (tries - k) * log(1 - rate)
-
-    return sum(exp(log_chance(k)) for k in range(errors + 1))
+def _chance_of_exactly(errors: int, tries: int, rate: float) -> float:
+    ways = lgamma(tries + 1) - lgamma(errors + 1) - lgamma(tries - errors + 1)
+    return exp(ways + errors * log(rate) + (tries - errors) * log(1 - rate))
