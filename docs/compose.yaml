@@ -29,11 +29,11 @@ services:
     volumes: [temporal:/home/temporal]
   console:
     <<: *remit
-    command: remit serve desk:runtime --host 0.0.0.0 --temporal temporal:7233
+    command: remit serve --app desk:runtime --host 0.0.0.0 --temporal temporal:7233
     ports: ["127.0.0.1:8000:8000"]
   worker:
     <<: *remit
-    command: remit worker desk:runtime --temporal temporal:7233
+    command: remit worker --app desk:runtime --temporal temporal:7233
     deploy: { replicas: 2 }
 
 volumes:
