@@ -25,6 +25,7 @@ INTERNAL = {
     "from_json",
     "long_cache",
     "model_config",
+    "model_post_init",
     "prefix",
     "sdk",
     "to_json",
@@ -52,12 +53,13 @@ OPAQUE = {
 
 PASS_THROUGH = {
     "Call.__init__",
+    "MCP.__init__",
     "Step.replace",
     "Tool.__call__",
     "Tool.propose",
     "note",
 }
-"""Callables that take `**keywords` because the caller, and not Remit, chooses the names."""
+"""Callables that take `**keywords` because the names are the caller's or another library's."""
 
 
 def is_public_member(class_name: str, member: str) -> bool:

@@ -22,6 +22,17 @@ HEADER_WITHIN = 20
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
+    """Read a text file in UTF-8, UTF-16 or Windows-1252, whichever it is in.
+
+    Args:
+        path: The file, of up to 200,000,000 bytes.
+
+    Returns:
+        Its text, with each line ending as a single newline character.
+
+    Raises:
+        UsageError: The file cannot be read, is too large or is not text.
+    """
     try:
         if (size := os.path.getsize(path)) > MAX_BYTES:
             raise UsageError(f"{path} has {size:,} bytes, and the limit is {MAX_BYTES:,}.")
@@ -41,10 +52,22 @@ def read_text(path: str | os.PathLike[str]) -> str:
 def read_table(
     path: str | os.PathLike[str], required: Collection[str], aliases: Mapping[str, str] | None = None
 ) -> dict[int, dict[str, str]]:
-    """A CSV file's rows by line number, with column names in lower case and `_` between words.
+    """Read a CSV file as a spreadsheet saves it, with commas, semicolons, tabs or bars between the cells.
 
-    The header is the first row that has every `required` column, under any of the usual separators. What
-    is above it, and blank rows, are left out. `aliases` maps other names for a column to the right one.
+    Column names are put in lower case, with `_` between words, so "Order ID" is `order_id`. The header is the
+    first of the top 20 rows that has every required column. Rows above it, and blank rows, are left out.
+
+    Args:
+        path: The file, which is read with `read_text`.
+        required: The names of the columns that it must have.
+        aliases: Maps other names for a column to the right one, such as `{"total": "paid"}`.
+
+    Returns:
+        Each row by its line number, as a dict of its cells by column name. Spaces around a cell are removed.
+
+    Raises:
+        UsageError: The file cannot be read, it has no such header, two columns have one name, or a row is
+            malformed.
     """
     text = read_text(path)
     nearest: list[str] = []
@@ -63,7 +86,10 @@ def read_table(
             continue  # the wrong separator
         return _body(path, rows, names)
     missing = ", ".join(name for name in required if name not in nearest)
-    raise UsageError(f"{path} has no header row with these columns: {missing}.")
+    raise UsageError(
+        f"{path} has no header row with these columns: {missing}. "
+        f"Name the columns in one of its first {HEADER_WITHIN} rows."
+    )
 
 
 def _body(path: object, rows: "csv.Reader", names: list[str]) -> dict[int, dict[str, str]]:  # type: ignore[name-defined]
@@ -86,7 +112,17 @@ def _body(path: object, rows: "csv.Reader", names: list[str]) -> dict[int, dict[
 
 
 def parse_amount(text: str) -> Decimal:
-    """Dollars, as `1299`, `$1,299.00` or `1.299,00`. Raises `ValueError` for the unclear `1.299`."""
+    """Read an amount of dollars and cents.
+
+    Args:
+        text: An amount of zero or more, such as `1299`, `$1,299.00` or `1.299,00`.
+
+    Returns:
+        The amount, with two decimal places.
+
+    Raises:
+        ValueError: It is not an amount, or is ambiguous, as `1.299` is.
+    """
     number = re.sub(r"(?i)^(usd|us\$|\$)|(usd|\$)$", "", text.strip()).strip()
     number = re.sub(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}\b)", "", number)
     if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", number) and not re.match(r"\s*\$\s*\d+,", text):
@@ -99,7 +135,17 @@ def parse_amount(text: str) -> Decimal:
 
 
 def parse_date(text: str) -> date:
-    """Raises `ValueError` for `01/02/2026`, which is unclear, and for a date with a part missing."""
+    """Read a date in any usual format, as long as it can mean only one day.
+
+    Args:
+        text: A date, such as `2026-01-31`, `31/01/2026` or `31 January 2026`.
+
+    Returns:
+        The date.
+
+    Raises:
+        ValueError: It is not a date, lacks a part, or is ambiguous, as `01/02/2026` is.
+    """
     year_first = bool(re.match(r"\s*\d{4}", text))
     try:
         readings = {

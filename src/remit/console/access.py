@@ -36,7 +36,10 @@ class User:
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.name.strip()) or self.name == DEADLINE:
-            raise UsageError(f"{self.name!r} cannot be a user's name.")
+            raise UsageError(
+                f"{self.name!r} cannot be a user's name. A name cannot be blank, or be {DEADLINE!r}, "
+                "under which Remit records that nobody decided in time."
+            )
         if self.role not in ROLES:
             raise UsageError(f"The role of {self.name} is view, decide or admin, not {self.role!r}.")
         listed = [self.audiences] if isinstance(self.audiences, str) else self.audiences

@@ -35,13 +35,20 @@ def create_app(
     tokens: Mapping[str, User] | str | os.PathLike[str] | None = None,
     sign_in: SignIn | None = None,
 ) -> FastAPI:
-    """The API and the pages, to serve or to mount. It runs no worker: see `Runtime.work`.
+    """Make the HTTP API and the console's pages as one ASGI application.
+
+    It runs no worker, so something must also call `Runtime.work` for decided runs to go on.
 
     Args:
-        runtime: With its workflows listed, edits and answers are checked by their own code.
-        tokens: Each bearer token with its holder, or the path of a TOML file of those. A change to either
-            counts at once.
-        sign_in: Your own function, which is given the HTTP request and returns its `User` or None.
+        runtime: The runtime whose runs are shown. If its workflows are listed, edits and answers are checked
+            by their own code.
+        tokens: A dict from each bearer token to its `User`, or the path of a TOML file of those. A change to
+            either takes effect at once.
+        sign_in: Your own sync or async function, which is given the HTTP request and returns its `User`, or
+            None if nobody is signed in.
+
+    Returns:
+        A FastAPI application to serve, or to mount in your own.
 
     Raises:
         UsageError: Neither `tokens` nor `sign_in` is given, or a token is not valid.

@@ -30,7 +30,10 @@ class _Session(NamedTuple):
 class Sessions:
     def __init__(self, tokens: Tokens, sign_in: SignIn | None, db: Database) -> None:
         if not (tokens.current() or sign_in):
-            raise UsageError("The console is never open to all. Give it `tokens` or `sign_in`.")
+            raise UsageError(
+                "The console is never open to all, so it needs a way to sign people in. "
+                'Give it `tokens` or `sign_in`, such as tokens={TOKEN: User("dana", "decide")}.'
+            )
         self.tokens, self._sign_in, self._db = tokens, sign_in, db
         self.takes_tokens = bool(tokens.current())
 

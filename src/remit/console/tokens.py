@@ -72,7 +72,9 @@ def read_tokens(path: Path) -> dict[str, User]:
             )
         _check(token, name)
         if token in tokens:
-            raise UsageError(f"{path}: {name} has the same token as {tokens[token].name}.")
+            raise UsageError(
+                f"{path}: {name} has the same token as {tokens[token].name}. Give each their own."
+            )
         tokens[token] = User(name, role.strip().lower(), **fields)  # type: ignore[arg-type]
     return tokens
 

@@ -30,17 +30,21 @@ def chat_router(
     context: Callable[..., Any] | None = None,
     budget: Budget | None = None,
 ) -> APIRouter:
-    """One POST route for an AG-UI client: `app.include_router(chat_router(...), prefix="/chat")`.
+    """Make a FastAPI router that serves chats to an AG-UI client, with one POST route.
 
-    A thread is the chat with the id "SUBJECT/THREAD", so a user can reach only their own.
+    Add it to your application with `app.include_router(chat_router(...), prefix="/chat")`. An AG-UI thread is
+    the chat with the id "SUBJECT/THREAD", so a user can reach only their own.
 
     Args:
-        runtime: Where the chats are kept.
+        runtime: The runtime that keeps the chats.
         step: What answers each message, as for `Runtime.chat`.
-        user: Your sign-in, as a FastAPI dependency. It returns the user's id, which becomes the chat's
-            subject. If it returns None, the answer is a 401.
+        user: Your sign-in, as a FastAPI dependency. It returns the user's id as text or an int, which becomes
+            the chat's subject. If it returns None, the answer is a 401.
         context: A FastAPI dependency that returns the context for a message.
-        budget: For each whole chat.
+        budget: The budget of each chat, for the whole conversation.
+
+    Returns:
+        The router.
     """
 
     async def begin(

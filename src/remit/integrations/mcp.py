@@ -2,13 +2,16 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import timedelta
 from functools import partial
 from typing import Any, Self
 
+from remit.controls.approvals import Approval
+from remit.controls.caps import Cap
 from remit.controls.context import Context
-from remit.controls.definition import Effect
+from remit.controls.definition import Effect, HookFn
 from remit.controls.relay import relayed
 from remit.controls.schemas import SchemaSignature, without
 from remit.controls.tools import Tool, tool
@@ -30,11 +33,19 @@ _RELAYED = {"content", "structured_content"}
 
 
 class MCP:
-    """A connection to one server: `async with MCP(...) as server`, or `open` and `close` from any tasks.
+    """A connection to one MCP server, whose tools go through Remit's gate like any others.
 
-    `server` is a URL, a command as a list, or anything else that `mcp.Client` takes. `env` is added to the
-    few variables that a command inherits. `headers` go with every request to a URL, as for an API key.
-    `timeout` is for connecting, and `options` go to `mcp.Client`.
+    Use `async with MCP(...) as server`, or call `open` and `close`, which may be in different tasks.
+
+    Args:
+        server: An HTTP URL, a command as a list, or any other object that `mcp.Client` takes.
+        env: Environment variables for a command, on top of the few that it inherits.
+        headers: HTTP headers for every request to a URL, as for an API key.
+        timeout: The most seconds to wait for the connection and the list of tools.
+        **options: Keyword arguments that are passed on to the SDK's `mcp.Client`, such as `auth`.
+
+    Raises:
+        UsageError: `server` is text but not a URL, or `headers` are not valid or are given without a URL.
     """
 
     def __init__(
@@ -69,10 +80,19 @@ class MCP:
         self._turn = asyncio.Lock()
 
     async def open(self) -> Self:
+        """Connect to the server and read its list of tools.
+
+        Returns:
+            This connection.
+
+        Raises:
+            RemitError: The server cannot be reached, or does not answer within `timeout`.
+        """
         await self._connect()
         return self
 
     async def close(self) -> None:
+        """Disconnect. Until `open` is called again, a call to one of its tools raises `ToolError`."""
         async with self._turn:
             await self._disconnect()
             self._listed = None
@@ -84,7 +104,20 @@ class MCP:
         await self.close()
 
     def tools(self, effects: Mapping[str, Effect] | Sequence[str] | None = None) -> list[Tool[..., Any]]:
-        """The named tools, or all of them, in order of name. One with no stated effect is a write."""
+        """Make tools of several of the server's tools, with default options.
+
+        Args:
+            effects: A dict of each wanted tool's effect, "read" or "write", by its name on the server. With a
+                list of names, each is a write. With None, every tool is taken, as a write. Writes need
+                approval.
+
+        Returns:
+            The tools, in order of name.
+
+        Raises:
+            UsageError: The connection is not open, the server has no such tool, or an effect is "idempotent",
+                which needs `tool`.
+        """
         effects = [effects] if isinstance(effects, str) else effects
         names = sorted(self._definitions() if effects is None else effects)
         return [self.tool(n, effect=effects[n] if isinstance(effects, Mapping) else "write") for n in names]
@@ -97,13 +130,74 @@ class MCP:
         effect: Effect,
         trust_errors: bool = False,
         key_argument: str | None = None,
-        **options: Any,
+        name: str | None = None,
+        needs_approval: bool | HookFn | None = None,
+        guard: HookFn | None = None,
+        lock: HookFn | None = None,
+        once: HookFn | None = None,
+        snapshot: HookFn | None = None,
+        reconcile: HookFn | None = None,
+        settles_within: timedelta | float | None = None,
+        timeout: float = 60,
+        repeatable: bool = False,
+        approval_deadline: timedelta | float | None = None,
+        audience: str | None = None,
+        retries: int | None = None,
+        max_concurrency: int | None = None,
+        requests_per_minute: int | None = None,
+        formerly: str | Iterable[str] = (),
+        caps: Cap | Iterable[Cap] = (),
+        needs_source: str | Iterable[str] = (),
+        vouches: HookFn | None = None,
+        approvals: Approval | Iterable[Approval] = (),
+        summary: HookFn | None = None,
+        undo: HookFn | None = None,
     ) -> Tool[..., Any]:
-        """One tool, with any of the options of `remit.tool`. The server's own hints are ignored.
+        """Make a tool of one of the server's tools. The server's own hints about its effect are ignored.
 
-        A server reports a refusal and a crash half-way in the same form, so a write that reports an error has
-        an unknown outcome. `trust_errors` is your word that this tool's errors mean that nothing happened.
-        `key_argument` is where an idempotent tool takes its key, which Remit fills in.
+        The arguments from `name` on are those of `remit.tool`, which describes them in full. A hook names
+        whichever of the properties of the tool's schema it needs.
+
+        Args:
+            remote_name: The tool's name on the server.
+            effect: "read", "write", or "idempotent" for a write that takes an idempotency key.
+            trust_errors: Whether an error from this tool means that nothing happened. A server reports a
+                refusal and a crash half-way in the same form, so by default a write that reports an error has
+                an unknown outcome.
+            key_argument: The argument in which an idempotent tool takes its key. Remit fills it in, and hides
+                it from the model.
+            name: Its name in Remit. The default is `remote_name`, cut to 64 characters, with `_` for any
+                character but a letter, a digit or `-`.
+            needs_approval: True, False, or a hook that returns one. By default a write needs approval, unless
+                it has `approvals`.
+            guard: A hook that returns True or None to allow the call.
+            lock: A hook that returns a key. Writes with the same key run one at a time.
+            once: A hook that returns a business key, for which at most one write ever happens.
+            snapshot: A hook that returns the record that an approver is shown.
+            reconcile: A hook that finds out whether a write with an unknown outcome happened.
+            settles_within: For how many seconds after an attempt its request could still take effect.
+            timeout: In seconds, for the call and for each hook.
+            repeatable: Whether a model's identical call is a new write, and not a repeat.
+            approval_deadline: An approval that nobody gives within this time is rejected.
+            audience: Who may decide the tool's requests.
+            retries: How many times to try a read or an idempotent write again.
+            max_concurrency: How many calls may run at once in this process.
+            requests_per_minute: How many calls may start in any minute in this process.
+            formerly: Its earlier name in Remit, or a list of them.
+            caps: Limits on a write's totals, across all runs.
+            needs_source: Parameters whose values must come from the user, the application or a tool that
+                vouches for them.
+            vouches: A hook that returns the values in the result that count as such a source.
+            approvals: The approvals that a call needs, in order.
+            summary: A hook that returns the sentence that an approver reads.
+            undo: A function or a write tool that takes this write back if a `saga` around it fails.
+
+        Returns:
+            A tool to give an agent, or to call from a workflow.
+
+        Raises:
+            UsageError: The connection is not open, the server has no such tool, an option is not valid, or
+                only one of `effect="idempotent"` and `key_argument` is given.
         """
         listed = self._definitions()
         if remote_name not in listed:
@@ -111,8 +205,8 @@ class MCP:
         definition = listed[remote_name]
         if (effect == "idempotent") != (key_argument is not None):
             raise UsageError(
-                f'effect="idempotent" goes with `key_argument`, the argument in which {remote_name} '
-                'takes its idempotency key. If it has none, it is a "write".'
+                'Give effect="idempotent" and `key_argument` together. That is the argument in which '
+                f'{remote_name} takes its idempotency key. If it has none, use effect="write" alone.'
             )
         schema = without(definition.input_schema, key_argument)
 
@@ -121,8 +215,34 @@ class MCP:
             return await self._call(remote_name, given, harmless=effect == "read", trust_errors=trust_errors)
 
         signature = SchemaSignature(call, definition.name, definition.description or "", schema)
-        options.setdefault("name", re.sub(r"[^A-Za-z0-9_-]", "_", remote_name)[:64])
-        made = tool(signature, effect=effect, **options)
+        if name is None:
+            name = re.sub(r"[^A-Za-z0-9_-]", "_", remote_name)[:64]
+        made = tool(
+            signature,
+            effect=effect,
+            name=name,
+            needs_approval=needs_approval,
+            guard=guard,
+            lock=lock,
+            once=once,
+            snapshot=snapshot,
+            reconcile=reconcile,
+            settles_within=settles_within,
+            timeout=timeout,
+            repeatable=repeatable,
+            approval_deadline=approval_deadline,
+            audience=audience,
+            retries=retries,
+            max_concurrency=max_concurrency,
+            requests_per_minute=requests_per_minute,
+            formerly=formerly,
+            caps=caps,
+            needs_source=needs_source,
+            vouches=vouches,
+            approvals=approvals,
+            summary=summary,
+            undo=undo,
+        )
         made.spec = ToolSpec(made.name, made.description, schema)
         made._listing = definition
         return made

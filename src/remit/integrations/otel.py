@@ -41,10 +41,18 @@ _TOKENS = {
 def instrument(
     runtime: Runtime, provider: trace.TracerProvider | None = None, *, content: bool = False
 ) -> None:
-    """Give each run one trace. `content` adds inputs, replies, arguments, results and error messages.
+    """Emit an OpenTelemetry trace for each run, with spans for its steps and calls.
 
-    A span is made from the journal once its step or call has ended, by whichever process stored that. Its
-    ids are derived from the run's, so a run that moves between processes stays one tree with no duplicates.
+    A span is made from the journal once its step or call has ended, by whichever process stored that. Its ids
+    are derived from the run's, so a run that moves between processes stays one tree with no duplicates.
+
+    Args:
+        runtime: The runtime whose runs are traced. Call this in each process that runs them.
+        provider: The SDK's `TracerProvider`. With None, it is the global one.
+        content: Whether spans include inputs, replies, arguments, results and error messages.
+
+    Raises:
+        UsageError: The provider is not the SDK's, as when no global one has been set up.
     """
     tracer = (provider or trace.get_tracer_provider()).get_tracer("remit")
     if not hasattr(tracer, "id_generator"):

@@ -48,7 +48,20 @@ _log = logging.getLogger("remit")
 
 
 async def connect(address: str) -> Client:
-    """A client. The namespace, TLS and API key come from Temporal's own `TEMPORAL_...` variables."""
+    """Connect to a Temporal server.
+
+    The namespace, TLS settings and API key come from Temporal's own `TEMPORAL_...` environment variables.
+
+    Args:
+        address: The server's address, as HOST:PORT.
+
+    Returns:
+        A client to pass to `work`.
+
+    Raises:
+        UsageError: The address is a URL, or has credentials in it.
+        RemitError: The server cannot be reached within 10 seconds.
+    """
     if "@" in address or "://" in address:
         raise UsageError("Temporal's address is HOST:PORT. Put a key in TEMPORAL_API_KEY.")
     try:
@@ -71,7 +84,22 @@ async def work(
     drain: float = 30,
     stop: asyncio.Event | None = None,
 ) -> None:
-    """Like `Runtime.work`, with Temporal handing out the runs. A queue's workers share their workflows."""
+    """Run a worker like `Runtime.work`, but with Temporal handing out the runs.
+
+    It returns once `stop` is set or SIGTERM comes, and the runs in progress have drained.
+
+    Args:
+        runtime: A runtime with a Postgres store.
+        client: A Temporal client, from `connect` or your own.
+        task_queue: The Temporal task queue. All the workers of one queue must have the same workflows.
+        concurrency: How many runs this worker may advance at once.
+        drain: How many seconds the runs in progress get to end or wait, once the worker is told to stop.
+        stop: An event that stops the worker when it is set.
+
+    Raises:
+        UsageError: The store is not Postgres, or `concurrency` or `drain` is not valid.
+        RemitError: Temporal refused the worker, as for a wrong namespace or key.
+    """
     if not runtime._store.db.remote:
         raise UsageError("Temporal dispatch needs a store that all workers share. Use a postgresql:// URL.")
     await runtime._work(_Dispatched(client, task_queue, runtime._runner, concurrency, drain, stop))

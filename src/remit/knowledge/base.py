@@ -32,19 +32,28 @@ class VectorStore(Protocol):
     """Your own search by meaning, in place of the built-in one."""
 
     def nearest(self, query: str, limit: int) -> Iterable[tuple[str, float]]:
-        """The ids of the passages nearest in meaning, best first, each with its similarity."""
+        """Find the passages that are nearest in meaning to a query.
+
+        Args:
+            query: What to search for.
+            limit: The most passages to return.
+
+        Returns:
+            Pairs of a `Passage.id` and its similarity, best first. Those below the `min_similarity` of the
+            `Knowledge` are ignored.
+        """
 
 
 @dataclass
 class Refreshed:
-    """The paths of files, from the folder.
+    """What `Knowledge.refresh` found. Each path is relative to the folder.
 
     Attributes:
-        indexed: Those that were new or had changed.
-        removed: Those that are gone.
-        skipped: Those of a kind that is not read.
-        empty: Those that have no text, such as a scan.
-        not_in_force: Those that a search leaves out today, each with the reason.
+        indexed: The files that were new or had changed.
+        removed: The files that are gone.
+        skipped: The files of a kind that is not read.
+        empty: The files that have no text, such as a scan.
+        not_in_force: The files that a search leaves out today, each with the reason.
     """
 
     indexed: list[str] = field(default_factory=list)
@@ -55,11 +64,22 @@ class Refreshed:
 
 
 class Knowledge:
-    """The Markdown, text, HTML, Word and PDF files under `folder`. `search` is the read tool, named `name`.
+    """A folder of versioned documents that an agent can search, by keyword and by meaning.
 
-    `index` is a SQLite file that keeps the work between processes. A passage is relevant if it has every
-    word of the query, or its similarity in meaning is at least `min_similarity`. With your own `vectors`,
-    nothing is embedded here.
+    Nothing is read until `refresh` or the first search. A passage is relevant if it has every word of the
+    query, or is near enough to it in meaning.
+
+    Args:
+        folder: The folder of Markdown, text, HTML, Word (.docx) and PDF files. Its subfolders are read too.
+        index: A SQLite file that keeps the index between processes. By default it is built again in each.
+        name: The name of the search tool.
+        limit: The most passages that one search returns.
+        min_similarity: How similar in meaning a passage must be to count as relevant, where 1 is the same.
+        embedder: What turns texts into vectors. The default is `LocalEmbedder()`.
+        vectors: Your own search by meaning. With one, nothing is embedded here.
+
+    Attributes:
+        search: The read tool to give an agent. It takes a query and returns the passages that `find` gives.
     """
 
     def __init__(
@@ -91,6 +111,13 @@ class Knowledge:
 
         Files that cannot be read are named in a `UsageError`, once the rest are indexed. Until they are
         mended searches fail too, since the missing file might be the version in force.
+
+        Returns:
+            What was indexed, removed and left out.
+
+        Raises:
+            UsageError: The folder is missing, or has documents that cannot be indexed.
+            StoreError: The index file cannot be used.
         """
         if not self.folder.is_dir():
             raise UsageError(f"There is no folder of documents at {self.folder}.")
@@ -147,7 +174,19 @@ class Knowledge:
         return None
 
     def find(self, query: str, *, on: date | None = None) -> list[Passage]:
-        """The relevant passages of the versions in force `on` a day, today by default. Use it in tools."""
+        """Search the documents. This blocks and reads the disk, so in a run call it from a tool.
+
+        Args:
+            query: What to search for. Only its first 2,000 characters are used.
+            on: Search the versions that are in force on this day. With None, it is today.
+
+        Returns:
+            Up to `limit` relevant passages, best first. The list is empty if none is relevant.
+
+        Raises:
+            UsageError: `on` is not a date, or the documents cannot be indexed.
+            StoreError: The index file cannot be used.
+        """
         if not isinstance(on, date | None):
             raise UsageError(f"`on` is a date, such as date(2026, 1, 31), not {on!r}.")
         day, query = on or date.today(), query[:2000]
@@ -167,17 +206,45 @@ class Knowledge:
             return list(index.passages([num for num, _ in scores.most_common(self._limit)]))
 
     def passages(self) -> list[Passage]:
-        """Every passage of every version, for filling a vector store."""
+        """List the passages, as for filling a vector store of your own.
+
+        Returns:
+            Every passage of every version, whether or not it is in force.
+
+        Raises:
+            UsageError: The folder is missing, or has documents that cannot be indexed.
+            StoreError: The index file cannot be used.
+        """
         with self._ready() as index:
             return list(index.passages())
 
     def check(self, answer: Any, observations: list[dict[str, Any]]) -> str | None:
-        """An agent's `check`: the answer cites at least one passage that it retrieved, and no other."""
+        """Check that an answer cites at least one passage that its agent retrieved, and no other.
+
+        Pass this method to an agent as its `check`.
+
+        Args:
+            answer: The agent's answer, as text or a typed value.
+            observations: The agent's tool calls with their results, which the agent supplies.
+
+        Returns:
+            What is wrong with the citations, or None.
+        """
         found = {p["id"] for each in observations if each["tool"] == self.search.name for p in each["result"]}
         return grounding.citation_fault(answer, found)
 
     def grounded(self, agent: Agent[T]) -> Step[object, T]:
-        """The agent with `search`, which it must use, and `check`. Failing that, a person is asked."""
+        """Make a step in which an agent must search these documents and cite what it finds.
+
+        If the agent finds nothing relevant, or stops for any reason but a budget, a person is asked to answer
+        or to stop.
+
+        Args:
+            agent: The agent. A copy is made, with the `search` tool, `check` and a rule on citing.
+
+        Returns:
+            A step with the agent's name, input and output.
+        """
         return grounding.grounded(agent, self.search, self.check)
 
     @contextmanager

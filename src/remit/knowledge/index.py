@@ -38,23 +38,24 @@ _COMMON = (
 
 
 class Passage(BaseModel, frozen=True):
-    """A part of a document.
-
-    Attributes:
-        id: What an answer cites, such as `refunds@3.2#1`.
-        heading: The nearest heading above it.
-        headings: All those that it stands under, from the outermost in.
-        metadata: The document's front matter or properties.
-    """
+    """A part of a document."""
 
     id: str
+    """What an answer cites, such as `refunds@3.2#1`."""
     heading: str
+    """The nearest heading above it, or empty text if there is none."""
     text: str
+    """The passage itself."""
     document: str
+    """The document's name, which all its versions share."""
     version: str
+    """The document's version, or empty text if it has none."""
     effective: date | None
+    """The day on which this version comes into force, or None if it does not say."""
     metadata: dict[str, str]
+    """The document's front matter or properties."""
     headings: tuple[str, ...] = ()
+    """All the headings that it stands under, from the outermost in."""
 
 
 class Index:

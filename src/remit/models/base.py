@@ -4,7 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict
 
 from remit.errors import UsageError
 from remit.models.files import File
@@ -18,7 +18,18 @@ FRAMING_TOKENS = 24
 MAX_PREAMBLES = 256
 
 
+class _NotGiven:
+    def __repr__(self) -> str:
+        return "NOT_GIVEN"
+
+
+NOT_GIVEN: Any = _NotGiven()
+"""The default of a model's options. It leaves the class attribute in force, which a subclass may have set."""
+
+
 class ModelOptions(TypedDict, total=False):
+    """The keyword arguments of `Model`, to annotate a constructor of your own that passes them on."""
+
     timeout: float
     """The most seconds that one attempt may take."""
     max_attempts: int
@@ -33,7 +44,31 @@ class ModelOptions(TypedDict, total=False):
 
 
 class Model(ABC):
-    """Subclass this and write `respond` to connect a model. `price` is None when it is unknown."""
+    """The base class of model adapters. To connect a model, subclass it and write `respond`.
+
+    Each argument is also a class attribute, which a subclass may set to change the default.
+
+    Args:
+        timeout: The most seconds that one attempt may take. The default is 600.
+        max_attempts: How many attempts to make while the errors are retryable, such as an overload. The
+            default is 3.
+        fallback: A model or model string to call once those attempts are used up. By default there is none.
+        max_concurrency: How many calls of this model object may run at once in this process. By default there
+            is no limit.
+        requests_per_minute: How many of its calls may start in any minute in this process. By default there
+            is no limit.
+        context_window: The most tokens that the model takes. An agent keeps its conversation inside this. By
+            default it is not known.
+        count_tokens: A function that counts a text's tokens with the model's own tokenizer. Without one, a
+            budget reserves a token for each byte of new text.
+
+    Attributes:
+        name: The model's name in traces and errors.
+        price: What its tokens cost, or None if that is not known.
+
+    Raises:
+        UsageError: A limit is not a number above zero.
+    """
 
     name: str = "model"
     price: Price | None = None
@@ -45,10 +80,29 @@ class Model(ABC):
     context_window: int | None = None
     count_tokens: Callable[[str], int] | None = None
 
-    def __init__(self, **options: Unpack[ModelOptions]) -> None:
+    def __init__(
+        self,
+        *,
+        timeout: float = NOT_GIVEN,
+        max_attempts: int = NOT_GIVEN,
+        fallback: "str | Model | None" = NOT_GIVEN,
+        max_concurrency: int | None = NOT_GIVEN,
+        requests_per_minute: int | None = NOT_GIVEN,
+        context_window: int | None = NOT_GIVEN,
+        count_tokens: Callable[[str], int] | None = NOT_GIVEN,
+    ) -> None:
+        options: dict[str, object] = {
+            "timeout": timeout,
+            "max_attempts": max_attempts,
+            "fallback": fallback,
+            "max_concurrency": max_concurrency,
+            "requests_per_minute": requests_per_minute,
+            "context_window": context_window,
+            "count_tokens": count_tokens,
+        }
         for name, value in options.items():
-            if name not in ModelOptions.__annotations__:
-                raise TypeError(f"{type(self).__name__} has no option {name!r}.")
+            if value is NOT_GIVEN:
+                continue
             if name not in ("fallback", "count_tokens") and not isinstance(value, int | float | None):
                 raise UsageError(f"{name} must be a number, not {value!r}.")
             if isinstance(value, int | float) and not value > 0:
@@ -61,13 +115,32 @@ class Model(ABC):
 
     @abstractmethod
     async def respond(self, request: ModelRequest) -> Reply:
-        """Send the request once, with no retries. Raise `ModelError` for a provider's failure."""
+        """Send a request once, with no retries.
+
+        Remit makes any further attempts itself, so that a budget sees each one. An adapter must keep to
+        `request.max_output_tokens`.
+
+        Args:
+            request: Everything that the model is given for this turn.
+
+        Returns:
+            The model's reply, with the tokens that it used.
+
+        Raises:
+            ModelError: The provider failed, or could not be reached.
+        """
 
     def input_bound(self, request: ModelRequest) -> int:
-        """A number of input tokens that this request cannot exceed.
+        """Work out how many input tokens a budget must reserve for a request.
 
         No tokenizer makes more than a token from a byte. That bound is loose, so it is used only for text
         that neither `count_tokens` nor the provider has counted.
+
+        Args:
+            request: The request that is about to be sent.
+
+        Returns:
+            A number of input tokens that the request cannot exceed.
         """
         added, size = 0, self.count_tokens or _bytes_in
         for message in reversed(request.messages):
@@ -111,7 +184,14 @@ class Model(ABC):
         return self.context_window
 
     def hidden_tokens(self, request: ModelRequest) -> int:
-        """The most that the provider adds to the start of a prompt, as when it explains the tools."""
+        """Allow for what the provider adds to the start of a prompt, as when it explains the tools.
+
+        Args:
+            request: The request that is about to be sent.
+
+        Returns:
+            The most tokens that the provider adds. `input_bound` includes them.
+        """
         return 0
 
     def __repr__(self) -> str:

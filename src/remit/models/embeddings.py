@@ -27,13 +27,20 @@ _loading = threading.Lock()
 
 
 class Embedder(Protocol):
-    """Turns texts into vectors."""
+    """What `Knowledge` and `Classifier` need of an embedding model. Implement it to use your own."""
 
     name: str
-    """Stored vectors are made again when this changes."""
+    """Identifies the model. Stored vectors are made again when this changes."""
 
     def embed(self, texts: Sequence[str]) -> Any:
-        """A NumPy array with one row of length 1 for each text."""
+        """Turn texts into vectors.
+
+        Args:
+            texts: The texts to embed.
+
+        Returns:
+            A NumPy array with one row for each text. Each row is a unit vector.
+        """
 
 
 class LocalEmbedder:
@@ -49,6 +56,17 @@ class LocalEmbedder:
         self.name = source
 
     def embed(self, texts: Sequence[str]) -> Any:
+        """Turn texts into vectors.
+
+        Args:
+            texts: The texts to embed.
+
+        Returns:
+            A NumPy array with one row for each text. Each row is a unit vector.
+
+        Raises:
+            ModelError: A package is missing, or the model cannot be downloaded or loaded.
+        """
         with _loading:
             embed = _load(self.name)
         import numpy

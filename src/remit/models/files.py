@@ -18,21 +18,39 @@ PAGE_TOKENS = 10_000
 
 
 class File(Deferred, frozen=True):  # type: ignore[misc]
-    """An image or PDF. `data` is its content in base64.
-
-    `tokens` is what a budget reserves for it. The default is 6,000 for an image and 10,000 for a page.
-    """
+    """An image or PDF for a model to read. Make one with `from_path` or `from_bytes`."""
 
     kind: Literal["remit.file"] = "remit.file"
+    """Marks the value as a file in JSON."""
     media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"]
+    """The file's format."""
     data: str = Field(repr=False)
+    """Its content in base64."""
     name: str = "file"
+    """Its name, which some providers show to the model."""
     tokens: int = Field(gt=0)
+    """How many input tokens a budget reserves for it."""
 
     @classmethod
     def from_bytes(
         cls, content: bytes, media_type: str, *, name: str = "file", tokens: int | None = None
     ) -> Self:
+        """Make a file from its content.
+
+        Args:
+            content: The bytes of the image or PDF.
+            media_type: "image/png", "image/jpeg", "image/gif", "image/webp" or "application/pdf".
+            name: The file's name.
+            tokens: How many input tokens a budget reserves for it. The default is 6,000 for an image, and
+                10,000 for each page of a PDF.
+
+        Returns:
+            The file.
+
+        Raises:
+            UsageError: A PDF's pages cannot be counted, `tokens` is below 1, or the format is not one of
+                those above.
+        """
         if tokens is None:
             tokens = _pages(content, name) * PAGE_TOKENS if media_type == PDF else IMAGE_TOKENS
         if not (isinstance(tokens, int) and tokens > 0):
@@ -46,17 +64,35 @@ class File(Deferred, frozen=True):  # type: ignore[misc]
         try:
             return cls.model_validate(fields)
         except ValueError:
-            raise UsageError(f"{name} is {media_type}. A model reads PNG, JPEG, GIF, WebP and PDF.") from None
+            raise UsageError(
+                f"{name} is {media_type}. A model reads PNG, JPEG, GIF, WebP and PDF. "
+                "Convert the file, or pass its text instead."
+            ) from None
 
     @classmethod
     def from_path(cls, path: str | os.PathLike[str], *, tokens: int | None = None) -> Self:
-        """Call this before a run or in a tool, since it reads the disk."""
+        """Read a file from disk. Call this before a run or in a tool, and not in workflow code.
+
+        Args:
+            path: A PNG, JPEG, GIF, WebP or PDF file. Its extension gives the format.
+            tokens: How many input tokens a budget reserves for it. The default is 6,000 for an image, and
+                10,000 for each page of a PDF.
+
+        Returns:
+            The file, named after the last part of the path.
+
+        Raises:
+            OSError: The file cannot be read.
+            UsageError: A PDF's pages cannot be counted, `tokens` is below 1, or the format is not one of
+                those above.
+        """
         path = Path(path)
         known = "image/webp" if path.suffix.lower() == ".webp" else mimetypes.guess_type(path)[0]
         return cls.from_bytes(path.read_bytes(), known or "of an unknown type", name=path.name, tokens=tokens)
 
     @property
     def url(self) -> str:
+        """The content as a `data:` URL."""
         return f"data:{self.media_type};base64,{self.data}"
 
 

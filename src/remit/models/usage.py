@@ -27,25 +27,34 @@ def money(amount: Money, name: str) -> Decimal:
 
 @dataclass(slots=True)
 class Usage:
-    """Tokens, money and calls. `input_tokens` includes the tokens read from and written to a cache."""
+    """What some calls used, in tokens, money and calls. Two of these can be added or subtracted."""
 
     input_tokens: int = 0
+    """Tokens sent to models, including those read from and written to a cache."""
     output_tokens: int = 0
+    """Tokens that models wrote."""
     cache_read_tokens: int = 0
+    """The input tokens that were read from a provider's cache."""
     cache_write_tokens: int = 0
+    """The input tokens that were written to a provider's cache."""
     usd: Decimal = ZERO
+    """What the model calls cost, in US dollars. Money that a tool spends is not counted."""
     model_calls: int = 0
+    """How many model calls were made."""
     tool_calls: int = 0
+    """How many tool calls were made."""
     estimated_calls: int = 0
     """Model calls whose real usage is unknown, and which are counted at their reservation."""
     unpriced_calls: int = 0
     """Model calls that `usd` leaves out, because the model has no known price."""
     overrun_tokens: int = 0
-    """How far the provider billed above the reservations. It is part of `tokens`."""
+    """How many tokens the provider billed above the reservations. They are part of `tokens`."""
     overrun_usd: Decimal = ZERO
+    """How many dollars the provider billed above the reservations. They are part of `usd`."""
 
     @property
     def tokens(self) -> int:
+        """Input and output tokens together."""
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
@@ -86,9 +95,19 @@ _values = attrgetter(*_FIELDS)
 
 @dataclass(frozen=True, init=False)
 class Price:
-    """US dollars for a million tokens. The two cache rates default to the input rate.
+    """What a model's tokens cost, in US dollars for a million tokens.
 
-    `tiers` maps a number of input tokens to the price of a whole call whose prompt is longer than that.
+    Each argument is also an attribute. The rates are kept as `Decimal`, and `tiers` as pairs, largest first.
+
+    Args:
+        input: The rate for input tokens.
+        output: The rate for output tokens.
+        cache_read: The rate for input tokens that are read from a cache. With None, it is the input rate.
+        cache_write: The rate for input tokens that are written to a cache. With None, it is the input rate.
+        tiers: Maps a number of input tokens to the price of a whole call whose prompt is longer than that.
+
+    Raises:
+        UsageError: A rate is not an amount of zero or more.
     """
 
     input: Decimal
@@ -112,6 +131,14 @@ class Price:
             object.__setattr__(self, name, money(input if rate is None else rate, f"The {name} price"))
 
     def cost(self, usage: Usage) -> Decimal:
+        """Work out what one call costs at this price.
+
+        Args:
+            usage: The call's tokens. Its `input_tokens` decides the tier.
+
+        Returns:
+            The cost in US dollars.
+        """
         for start, price in self.tiers:
             if usage.input_tokens > start:
                 return price.cost(usage)

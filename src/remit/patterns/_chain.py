@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, Unpack, overload
+from typing import Any, Generic, TypeVar, overload
 
 from remit import Budget, Step, StepLike, Stopped, StopReason, ToolError, UsageError, keep, note, run_check
-from remit.patterns._shared import PatternOptions, at_least, expects
+from remit.patterns._shared import at_least, expects
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -19,7 +19,12 @@ _AnyStep = StepLike[Any, Any]
 
 @dataclass(frozen=True)
 class Repair(Generic[A]):
-    """What a gate's repair step is given."""
+    """What a gate's repair step is given.
+
+    Attributes:
+        value: The value that failed the check.
+        problem: What the check found wrong with it.
+    """
 
     value: A
     problem: str
@@ -35,7 +40,25 @@ def gate(
     max_repairs: int = 1,
     name: str | None = None,
 ) -> Step[A, A]:
-    """A step that hands on its input only if `check` passes it, or passes what `repair` makes of it."""
+    """Make a step that returns its input only if a check passes it, for use between the steps of a `chain`.
+
+    If the check fails and no repair is left, the step raises `Stopped` with the reason `gate_failed`, and the
+    last value as `partial`.
+
+    Args:
+        check: A function of the value. `remit.run_check` says how to write one.
+        repair: A step that is given a `Repair` and returns a corrected value, which is then checked too. With
+            None, the first failure stops the step.
+        max_repairs: How many times `repair` may be called.
+        name: The step's name in traces and stored runs. It defaults to the check's name, or "gate" for a
+            lambda.
+
+    Returns:
+        A step that returns its input, or the repaired value.
+
+    Raises:
+        UsageError: `max_repairs` is negative, or `repair` declares an input type other than `Repair`.
+    """
     at_least(0, max_repairs=max_repairs)
     name = name or str(getattr(check, "__name__", "gate")).replace("<lambda>", "gate")
     fixer = Step.of(repair) if repair else None
@@ -59,22 +82,38 @@ def gate(
 
 # Up to six steps keep their types. The last may be async or not, which takes two overloads.
 @overload
-def chain(a: Callable[[A], Awaitable[B]], /, **options: Unpack[PatternOptions]) -> Step[A, B]: ...
+def chain(
+    a: Callable[[A], Awaitable[B]], /, *, name: str = "chain", budget: Budget | None = None
+) -> Step[A, B]: ...
 @overload
-def chain(a: Callable[[A], B], /, **options: Unpack[PatternOptions]) -> Step[A, B]: ...
+def chain(a: Callable[[A], B], /, *, name: str = "chain", budget: Budget | None = None) -> Step[A, B]: ...
 @overload
 def chain(
-    a: StepLike[A, B], b: Callable[[B], Awaitable[C]], /, **options: Unpack[PatternOptions]
+    a: StepLike[A, B], b: Callable[[B], Awaitable[C]], /, *, name: str = "chain", budget: Budget | None = None
 ) -> Step[A, C]: ...
 @overload
-def chain(a: StepLike[A, B], b: Callable[[B], C], /, **options: Unpack[PatternOptions]) -> Step[A, C]: ...
+def chain(
+    a: StepLike[A, B], b: Callable[[B], C], /, *, name: str = "chain", budget: Budget | None = None
+) -> Step[A, C]: ...
 @overload
 def chain(
-    a: StepLike[A, B], b: StepLike[B, C], c: Callable[[C], Awaitable[D]], /, **options: Unpack[PatternOptions]
+    a: StepLike[A, B],
+    b: StepLike[B, C],
+    c: Callable[[C], Awaitable[D]],
+    /,
+    *,
+    name: str = "chain",
+    budget: Budget | None = None,
 ) -> Step[A, D]: ...
 @overload
 def chain(
-    a: StepLike[A, B], b: StepLike[B, C], c: Callable[[C], D], /, **options: Unpack[PatternOptions]
+    a: StepLike[A, B],
+    b: StepLike[B, C],
+    c: Callable[[C], D],
+    /,
+    *,
+    name: str = "chain",
+    budget: Budget | None = None,
 ) -> Step[A, D]: ...
 @overload
 def chain(
@@ -83,7 +122,9 @@ def chain(
     c: StepLike[C, D],
     d: Callable[[D], Awaitable[E]],
     /,
-    **options: Unpack[PatternOptions],
+    *,
+    name: str = "chain",
+    budget: Budget | None = None,
 ) -> Step[A, E]: ...
 @overload
 def chain(
@@ -92,7 +133,9 @@ def chain(
     c: StepLike[C, D],
     d: Callable[[D], E],
     /,
-    **options: Unpack[PatternOptions],
+    *,
+    name: str = "chain",
+    budget: Budget | None = None,
 ) -> Step[A, E]: ...
 @overload
 def chain(
@@ -102,7 +145,9 @@ def chain(
     d: StepLike[D, E],
     e: Callable[[E], Awaitable[F]],
     /,
-    **options: Unpack[PatternOptions],
+    *,
+    name: str = "chain",
+    budget: Budget | None = None,
 ) -> Step[A, F]: ...
 @overload
 def chain(
@@ -112,7 +157,9 @@ def chain(
     d: StepLike[D, E],
     e: Callable[[E], F],
     /,
-    **options: Unpack[PatternOptions],
+    *,
+    name: str = "chain",
+    budget: Budget | None = None,
 ) -> Step[A, F]: ...
 @overload
 def chain(
@@ -123,7 +170,9 @@ def chain(
     e: StepLike[E, F],
     f: Callable[[F], Awaitable[G]],
     /,
-    **options: Unpack[PatternOptions],
+    *,
+    name: str = "chain",
+    budget: Budget | None = None,
 ) -> Step[A, G]: ...
 @overload
 def chain(
@@ -134,7 +183,9 @@ def chain(
     e: StepLike[E, F],
     f: Callable[[F], G],
     /,
-    **options: Unpack[PatternOptions],
+    *,
+    name: str = "chain",
+    budget: Budget | None = None,
 ) -> Step[A, G]: ...
 @overload
 def chain(
@@ -147,13 +198,28 @@ def chain(
     g: _AnyStep,
     /,
     *more: _AnyStep,
-    **options: Unpack[PatternOptions],
+    name: str = "chain",
+    budget: Budget | None = None,
 ) -> Step[Any, Any]: ...
 def chain(*steps: _AnyStep, name: str = "chain", budget: Budget | None = None) -> Step[Any, Any]:
-    """Give each step the output of the one before, and nothing else.
+    """Make a step that runs steps in order, giving each the output of the one before and nothing else.
 
-    If a step stops or raises `ToolError`, nothing after it runs. The `Stopped` then has the outputs so far
-    as a list in `partial`, ending with that step's own partial work, and the unfinished steps as `gaps`.
+    If a step stops or raises `ToolError`, nothing after it runs and the chain raises `Stopped`. Its `partial`
+    is a list of the outputs so far, followed by that step's own partial work if it has any. Its `gaps` names
+    the steps that did not finish.
+
+    Args:
+        *steps: Agents, workflows, patterns, tools or plain functions of one input. A type checker follows the
+            types through up to six.
+        name: The step's name in traces and stored runs.
+        budget: The most that one call of the step may use, with everything that it calls. With None, only the
+            enclosing budgets apply.
+
+    Returns:
+        A step that takes the first step's input and returns the last step's output.
+
+    Raises:
+        UsageError: No step is given.
     """
     parts = [Step.of(step) for step in steps]
     if not parts:

@@ -11,16 +11,19 @@ _PAGE = 200
 async def chosen_routes(
     runtime: Runtime, *, workflow: str | None = None, name: str | None = None, since: datetime | None = None
 ) -> list[tuple[str, str | None]]:
-    """Each text that a `route` put to a person, with the route that they chose, newest run first.
+    """Collect the routes that people chose in past runs, as examples for a `Classifier`.
 
-    If that route declined it, it has the one that a person chose next. If none did, it is left out.
-    So is an input that is not text.
+    If the chosen route declined a text, the text is paired with the route that a person chose next, or is
+    left out if there was none. An input that is not text is left out too.
 
     Args:
-        runtime: Its store is read.
-        workflow: Only from the runs of the workflow with this name.
-        name: Only from the `route` with this name, for a workflow that has several.
-        since: Only from the runs that began at or after this moment.
+        runtime: The runtime whose store is read.
+        workflow: Read only the runs of the workflow with this name.
+        name: Read only the `route` step with this name, for a workflow that has several.
+        since: Read only the runs that began at or after this moment.
+
+    Returns:
+        Pairs of a text that a `route` step put to a person and the route that they chose, newest run first.
 
     Raises:
         UsageError: `workflow` or `name` is not text.

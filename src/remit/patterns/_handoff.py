@@ -33,11 +33,21 @@ class Handoff:
     """A peer's turn: what it adds to the thread, and who is next, or "done"."""
 
     message: str
+    """What the peer adds to the thread."""
     to: str
+    """The name of the next peer, or "done" to finish."""
 
 
 @dataclass(frozen=True)
 class Turn:
+    """What one peer added to a `Thread`.
+
+    Attributes:
+        peer: The peer's name.
+        message: What it said.
+        to: The name of the peer that it handed the work to, or "done".
+    """
+
     peer: str
     message: str
     to: str
@@ -45,7 +55,15 @@ class Turn:
 
 @dataclass(frozen=True)
 class Thread:
-    """The input and every turn so far. For the peer that is given it, `targets` are those it may hand to."""
+    """What a peer of `handoff` is given, and the step's output.
+
+    Attributes:
+        input: The input of the whole step.
+        turns: What the peers have said so far, oldest first.
+        targets: Those that this peer may hand the work to, each with its description. It is empty in the
+            output.
+        problem: Why this peer's last answer was not accepted, or None.
+    """
 
     input: Any
     turns: list[Turn]
@@ -54,10 +72,18 @@ class Thread:
 
     @property
     def path(self) -> list[str]:
+        """The names of the peers that have spoken, in order."""
         return [turn.peer for turn in self.turns]
 
     def latest(self, peer: str) -> str | None:
-        """What a peer last said."""
+        """Find what a peer last said.
+
+        Args:
+            peer: The peer's name.
+
+        Returns:
+            Its latest message, or None if it has not spoken.
+        """
         return next((turn.message for turn in reversed(self.turns) if turn.peer == peer), None)
 
     def __reply__(self) -> str:
@@ -84,11 +110,30 @@ def handoff(
     name: str = "handoff",
     budget: Budget | None = None,
 ) -> Step[object, Thread]:
-    """Start with the first peer, and follow the handoffs until one says "done".
+    """Make a step in which peers pass the work between them, until one hands it to "done".
 
-    `edges` lists whom each peer may hand to, with "done" for those that may finish; by default, anyone may do
-    anything. A peer returns a `Handoff`, or plain text if it has one target. A cycle that adds nothing
-    new stops the step. The thread is the output, or the partial work.
+    At a limit, or on a cycle that adds nothing new, the step raises `Stopped` with the `Thread` as its
+    `partial`.
+
+    Args:
+        peers: A list of steps, or a dict of them by name. The first one starts. Each is given the `Thread`,
+            and returns a `Handoff`, or plain text if it has only one target.
+        edges: The names that each peer may hand to, including "done" if it may finish. With None, each may
+            hand to any other, or finish.
+        max_handoffs: How many times the work may pass from one peer to another.
+        max_visits: How many times any one peer may have the work.
+        writers: The only steps inside this one that may write, as steps or by name. It is needed if several
+            peers are agents with write tools.
+        name: The step's name in traces and stored runs.
+        budget: The most that one call of the step may use, with everything that it calls. With None, only the
+            enclosing budgets apply.
+
+    Returns:
+        A step that returns the `Thread`.
+
+    Raises:
+        UsageError: A limit is below 1, `edges` names an unknown peer or leaves one with no way to "done", a
+            peer is named "done" or declares an input type other than `Thread`, or `writers` is needed.
     """
     steps = team(peers, "peer")
     allowed = {key: [k for k in [*steps, DONE] if k != key] for key in steps} if edges is None else edges
@@ -167,7 +212,9 @@ def _fault(targets: list[str], answer: Any) -> str | None:
 
 def _validate(steps: dict[str, Step[Any, Any]], edges: Mapping[str, Sequence[str]], writers: Writers) -> None:
     if DONE in steps:
-        raise UsageError(f'No peer can be named "{DONE}".')
+        raise UsageError(
+            f'No peer can be named "{DONE}", since a handoff to "{DONE}" ends the step. Rename it.'
+        )
     if unknown := {*edges, *(to for targets in edges.values() for to in targets)} - {*steps, DONE}:
         raise UsageError(f"The edges name {min(unknown)!r}, but the peers are: {', '.join(steps)}.")
     can_finish = {DONE}

@@ -22,12 +22,19 @@ class Unknown:
     """A branch's answer when it cannot tell. The text "unknown" means the same."""
 
     unknown: str
-    """Why."""
+    """Why the branch cannot tell."""
 
 
 @dataclass(frozen=True)
 class Task(Generic[A]):
-    """What a branch with a `task` is given. The input comes first, so that branches share a cached prefix."""
+    """What a branch with a `task` is given.
+
+    In a prompt the input comes first, so that branches share a cached prefix.
+
+    Attributes:
+        input: The input that every branch gets.
+        task: This branch's part of the work.
+    """
 
     input: A
     task: str
@@ -38,14 +45,20 @@ class Task(Generic[A]):
 
 @dataclass(frozen=True)
 class Joined(Generic[K, B]):
-    """The results that arrived, in declared order, and why each of the others did not."""
+    """The output of `parallel`. `joined[key]` is short for `joined.results[key]`.
+
+    Attributes:
+        results: The results that arrived, by branch name or list index, in the order in which they were
+            declared.
+        gaps: Why each of the other branches gave no result.
+        conflict: A conflict that a policy or a person chose to go on with, or None.
+        partial: The partial work of the branches that did not finish.
+    """
 
     results: dict[K, B]
     gaps: dict[K, str] = field(default_factory=dict)
     conflict: str | None = None
-    """A conflict that a policy or a person chose to go on with."""
     partial: dict[K, Any] = field(default_factory=dict)
-    """The partial work of the branches that did not finish."""
 
     def __getitem__(self, key: K) -> B:
         return self.results[key]

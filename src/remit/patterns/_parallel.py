@@ -4,8 +4,6 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from math import inf
 from typing import Any, TypeVar, get_args, overload
 
-from typing_extensions import Unpack
-
 from remit import Budget, Step, StepLike, UsageError
 from remit.patterns._join import Action, Branch, Join, Joined, Policy, Task
 from remit.patterns._shared import PatternOptions, any_of, at_least, expects, input_of
@@ -17,13 +15,29 @@ B = TypeVar("B")
 def branch(
     step: StepLike[Any, Any], *, task: str | None = None, optional: bool = False, timeout: float | None = None
 ) -> Branch:
-    """A branch with its own task or timeout. A missing `optional` branch is only a gap in the join."""
+    """Give one branch of `parallel`, or one voter of `vote`, options of its own.
+
+    Args:
+        step: What the branch runs.
+        task: The branch's part of the work. With one, the step is given a `Task` in place of the bare input.
+        optional: Whether the others may go on without it. If it gives no result, it is listed in
+            `Joined.gaps` and no policy applies.
+        timeout: In seconds. With None, it has the `timeout` of the pattern.
+
+    Returns:
+        A value to pass to `parallel` or `vote` in place of the step.
+
+    Raises:
+        UsageError: `task` is given, and the step declares an input type other than `Task`.
+    """
     if task is not None:
         expects(Step.of(step), "branch", Task)
     return Branch(Step.of(step), task, optional, timeout)
 
 
 class ParallelOptions(PatternOptions, total=False):
+    """The keyword arguments of `parallel`, to annotate a function of your own that passes them on."""
+
     timeout: float
     on_failure: Policy
     on_timeout: Policy
@@ -37,19 +51,67 @@ class ParallelOptions(PatternOptions, total=False):
 
 @overload
 def parallel(
-    branches: Mapping[str, StepLike[Any, Any] | Branch], **options: Unpack[ParallelOptions]
+    branches: Mapping[str, StepLike[Any, Any] | Branch],
+    *,
+    timeout: float = 300,
+    on_failure: Policy = "stop",
+    on_timeout: Policy = "stop",
+    on_unknown: Policy = "stop",
+    on_conflict: Policy = "stop",
+    conflict: Callable[[dict[Any, Any]], str | None] | None = None,
+    quorum: int | None = None,
+    max_concurrency: int = 16,
+    read_only: bool = False,
+    name: str = "parallel",
+    budget: Budget | None = None,
 ) -> Step[object, Joined[str, Any]]: ...
 @overload
 def parallel(
-    branches: Callable[[A], Awaitable[B]], **options: Unpack[ParallelOptions]
+    branches: Callable[[A], Awaitable[B]],
+    *,
+    timeout: float = 300,
+    on_failure: Policy = "stop",
+    on_timeout: Policy = "stop",
+    on_unknown: Policy = "stop",
+    on_conflict: Policy = "stop",
+    conflict: Callable[[dict[Any, Any]], str | None] | None = None,
+    quorum: int | None = None,
+    max_concurrency: int = 16,
+    read_only: bool = False,
+    name: str = "parallel",
+    budget: Budget | None = None,
 ) -> Step[Sequence[A], Joined[int, B]]: ...
 @overload
 def parallel(
-    branches: Callable[[A], B], **options: Unpack[ParallelOptions]
+    branches: Callable[[A], B],
+    *,
+    timeout: float = 300,
+    on_failure: Policy = "stop",
+    on_timeout: Policy = "stop",
+    on_unknown: Policy = "stop",
+    on_conflict: Policy = "stop",
+    conflict: Callable[[dict[Any, Any]], str | None] | None = None,
+    quorum: int | None = None,
+    max_concurrency: int = 16,
+    read_only: bool = False,
+    name: str = "parallel",
+    budget: Budget | None = None,
 ) -> Step[Sequence[A], Joined[int, B]]: ...
 @overload
 def parallel(
-    branches: Branch, **options: Unpack[ParallelOptions]
+    branches: Branch,
+    *,
+    timeout: float = 300,
+    on_failure: Policy = "stop",
+    on_timeout: Policy = "stop",
+    on_unknown: Policy = "stop",
+    on_conflict: Policy = "stop",
+    conflict: Callable[[dict[Any, Any]], str | None] | None = None,
+    quorum: int | None = None,
+    max_concurrency: int = 16,
+    read_only: bool = False,
+    name: str = "parallel",
+    budget: Budget | None = None,
 ) -> Step[Sequence[Any], Joined[int, Any]]: ...
 def parallel(
     branches: Any,
@@ -66,12 +128,41 @@ def parallel(
     name: str = "parallel",
     budget: Budget | None = None,
 ) -> Step[Any, Any]:
-    """Give the input to every named branch, or give each item of a list to one step.
+    """Make a step that gives its input to several named branches at once, or maps one step over a list.
 
-    A policy is an action or a list of them, each used once and in order, and then the join stops:
-    "retry" runs the branch again, "wait" gives it another `timeout`, "quorum" goes on if at least `quorum`
-    results arrived, and "escalate" asks a person to retry, continue or stop. `conflict` is given the
-    results, and returns what they disagree on. A `Stopped` from the join has a `Joined` as its `partial`.
+    Each `on_...` argument is a policy: one action, or a list of actions that are used once each, in order.
+    When a policy has no action left, the step stops. The actions are:
+
+    - "retry" runs the branch again.
+    - "wait" gives a late branch another `timeout`. It is only for `on_timeout`.
+    - "quorum" goes on without the branch if at least `quorum` results arrived.
+    - "escalate" asks a person to retry, continue or stop.
+    - "stop" raises `Stopped` with a `Joined` as its `partial`. The reason is `join_failed`, or that of a
+    budget which ran out.
+
+    Args:
+        branches: A dict of steps by name, each of which is given the input. Or one step, which is given each
+            item of a list. Wrap a step in `branch` to give it options of its own.
+        timeout: In seconds, for each attempt at a branch.
+        on_failure: The policy for a branch that raises an error or stops.
+        on_timeout: The policy for a branch that takes longer than its timeout.
+        on_unknown: The policy for a branch that returns `Unknown` or the text "unknown".
+        on_conflict: The policy for results in which `conflict` finds a disagreement.
+        conflict: A sync function that is given the dict of results, and returns what they disagree on or
+            None.
+        quorum: How many results the action "quorum" needs.
+        max_concurrency: How many branches may run at once.
+        read_only: Whether to forbid writes in every branch.
+        name: The step's name in traces and stored runs.
+        budget: The most that one call of the step may use, with everything that it calls. With None, only the
+            enclosing budgets apply.
+
+    Returns:
+        A step that returns a `Joined`, keyed by the branches' names or the items' indexes.
+
+    Raises:
+        UsageError: There is no branch, a number is out of range, an action is not known, or a policy lacks
+            the `quorum` or `conflict` that it needs.
     """
     given = {"failed": on_failure, "timed out": on_timeout, "unknown": on_unknown, "conflict": on_conflict}
     policies = {kind: [policy] if isinstance(policy, str) else list(policy) for kind, policy in given.items()}
@@ -120,10 +211,13 @@ def _validate(
         for action in actions:
             if action not in get_args(Action) or (action == "wait" and kind != "timed out"):
                 raise UsageError(
-                    f'{action!r} is no policy for "{kind}". Use escalate, retry, quorum or stop, '
-                    "or wait for a timeout."
+                    f'{action!r} is no policy for "{kind}". The actions are "retry", "quorum", "escalate" '
+                    'and "stop", and for `on_timeout` also "wait".'
                 )
         if "quorum" in actions and not 1 <= (quorum or 0) <= (branches or quorum or 0):
-            raise UsageError('The "quorum" policy needs `quorum`, from 1 up to the number of branches.')
+            raise UsageError(
+                'The "quorum" policy needs `quorum`, from 1 up to the number of branches, '
+                f"but it is {quorum!r}. Pass the number of results that is enough to go on with."
+            )
     if conflict is None and policies["conflict"] != ["stop"]:
         raise UsageError("on_conflict needs `conflict`: a function that finds one in the results.")

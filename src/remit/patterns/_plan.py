@@ -5,7 +5,7 @@ import json
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import Any, TypeVar, Unpack, overload
+from typing import Any, TypeVar, overload
 
 from remit import (
     Budget,
@@ -43,6 +43,8 @@ B = TypeVar("B")
 
 
 class PlanOptions(PatternOptions, total=False):
+    """The keyword arguments of `plan`, to annotate a function of your own that passes them on."""
+
     gates: Mapping[str, Check] | None
     approve: bool
     max_steps: int
@@ -53,21 +55,47 @@ class PlanOptions(PatternOptions, total=False):
 
 @overload
 def plan(
-    planner: StepLike[Planning, Any] | Plan, workers: Team, **options: Unpack[PlanOptions]
+    planner: StepLike[Planning, Any] | Plan,
+    workers: Team,
+    *,
+    gates: Mapping[str, Check] | None = None,
+    approve: bool = False,
+    max_steps: int = 10,
+    max_retries: int = 1,
+    max_replans: int = 2,
+    writers: Writers = None,
+    name: str = "plan",
+    budget: Budget | None = None,
 ) -> Step[object, dict[str, Any]]: ...
 @overload
 def plan(
     planner: StepLike[Planning, Any] | Plan,
     workers: Team,
     synthesise: Callable[[Results], Awaitable[B]],
-    **options: Unpack[PlanOptions],
+    *,
+    gates: Mapping[str, Check] | None = None,
+    approve: bool = False,
+    max_steps: int = 10,
+    max_retries: int = 1,
+    max_replans: int = 2,
+    writers: Writers = None,
+    name: str = "plan",
+    budget: Budget | None = None,
 ) -> Step[object, B]: ...
 @overload
 def plan(
     planner: StepLike[Planning, Any] | Plan,
     workers: Team,
     synthesise: Callable[[Results], B],
-    **options: Unpack[PlanOptions],
+    *,
+    gates: Mapping[str, Check] | None = None,
+    approve: bool = False,
+    max_steps: int = 10,
+    max_retries: int = 1,
+    max_replans: int = 2,
+    writers: Writers = None,
+    name: str = "plan",
+    budget: Budget | None = None,
 ) -> Step[object, B]: ...
 def plan(
     planner: StepLike[Planning, Any] | Plan,
@@ -83,12 +111,35 @@ def plan(
     name: str = "plan",
     budget: Budget | None = None,
 ) -> Step[Any, Any]:
-    """Run a valid plan's steps, each as soon as those that it depends on are done.
+    """Make a step that draws up a plan, and runs each of its steps once those that it depends on are done.
 
-    `planner` returns a `Plan`, or is a fixed one in whose briefs `{input}` stands for the input. `gates` has
-    a check for each worker's artifacts. A step that fails is retried alone, and then the rest is replanned.
-    With `approve`, a person approves or edits every plan first. The output is what `synthesise` makes of the
-    `Results`, or else the results by step id, which are also the partial work.
+    A step that fails is retried alone, and then the planner plans the rest again. If the plan cannot be
+    finished, the step raises `Stopped`, with the results so far by id as its `partial`.
+
+    Args:
+        planner: A step that is given a `Planning` and returns a `Plan`. Or a fixed `Plan`, in whose briefs
+            `{input}` stands for the input.
+        workers: A list of steps, or a dict of them by name. Each is given an `Assignment`.
+        synthesise: A step that makes the final answer from the `Results`.
+        gates: A check for a worker's results, by the worker's name. It is given the result, and may also take
+            the `Assignment`. A result that fails it counts as a failed attempt. `remit.run_check` says how to
+            write one.
+        approve: Whether a person must approve, edit or reject each plan before it runs.
+        max_steps: The most steps that one plan may have left to do.
+        max_retries: How many more times to try a step that failed.
+        max_replans: How many plans may follow the first. A fixed plan is never replanned.
+        writers: The only steps inside this one that may write, as steps or by name. A worker is read-only
+            unless it is listed here.
+        name: The step's name in traces and stored runs.
+        budget: The most that one call of the step may use, with everything that it calls. With None, only the
+            enclosing budgets apply.
+
+    Returns:
+        A step that returns the output of `synthesise`, or without one a dict of the results by id.
+
+    Raises:
+        UsageError: A number is out of range, a fixed plan is not valid, `gates` names an unknown worker, or a
+            step declares the wrong input type or holds a write tool that it may not use.
     """
     crew = {
         k: role(w, "worker", takes=Assignment, writers=writers) for k, w in team(workers, "worker").items()
@@ -96,7 +147,10 @@ def plan(
     at_least(1, max_steps=max_steps)
     at_least(0, max_retries=max_retries, max_replans=max_replans)
     if unknown := set(gates or ()) - crew.keys():
-        raise UsageError(f"There is a gate for {min(unknown)!r}, but the workers are: {', '.join(crew)}.")
+        raise UsageError(
+            f"There is a gate for {min(unknown)!r}, but the workers are: {', '.join(crew)}. "
+            "Each key of `gates` must be a worker's name."
+        )
     if isinstance(planner, Plan) and (problem := plan_fault(planner, crew, max_steps, {})):
         raise UsageError(problem)
     author = planner if isinstance(planner, Plan) else role(planner, "planner", takes=Planning, gives=Plan)

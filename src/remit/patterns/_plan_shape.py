@@ -7,16 +7,23 @@ from typing import Any
 
 from remit.patterns._shared import WORDING, correction, must_be_list, roster
 
+# A model writes `PlanStep` and `Plan`, and is shown their class docstrings as part of the schema.
+
 
 @dataclass(frozen=True)
 class PlanStep:
     """`replan_after` asks for a new plan once this step's result is known."""
 
     id: str
+    """The step's name, which is unique in the plan. Its result is kept under it."""
     worker: str
+    """The name of the worker that is to do it."""
     brief: str
+    """What the worker is told to do."""
     depends_on: list[str] = field(default_factory=list)
+    """The ids of the steps that must finish first. The worker is given their results."""
     replan_after: bool = False
+    """Whether to ask the planner for a new plan once this step is done."""
 
     def __post_init__(self) -> None:
         must_be_list(depends_on=self.depends_on)
@@ -24,12 +31,24 @@ class PlanStep:
 
 @dataclass(frozen=True)
 class Plan:
+    """The steps to carry out."""
+
     steps: list[PlanStep]
+    """Each runs as soon as those that it depends on are done."""
 
 
 @dataclass(frozen=True)
 class Planning:
-    """What the planner is given. After the first plan, it has the results so far and the failures."""
+    """What the planner of `plan` is given.
+
+    Attributes:
+        input: The input of the whole step.
+        workers: Each worker's description, by name.
+        max_steps: The most steps that the plan may have.
+        results: The results of the steps that are done, by id. It is empty for the first plan.
+        failures: Why steps of the last plan failed, by id.
+        problem: Why the planner's last answer was not accepted, or None.
+    """
 
     input: Any
     workers: dict[str, str] = field(metadata=WORDING)
@@ -51,7 +70,13 @@ class Planning:
 
 @dataclass(frozen=True)
 class Assignment:
-    """What a worker is given: its brief, and the results that it depends on by step id."""
+    """What a worker of `plan` is given.
+
+    Attributes:
+        brief: What it is to do.
+        results: The results of the steps that this one depends on, by id.
+        problem: Why the last attempt at this step failed, or None.
+    """
 
     brief: str
     results: dict[str, Any] = field(default_factory=dict)
@@ -64,7 +89,12 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Results:
-    """The results of a plan's steps by id, with the input that they serve."""
+    """What the `synthesise` step of `plan` is given.
+
+    Attributes:
+        input: The input of the whole step.
+        results: The result of each of the plan's steps, by id.
+    """
 
     input: Any
     results: dict[str, Any]

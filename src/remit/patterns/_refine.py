@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, TypeVar, Unpack, overload
+from typing import Any, Generic, Literal, TypeVar, overload
 
 from pydantic import StrictBool
 
@@ -41,12 +41,19 @@ class Verdict:
     """A critic's answer. The feedback comes first, so that a model reasons before it decides."""
 
     feedback: str
+    """What is wrong with the draft. The drafting step is shown it in the next round."""
     passed: StrictBool
+    """Whether the draft is good enough."""
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """A draft that did not pass. `draft` is None if the drafting step stopped."""
+    """A draft that did not pass in `refine`.
+
+    Attributes:
+        draft: The draft, or None if a gate inside the drafting step stopped it.
+        feedback: What was wrong with it.
+    """
 
     draft: Any
     feedback: str
@@ -54,7 +61,12 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Revision(Generic[A]):
-    """What the drafting step is given: the input, and every earlier draft with its feedback."""
+    """What the drafting step of `refine` is given.
+
+    Attributes:
+        input: The input of the whole step.
+        attempts: Every earlier draft with its feedback, oldest first. It is empty in the first round.
+    """
 
     input: A
     attempts: tuple[Attempt, ...] = ()
@@ -65,7 +77,14 @@ class Revision(Generic[A]):
 
 @dataclass(frozen=True)
 class Review(Generic[A, B]):
-    """What the critic is given: the facts, the rules, the earlier attempts and the draft to judge."""
+    """What the critic of `refine` is given.
+
+    Attributes:
+        input: The input of the whole step, which holds the facts to judge by.
+        rules: The `rules` that were passed to `refine`.
+        attempts: Every earlier draft with its feedback, oldest first.
+        draft: The draft to judge.
+    """
 
     input: A
     rules: str = field(metadata=WORDING)
@@ -84,6 +103,8 @@ def _earlier(attempts: tuple[Attempt, ...]) -> list[Any]:
 
 
 class RefineOptions(PatternOptions, total=False):
+    """The keyword arguments of `refine`, to annotate a function of your own that passes them on."""
+
     checks: Sequence[Check]
     rules: str
     max_rounds: int
@@ -96,11 +117,29 @@ class RefineOptions(PatternOptions, total=False):
 def refine(
     draft: Callable[[Any], Awaitable[B]],
     critic: StepLike[Any, Any] | None = None,
-    **options: Unpack[RefineOptions],
+    *,
+    checks: Sequence[Check] = (),
+    rules: str = "",
+    max_rounds: int = 3,
+    fallback: StepLike[Any, Any] | Literal["escalate"] | None = None,
+    input: Any = None,
+    writers: Writers = None,
+    name: str = "refine",
+    budget: Budget | None = None,
 ) -> Step[object, B]: ...
 @overload
 def refine(
-    draft: Callable[[Any], B], critic: StepLike[Any, Any] | None = None, **options: Unpack[RefineOptions]
+    draft: Callable[[Any], B],
+    critic: StepLike[Any, Any] | None = None,
+    *,
+    checks: Sequence[Check] = (),
+    rules: str = "",
+    max_rounds: int = 3,
+    fallback: StepLike[Any, Any] | Literal["escalate"] | None = None,
+    input: Any = None,
+    writers: Writers = None,
+    name: str = "refine",
+    budget: Budget | None = None,
 ) -> Step[object, B]: ...
 def refine(
     draft: StepLike[Revision[Any], Any],
@@ -115,12 +154,34 @@ def refine(
     name: str = "refine",
     budget: Budget | None = None,
 ) -> Step[Any, Any]:
-    """Return the first draft that passes every check and then the critic.
+    """Make a step that rewrites a draft until it passes every check, and then the critic.
 
-    A check takes the draft, or the draft and the input. The critic returns a `Verdict` or a bool, and is
-    called only when the checks pass. `budget` caps the rounds' time and cost. At any cap, `fallback` is
-    given the input, or with "escalate" a person may accept the last draft. With no fallback it stops, with
-    the attempts as its partial work. `input` is the input's type, for a refine that starts a run.
+    If no draft passes and there is no `fallback`, the step raises `Stopped`, with a list of `Attempt` as its
+    `partial`.
+
+    Args:
+        draft: A step that is given a `Revision` and returns a draft.
+        critic: A step that is given a `Review`, and returns a `Verdict` or a bool. It is called only for a
+            draft that has passed the checks.
+        checks: Functions of the draft, or of the draft and the input. `remit.run_check` says how to write
+            one.
+        rules: What the critic is to judge by.
+        max_rounds: How many drafts may be written.
+        fallback: What to do if the rounds stop with no draft passed. A step is given the input, and its
+            output is returned. With "escalate", a person may accept the last draft.
+        input: The type of the input, for a `refine` step that starts a run.
+        writers: The only steps inside this one that may write, as steps or by name. The critic is read-only
+            unless it is listed here.
+        name: The step's name in traces and stored runs.
+        budget: The most that the rounds may use together. The fallback is outside it. With None, only the
+            enclosing budgets apply.
+
+    Returns:
+        A step that returns the first draft that passes, or else what the fallback gives.
+
+    Raises:
+        UsageError: There is neither a critic nor a check, `max_rounds` or `fallback` is not valid, a step
+            declares the wrong input type, or the critic holds a write tool without being in `writers`.
     """
     writer = Step.of(draft)
     expects(writer, "drafting step", Revision)

@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar, Unpack, overload
+from typing import Any, Generic, TypeVar, overload
 
 from remit import Agent, Budget, Step, StepLike, Stopped, StopReason, UsageError, escalate, keep, note
 from remit.patterns._classifier import Choice, Classifier
@@ -31,7 +31,14 @@ QUESTION = "Which route should take this?"
 
 @dataclass(frozen=True)
 class Routed(Generic[A]):
-    """What a specialist is given if it is an agent, or declares this as its input type."""
+    """What a step in `route` is given if it declares this input type, or is an agent that declares none.
+
+    Attributes:
+        input: The input of the `route` step.
+        route: The name of the route that was chosen.
+        confidence: The classifier's confidence, from 0 to 1. It is 1 if a person chose.
+        reason: The classifier's reason, or the person's note.
+    """
 
     input: A
     route: str
@@ -47,11 +54,20 @@ class Unsupported:
     """A specialist's answer to input that is not for it. The text "unsupported" means the same."""
 
     unsupported: str
-    """Why."""
+    """Why the input is not for this specialist."""
 
 
 def rules(tests: Mapping[str, Iterable[str] | Callable[[Any], object]]) -> Step[object, list[str]]:
-    """A classifier that gives every route whose test matches: a predicate, or whole words in any case."""
+    """Make a classifier for `route` from keywords or predicates, with no model.
+
+    Args:
+        tests: A test for each route, by the route's name. A list of words or phrases matches if the input has
+            any of them as whole words, in any case. A sync or async function of the input matches if it
+            returns a true value.
+
+    Returns:
+        A step that returns the names of all the routes whose tests match.
+    """
 
     def has_word(words: Iterable[str]) -> Callable[[Any], object]:
         choices = "|".join(map(re.escape, [words] if isinstance(words, str) else words)) or "(?!)"
@@ -71,6 +87,8 @@ def rules(tests: Mapping[str, Iterable[str] | Callable[[Any], object]]) -> Step[
 
 
 class RouteOptions(PatternOptions, total=False):
+    """The keyword arguments of `route`, to annotate a function of your own that passes them on."""
+
     min_confidence: float
     max_reroutes: int
 
@@ -79,15 +97,31 @@ class RouteOptions(PatternOptions, total=False):
 def route(
     classifier: Classifiers,
     routes: Mapping[str, Callable[[Any], Awaitable[B]]],
-    **options: Unpack[RouteOptions],
+    *,
+    min_confidence: float = 0.7,
+    max_reroutes: int = 1,
+    name: str = "route",
+    budget: Budget | None = None,
 ) -> Step[object, B]: ...
 @overload
 def route(
-    classifier: Classifiers, routes: Mapping[str, Callable[[Any], B]], **options: Unpack[RouteOptions]
+    classifier: Classifiers,
+    routes: Mapping[str, Callable[[Any], B]],
+    *,
+    min_confidence: float = 0.7,
+    max_reroutes: int = 1,
+    name: str = "route",
+    budget: Budget | None = None,
 ) -> Step[object, B]: ...
 @overload
 def route(
-    classifier: Classifiers, routes: Mapping[str, Any], **options: Unpack[RouteOptions]
+    classifier: Classifiers,
+    routes: Mapping[str, Any],
+    *,
+    min_confidence: float = 0.7,
+    max_reroutes: int = 1,
+    name: str = "route",
+    budget: Budget | None = None,
 ) -> Step[Any, Any]: ...
 def route(
     classifier: Classifiers,
@@ -98,18 +132,40 @@ def route(
     name: str = "route",
     budget: Budget | None = None,
 ) -> Step[Any, Any]:
-    """Send the input to the one route that the classifier is sure of, or else to the one a person picks.
+    """Make a step that sends its input to the one route that a classifier is sure of.
 
-    A classifier returns a route's name, a list of names, a `Choice`, a vote's `Tally` or None. An agent with
-    no `output` of its own is held to the routes' names and "unclear". Several classifiers are tried in order
-    until one is sure. A route that fails ends the step; only an `Unsupported` answer leads to another.
+    If no classifier is sure, a person picks the route. An error in a route ends the step. Only an
+    `Unsupported` answer leads to another route, and when none is left to try, the step raises `Stopped` with
+    the reason `unsupported`.
+
+    Args:
+        classifier: A `Classifier`, or a step that returns a route's name, a list of names, a `Choice`, a
+            vote's `Tally` or None. An agent with no `output` of its own must answer with a route's name or
+            "unclear". A list of classifiers is tried in order until one is sure.
+        routes: The step for each route, by name. It is given the input, or a `Routed`.
+        min_confidence: The lowest `Choice.confidence` that counts as sure, from 0 to 1. A bare name has a
+            confidence of 1.
+        max_reroutes: How many other routes may be tried after one answers `Unsupported`.
+        name: The step's name in traces and stored runs.
+        budget: The most that one call of the step may use, with everything that it calls. With None, only the
+            enclosing budgets apply.
+
+    Returns:
+        A step that returns the output of the chosen route.
+
+    Raises:
+        UsageError: There is no route, one is named "unclear", a number is out of range, or a classifier holds
+            a write tool or can give an answer that is not a route.
     """
     specialists = {key: Step.of(step) for key, step in routes.items()}
     listed = classifier if isinstance(classifier, Sequence) else [classifier]
     given = [Step.of(each.tool if isinstance(each, Classifier) else each) for each in listed]
     at_least(0, max_reroutes=max_reroutes, min_confidence=min_confidence)
     if not specialists or UNCLEAR in specialists or min_confidence > 1:
-        raise UsageError(f'A route needs routes, none named "{UNCLEAR}", and a min_confidence from 0 to 1.')
+        raise UsageError(
+            f'A route needs routes, none named "{UNCLEAR}", and a min_confidence from 0 to 1. '
+            f"It was given the routes {list(specialists)} and min_confidence={min_confidence!r}."
+        )
     for each, step in zip(listed, given, strict=True):
         answers = set(each.routes) if isinstance(each, Classifier) else _names(step.output)
         if unknown := answers - {*specialists, UNCLEAR}:

@@ -15,7 +15,7 @@ Writers = Sequence[str | Step[Any, Any]] | None
 
 
 class PatternOptions(TypedDict, total=False):
-    """The options that every pattern takes."""
+    """The keyword arguments that every pattern takes, to annotate a function that passes them on."""
 
     name: str
     budget: Budget | None
@@ -58,7 +58,11 @@ def team(steps: Team, duty: str) -> dict[str, Step[Any, Any]]:
         list(steps.items()) if isinstance(steps, Mapping) else [(Step.of(step).name, step) for step in steps]
     )
     if not pairs or len(dict(pairs)) < len(pairs):
-        raise UsageError(f"Give at least one {duty}, and each a name of its own. A dict can name them.")
+        raise UsageError(
+            f"Give at least one {duty}, and each a name of its own. "
+            f"The names are {[name for name, _ in pairs]}. "
+            "To use one step twice, pass a dict of steps by name."
+        )
     return {name: Step.of(step) for name, step in pairs}
 
 
@@ -132,7 +136,10 @@ def stopped(
 
 def expects(step: Step[Any, Any], duty: str, packet: type) -> None:
     if step.input is not Any and not declares(step, packet):
-        raise UsageError(f"The {duty} {step.name} must take {packet.__name__} as its input type.")
+        raise UsageError(
+            f"The {duty} {step.name} must take {packet.__name__} as its input type. "
+            f"Declare its input as `remit.patterns.{packet.__name__}`, or leave the type out."
+        )
 
 
 def declares(step: Step[Any, Any], packet: type) -> bool:
@@ -190,7 +197,7 @@ def input_of(steps: Iterable[Step[Any, Any]]) -> Any:
 def must_be_list(**values: Any) -> None:
     for name, value in values.items():
         if isinstance(value, str):
-            raise UsageError(f"{name} is a list: [{value!r}].")
+            raise UsageError(f"{name} is a list, but was given text. Write {name}=[{value!r}].")
 
 
 def at_least(minimum: float, **bounds: float) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, make_dataclass
 from functools import partial
-from typing import Any, TypeVar, Unpack, overload
+from typing import Any, TypeVar, overload
 
 from remit import Agent, Budget, Step, StepLike, Stopped, StopReason, UsageError, keep, note, scope
 from remit.patterns._briefing import Briefing, Finding, Orders, Progress, Report, Reported, Situation, Subtask
@@ -29,6 +29,8 @@ B = TypeVar("B")
 
 
 class SuperviseOptions(PatternOptions, total=False):
+    """The keyword arguments of `supervise`, to annotate a function of your own that passes them on."""
+
     template: Sequence[Subtask]
     slices: Budget | Mapping[str, Budget] | None
     hold_back: Budget | None
@@ -43,11 +45,33 @@ class SuperviseOptions(PatternOptions, total=False):
 def supervise(
     supervisor: Callable[[Situation], Awaitable[B | Orders]],
     workers: Team,
-    **options: Unpack[SuperviseOptions],
+    *,
+    template: Sequence[Subtask] = (),
+    slices: Budget | Mapping[str, Budget] | None = None,
+    hold_back: Budget | None = None,
+    max_rounds: int | None = None,
+    max_subtasks: int = 10,
+    max_retries: int = 1,
+    max_depth: int = 1,
+    writers: Writers = None,
+    name: str = "supervise",
+    budget: Budget | None = None,
 ) -> Step[object, B]: ...
 @overload
 def supervise(
-    supervisor: Callable[[Situation], B | Orders], workers: Team, **options: Unpack[SuperviseOptions]
+    supervisor: Callable[[Situation], B | Orders],
+    workers: Team,
+    *,
+    template: Sequence[Subtask] = (),
+    slices: Budget | Mapping[str, Budget] | None = None,
+    hold_back: Budget | None = None,
+    max_rounds: int | None = None,
+    max_subtasks: int = 10,
+    max_retries: int = 1,
+    max_depth: int = 1,
+    writers: Writers = None,
+    name: str = "supervise",
+    budget: Budget | None = None,
 ) -> Step[object, B]: ...
 def supervise(
     supervisor: StepLike[Situation, Any],
@@ -64,12 +88,36 @@ def supervise(
     name: str = "supervise",
     budget: Budget | None = None,
 ) -> Step[Any, Any]:
-    """Run rounds of subtasks until the supervisor answers.
+    """Make a step in which a supervisor gives subtasks to workers, round by round, until it can answer.
 
-    The supervisor returns `Orders` or its answer. A `template` is the first round's orders, and by default
-    the only round; without one there are up to three. `slices` is the budget of each subtask, for all workers
-    or by worker. A worker that fails or spends its slice reports gaps. At any other bound this stops, with a
-    `Progress` as its partial work. `hold_back` keeps that much budget from the workers, for the supervisor.
+    A worker that fails or spends its slice gives a report with gaps, and the work goes on. At any other limit
+    the step raises `Stopped`, with a `Progress` as its `partial`.
+
+    Args:
+        supervisor: A step that is given a `Situation`, and returns `Orders` or its answer.
+        workers: A list of steps, or a dict of them by name. Each is given a `Briefing`, and returns a
+            `Report` or a plain answer.
+        template: Fixed subtasks for the first round, in place of the supervisor's orders.
+        slices: The budget of each subtask: one for all workers, or a dict by worker's name. With None, a
+            subtask has no budget of its own.
+        hold_back: How much of the budget to keep from the workers, so that the supervisor can still answer.
+        max_rounds: How many rounds of subtasks may run. The default is 1 with a `template`, and 3 without.
+        max_subtasks: How many subtasks may run, over all rounds.
+        max_retries: How many more times to try a subtask whose worker failed.
+        max_depth: How many levels of agent may start in a subtask. At 1, a worker cannot delegate.
+        writers: The only steps inside this one that may write, as steps or by name. The supervisor, or a
+            worker, is read-only unless it is listed here.
+        name: The step's name in traces and stored runs.
+        budget: The most that one call of the step may use, with everything that it calls. With None, only the
+            enclosing budgets apply.
+
+    Returns:
+        A step that returns the supervisor's answer.
+
+    Raises:
+        UsageError: A number is out of range, `template` or `slices` is not valid, the supervisor holds a
+            worker's tool, or a step declares the wrong input type or holds a write tool without being in
+            `writers`.
     """
     rounds = (1 if template else 3) if max_rounds is None else max_rounds
     at_least(1, max_rounds=rounds, max_subtasks=max_subtasks, max_depth=max_depth)
@@ -79,10 +127,16 @@ def supervise(
     for key, each in team(workers, "worker").items():
         each = crew[key] = role(each, "worker", takes=Briefing, gives=Report, writers=writers)
         if shared := [tool.name for tool in getattr(boss, "tools", ()) if tool in each.parts]:
-            raise UsageError(f"{shared[0]} belongs to the worker {key}. Take it away from the supervisor.")
+            raise UsageError(
+                f"The tool {shared[0]} belongs to the worker {key}, and a supervisor cannot hold "
+                "its workers' tools. Take it away from the supervisor."
+            )
     shares = slices if isinstance(slices, Mapping) else dict.fromkeys(crew, slices)
     if unknown := shares.keys() - crew.keys():
-        raise UsageError(f"There is a slice for {min(unknown)!r}, but the workers are: {', '.join(crew)}.")
+        raise UsageError(
+            f"There is a slice for {min(unknown)!r}, but the workers are: {', '.join(crew)}. "
+            "Each key of `slices` must be a worker's name."
+        )
     if not all(isinstance(each, Budget | None) for each in (hold_back, *shares.values())):
         raise UsageError("Each slice, and hold_back, is a Budget, such as Budget(tokens=5000).")
     if template and (problem := _orders_fault(crew, max_subtasks, Orders(list(template)))):

@@ -25,12 +25,20 @@ class Contribution:
     """A member's answer: the result of its task, and any tasks that it opens."""
 
     result: str
+    """The result of the task that the member claimed."""
     new_tasks: list[str] = field(default_factory=list)
+    """Tasks to add to the board. One that is already there is dropped."""
 
 
 @dataclass(frozen=True)
 class Card:
-    """A task on the board. It is open until it has a `member`, and done once it has a `result`."""
+    """A task on the board of a `swarm`.
+
+    Attributes:
+        task: What is to be done.
+        member: The name of the member that has claimed it, or None while it is open.
+        result: The member's result, or None until it is done.
+    """
 
     task: str
     member: str | None = None
@@ -39,7 +47,12 @@ class Card:
 
 @dataclass(frozen=True)
 class Board:
-    """Every task so far. For the member that is given it, `claimed` is the task to do."""
+    """What a member of a `swarm` is given, and the swarm's output.
+
+    Attributes:
+        cards: Every task so far, oldest first.
+        claimed: The task that this member is to do. It is None in the output.
+    """
 
     cards: list[Card]
     claimed: str | None = None
@@ -55,16 +68,35 @@ class Board:
 def swarm(
     members: Team, *, max_tasks: int = 20, name: str = "swarm", budget: Budget | None = None
 ) -> Step[object, Board]:
-    """Put the input, a task or a list of them, on a board, and work until none is open.
+    """Make a step whose read-only members take tasks from a shared board until none is open.
 
-    An idle member claims the oldest open task that it has not tried. It returns a `Contribution` or just a
-    result. If it fails or answers "unsupported", the task is open to the others again. Tasks that nobody
-    could do, or that did not fit in `max_tasks`, are the gaps of a `Stopped`, with the board as its partial.
+    The input, a task or a list of them, goes on the board. An idle member claims the oldest open task that it
+    has not tried. If it fails or answers "unsupported", the task is open to the others again. If some tasks
+    are left that nobody could do, or that did not fit on the board, the step raises `Stopped`, with them as
+    its `gaps` and the `Board` as its `partial`.
+
+    Args:
+        members: A list of steps, or a dict of them by name. Each is given the `Board`, and returns a
+            `Contribution` or just a result.
+        max_tasks: How many tasks the board may hold, including those that are done.
+        name: The step's name in traces and stored runs.
+        budget: The most that one call of the step may use, with everything that it calls. With None, only the
+            enclosing budgets apply.
+
+    Returns:
+        A step that returns the finished `Board`.
+
+    Raises:
+        UsageError: There is no member, two have one name, `max_tasks` is below 1, or a member holds a write
+            tool or declares an input type other than `Board`.
     """
     at_least(1, max_tasks=max_tasks)
     steps = team(members, "member")
     if holders := [key for key, step in steps.items() if step.writes]:
-        raise UsageError(f"{holders[0]} holds a write tool, but a swarm is read-only. Write in a later step.")
+        raise UsageError(
+            f"{holders[0]} holds a write tool, but a swarm is read-only. "
+            "Take the tool away, and make the write in a step after the swarm."
+        )
     steps = {key: role(step, "member", takes=Board, gives=Contribution) for key, step in steps.items()}
 
     async def run(input: Any) -> Board:

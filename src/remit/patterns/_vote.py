@@ -11,20 +11,32 @@ from remit.patterns._shared import Writers, at_least, input_of, one_of, role, so
 
 @dataclass(frozen=True)
 class Vote:
+    """A voter's answer."""
+
     choice: str
+    """One of the vote's options."""
     reason: str = ""
+    """Why the voter chose it."""
 
 
 @dataclass(frozen=True)
 class Tally:
-    """`choice` is None only while split. `decided_by` is "threshold", "veto by ...", or who settled it."""
+    """The output of `vote`.
+
+    Attributes:
+        choice: The option that won. It is None only while the vote is split.
+        decided_by: "threshold", "veto by NAME", or the name of the step or person that settled a split. It is
+            "nobody" while the vote is split.
+        counts: The number of votes for each option.
+        votes: Each vote, by the voter's name.
+        abstained: Why each of the other voters did not vote.
+    """
 
     choice: str | None
     decided_by: str
     counts: dict[str, int]
     votes: dict[str, Vote]
     abstained: dict[str, str]
-    """Who did not vote, and why."""
 
     def __str__(self) -> str:
         return f"{self.choice} ({', '.join(f'{count} {option}' for option, count in self.counts.items())})"
@@ -32,7 +44,12 @@ class Tally:
 
 @dataclass(frozen=True)
 class Split:
-    """What an `on_split` step is given."""
+    """What the `on_split` step of `vote` is given.
+
+    Attributes:
+        input: What the voters were given.
+        tally: Their votes, with no `choice` yet.
+    """
 
     input: Any
     tally: Tally
@@ -53,11 +70,34 @@ def vote(
     name: str = "vote",
     budget: Budget | None = None,
 ) -> Step[object, Tally]:
-    """Give the input to every voter, none of which sees another's vote. `branch(agent, task=...)` is a lens.
+    """Make a step that gives its input to several voters, none of which sees another's vote.
 
-    A voter returns an option or a `Vote`, and abstains if it does anything else. The one option with
-    `threshold` votes wins; the default is a majority of all the voters. `veto` maps a voter to an option that
-    its vote alone decides. Anything else is a split, and so is a win that an absent veto might have stopped.
+    An option wins if it is the only one with `threshold` votes, or by a veto. Anything else is a split. So is
+    a win that the veto of an absent voter might have stopped.
+
+    Args:
+        voters: A list of steps, or a dict of them by name. Each returns an option or a `Vote`, and abstains
+            if it does anything else. In a dict, `branch(step, task=...)` gives a voter its own question to
+            consider.
+        options: What can be voted for. There must be at least two.
+        threshold: How many votes an option needs. With None, it needs a majority of all the voters, including
+            those that abstain.
+        veto: Maps a voter's name to an option. If that voter chooses that option, it wins whatever the count.
+        on_split: Who settles a split. With "escalate", a person does. A step is given a `Split` and returns
+            an option or a `Vote`. If it returns anything else, a person is asked.
+        timeout: In seconds, for each voter. One that takes longer abstains.
+        writers: The only steps inside this one that may write, as steps or by name. A voter, or the
+            `on_split` step, is read-only unless it is listed here.
+        name: The step's name in traces and stored runs.
+        budget: The most that one call of the step may use, with everything that it calls. With None, only the
+            enclosing budgets apply.
+
+    Returns:
+        A step that returns a `Tally`.
+
+    Raises:
+        UsageError: `options`, `threshold`, `veto`, `on_split` or `timeout` is not valid, or a step holds a
+            write tool without being in `writers`.
     """
     voters = voters if isinstance(voters, Mapping) else team(voters, "voter")
     vetoes, needed = dict(veto or {}), len(voters) // 2 + 1 if threshold is None else threshold
@@ -71,7 +111,10 @@ def vote(
             each, step=role(each.step, "voter", gives=ballot, writers=writers), optional=True
         )
     if isinstance(on_split, str) and on_split != "escalate":
-        raise UsageError('on_split is a step or "escalate". A tie is never broken for you.')
+        raise UsageError(
+            f'on_split is a step or "escalate", not {on_split!r}. A tie is never broken for you, '
+            "so a step or a person must settle it."
+        )
     arbiter = (
         None
         if isinstance(on_split, str)
@@ -148,7 +191,8 @@ def _validate(voters: list[str], options: Sequence[str], needed: int, vetoes: di
         raise UsageError('A vote needs two or more options, such as ["accept", "reject"].')
     if not isinstance(needed, int) or not 1 <= needed <= len(voters):
         raise UsageError(
-            f"No tally of {len(voters)} voters can reach {needed!r}. Use a count from 1 to that many."
+            f"No tally of {len(voters)} voters can reach {needed!r}. "
+            f"`threshold` is a whole number of votes, from 1 to {len(voters)}."
         )
     for voter, option in vetoes.items():
         if voter not in voters or option not in options:

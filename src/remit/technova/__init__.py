@@ -18,6 +18,7 @@ SAMPLES = (
     "The mouse in order A-1043 arrived broken. Please refund it.",
     "My laptop from order A-1042 arrived damaged. I want a refund.",
 )
+"""The three messages that the demo sends."""
 
 __all__ = [
     "CUSTOMER",

@@ -5,6 +5,7 @@ from typing import Literal
 from remit import Agent
 
 DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+"""The model string of the desk's agents. To use another, pass `models` to `Runtime`."""
 OUTPUT_CAP = 2048
 """The answers are short, but a reasoning model's thinking counts towards the cap too."""
 

@@ -26,7 +26,16 @@ NOT_FOR_ME = Unsupported("The customer asks for a refund or a replacement.")
     subject="customer",
 )
 async def support(message: str) -> str:
-    """Answer one message from the customer who is signed in: `context={"customer": ID}`."""
+    """Answer one message from the customer who is signed in: `context={"customer": ID}`.
+
+    The runtime's `deps` must be a `Shop`.
+
+    Args:
+        message: What the customer wrote.
+
+    Returns:
+        The reply to the customer.
+    """
     if not message.strip() or len(message) > MAX_MESSAGE:
         note(f"The message is empty or over {MAX_MESSAGE:,} characters, so no model reads it.")
         return template(Outcome((f"Please tell us what you need in up to {MAX_MESSAGE:,} characters.",)))

@@ -105,7 +105,14 @@ def _row(table: str, cells: dict[str, str]) -> Row:
 
 
 def export_data(folder: str | os.PathLike[str]) -> None:
-    """Copy the sample shop's files into a new or empty folder."""
+    """Copy the sample shop's files into a folder, to edit and then pass to `Shop` as `data`.
+
+    Args:
+        folder: A new or empty folder.
+
+    Raises:
+        UsageError: The folder is not empty, or cannot be written.
+    """
     try:
         if Path(folder).exists() and any(Path(folder).iterdir()):
             raise UsageError(f"{folder} is not empty. Name a new folder, so that nothing is overwritten.")

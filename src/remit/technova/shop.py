@@ -32,10 +32,22 @@ TABLES = (
 
 
 class Shop:
-    """The SQLite file at `path`, which threads and processes may share.
+    """TechNova's orders, shipments, stock, payouts and tickets. Pass one to `Runtime` as `deps`.
 
-    A new shop is filled from the folder `data`, or from the sample. Given `data` again, it takes in whatever
-    has changed there, and keeps its payouts and tickets.
+    Args:
+        path: The shop's SQLite file, which threads and processes may share. It is created if it does not
+            exist.
+        data: A folder like the one that `export_data` writes. A new shop is filled from it, or from the
+            sample if this is None. An existing shop takes in whatever has changed there, and keeps its
+            payouts and tickets.
+
+    Attributes:
+        policies: The shop's policies, as a `Knowledge`.
+        manual: Its product manual as a `Knowledge`, or None if its data has no folder `manual`.
+
+    Raises:
+        StoreError: The file cannot be opened, or is some other database.
+        UsageError: A file in `data` is missing or not valid.
     """
 
     def __init__(self, path: str | os.PathLike[str], data: str | os.PathLike[str] | None = None) -> None:
@@ -66,7 +78,15 @@ class Shop:
         self.policy("")  # a bad limit is found now, and not in the middle of a claim
 
     def order(self, order_id: str, customer: str) -> Order | None:
-        """Another customer's order is None, like one that does not exist."""
+        """Look up one of a customer's orders.
+
+        Args:
+            order_id: The order's number.
+            customer: The customer's id.
+
+        Returns:
+            The order, or None if it does not exist or is another customer's.
+        """
         rows = self._rows(
             "SELECT orders.*, kind AS settled_by FROM orders LEFT JOIN payouts ON order_id = id"
             " WHERE id = ? AND orders.customer = ?",
@@ -76,25 +96,64 @@ class Shop:
         return Order(**rows[0]) if rows else None
 
     def items(self, customer: str) -> dict[str, str]:
+        """List what a customer has ordered.
+
+        Args:
+            customer: The customer's id.
+
+        Returns:
+            The item of each of their orders, by the order's number.
+        """
         return {
             row["id"]: row["item"] for row in self._rows("SELECT * FROM orders WHERE customer = ?", customer)
         }
 
     def customers(self) -> list[str]:
+        """List the customers.
+
+        Returns:
+            The id of each customer who has an order.
+        """
         return [row["customer"] for row in self._rows("SELECT DISTINCT customer FROM orders ORDER BY rowid")]
 
     def shipment(self, order_id: str) -> Shipment | None:
+        """Look up the carrier's record of an order.
+
+        Args:
+            order_id: The order's number.
+
+        Returns:
+            The shipment, or None if there is no record.
+        """
         rows = self._rows("SELECT * FROM shipments WHERE order_id = ?", order_id)
         if rows and (day := rows[0]["delivered_on"]):
             rows[0]["days_since_delivery"] = (date.today() - date.fromisoformat(day)).days
         return Shipment(**rows[0]) if rows else None
 
     def stock(self, item: str) -> int | None:
+        """Look up how many of an item are in stock.
+
+        Args:
+            item: The item's name, in lower case.
+
+        Returns:
+            The number of units, or None if the item is not listed.
+        """
         rows = self._rows("SELECT units FROM stock WHERE item = ?", item)
         return rows[0]["units"] if rows else None
 
     def policy(self, item: str) -> Policy | None:
-        """The one refund policy in force that covers the item, and whose limits code can read."""
+        """Find the refund policy in force that covers an item, and whose limits code can read.
+
+        Args:
+            item: The item's name, in lower case.
+
+        Returns:
+            The policy, or None unless there is exactly one.
+
+        Raises:
+            UsageError: A limit in the policy's front matter is not valid.
+        """
         found = [
             passage
             for passage in self.policies.find("Refund or replacement of an order that arrived damaged")
@@ -116,20 +175,50 @@ class Shop:
             raise UsageError(f"In the front matter of the policy {first.document}, {error}.") from None
 
     def payouts(self) -> list[Payout]:
-        """Every refund and replacement, oldest first."""
+        """List the payouts.
+
+        Returns:
+            Every refund and replacement, oldest first.
+        """
         return [Payout(**row) for row in self._rows("SELECT * FROM payouts ORDER BY rowid")]
 
     def payout_for(self, order_id: str) -> Payout | None:
-        """The refund or replacement that settled an order."""
+        """Look up the payout that settled an order.
+
+        Args:
+            order_id: The order's number.
+
+        Returns:
+            The refund or replacement, or None if the order has had neither.
+        """
         rows = self._rows("SELECT * FROM payouts WHERE order_id = ?", order_id)
         return Payout(**rows[0]) if rows else None
 
     def payout(self, key: str) -> Payout | None:
+        """Look up a payout by its idempotency key, to find out whether a write happened.
+
+        Args:
+            key: The key that was given to `pay`.
+
+        Returns:
+            The payout, or None if none was recorded under that key.
+        """
         rows = self._rows("SELECT * FROM payouts WHERE key = ?", key)
         return Payout(**rows[0]) if rows else None
 
     def pay(self, payout: Payout, key: str) -> Payout:
-        """Record a payout under an idempotency key. A replacement takes a unit from stock."""
+        """Record a refund or a replacement. A replacement takes a unit from stock.
+
+        Args:
+            payout: What to record.
+            key: The idempotency key, by which `payout` finds it.
+
+        Returns:
+            The same payout.
+
+        Raises:
+            ToolError: The order is already settled, the key is already used, or the item is out of stock.
+        """
         try:
             with self._transaction() as db:
                 _insert(db, "payouts", payout.model_dump(mode="json") | {"key": key})
@@ -141,10 +230,25 @@ class Shop:
         return payout
 
     def tickets(self) -> list[Ticket]:
+        """List the tickets.
+
+        Returns:
+            Every ticket, oldest first.
+        """
         return [Ticket(**row) for row in self._rows("SELECT * FROM tickets ORDER BY id")]
 
     def open_ticket(self, customer: str, team: str, text: str, key: str) -> Ticket:
-        """The same key gives the same ticket."""
+        """Put a case in a team's queue.
+
+        Args:
+            customer: The customer's id.
+            team: The team that is to handle it.
+            text: What the team is told.
+            key: The idempotency key.
+
+        Returns:
+            The new ticket, or the one that was already opened with this key.
+        """
         self._rows("INSERT OR IGNORE INTO tickets VALUES (NULL, ?, ?, ?, ?)", customer, team, text, key)
         return Ticket(**self._rows("SELECT * FROM tickets WHERE key = ?", key)[0])
 

@@ -87,4 +87,7 @@ MODEL_CHECKS: tuple[Callable[[Model], Awaitable[None]], ...] = (
     answers_in_a_type,
     streams_the_text_that_it_returns_or_none,
 )
-"""Each takes a model, and raises `AssertionError` if it falls short."""
+"""The checks that every model adapter must pass.
+
+Each is an async function that is given a `Model`, calls it, and raises `AssertionError` if it falls short.
+"""

@@ -17,6 +17,8 @@ from remit.testing.samples import sample
 
 
 class Setting(TypedDict, total=False):
+    """The keyword arguments that `evaluate`, `fork` and `rehearse` share, for code that passes them on."""
+
     deps: Callable[[], Any] | None
     """Makes fresh `Context.deps` for each run."""
     stand_ins: Mapping[str, Any] | None
@@ -27,16 +29,13 @@ class Setting(TypedDict, total=False):
 
 
 class RunSetting(Setting, total=False):
+    """The keyword arguments with which `rehearse` sets up each run, for code that passes them on."""
+
     context: Any
     subject: str | None
     trust_input: bool
     budget: Budget | None
     models: Models | None
-
-
-def check_setting(setting: Setting, kind: type) -> None:
-    if unknown := setting.keys() - kind.__annotations__.keys():
-        raise TypeError(f"There is no option {min(unknown)!r}.")
 
 
 class Effects:
@@ -47,7 +46,10 @@ class Effects:
         self._allowed = {allow} if isinstance(allow, str) else allow
         self._make_deps = setting.get("deps") or (lambda: None)
         if not callable(self._make_deps):
-            raise UsageError("Each run needs fresh deps, so `deps` is a function that makes them.")
+            raise UsageError(
+                "Each run needs fresh deps, so `deps` is a function that makes them, "
+                "such as `deps=lambda: Shop(...)`."
+            )
         if not all(isinstance(name, str) for name in (*self._stand_ins, *self._allowed)):
             raise UsageError("`stand_ins` and `allow` go by a tool's name, such as refund.name.")
         self.calls: list[Write] = []
@@ -114,7 +116,10 @@ class Effects:
         try:
             return codec.load(sample(codec.adapter.json_schema()))
         except (ValueError, TypeError):
-            self.unusable = UsageError(f"No result could be made up for {name}. Give it a stand-in.")
+            self.unusable = UsageError(
+                f"No result could be made up for {name} from its return type. "
+                f"Give it a stand-in, as stand_ins={{{name!r}: RESULT}}."
+            )
             raise self.unusable from None
 
 

@@ -31,11 +31,16 @@ _UNKNOWN: Amounts = dict.fromkeys(_NONE, _ENDLESS)
 
 @dataclass
 class Explanation:
-    """A step or tool, and below it what it may call.
+    """What `explain` returns: a step or tool, and below it what it may call.
 
-    `bound` is the most that one call of it can use, with None where nothing bounds that. `times` is how
-    often its parent can call it. With `hidden`, it is plain code: its `children` are only those that the
-    code names, and its bound is its budget.
+    Attributes:
+        name: The name of the step or tool.
+        kind: What it is, such as "agent" or "chain".
+        notes: What to know about it, such as that it needs approval.
+        children: What it may call.
+        times: The most times that its parent can call it, which may be infinity.
+        hidden: Whether it is plain code, whose calls cannot be worked out. Its `children` are then only those
+            that the code names, and its `bound` is its budget.
     """
 
     name: str
@@ -62,17 +67,28 @@ class Explanation:
 
     @property
     def bound(self) -> Budget:
+        """The most that one call of it can use. A dimension is None where nothing limits it."""
         known: dict[str, Any] = {
             name: self._most[name] for name in _DIMENSIONS if self._most[name] != _ENDLESS
         }
         return Budget(**known)
 
     def walk(self) -> Iterator["Explanation"]:
+        """Go through the tree, parents first.
+
+        Yields:
+            This node, and then every node below it.
+        """
         yield self
         for child in self.children:
             yield from child.walk()
 
     def mermaid(self) -> str:
+        """Draw the tree.
+
+        Returns:
+            The source of a Mermaid flowchart.
+        """
         nodes = {id(node): f"n{number}" for number, node in enumerate(self.walk())}
         lines = ["flowchart LR"]
         for node in self.walk():
@@ -95,9 +111,17 @@ def _mermaid_text(text: str) -> str:
 
 
 def explain(step: StepLike[Any, Any], *, models: Models | None = None) -> Explanation:
-    """Who may call what, what needs approval, and the most that a run of this step can use.
+    """Work out what a step may call, what needs approval and the most that it can use, without running it.
 
     A crash or a retry can repeat calls, and then only the budgets hold.
+
+    Args:
+        step: The agent, workflow or pattern to explain.
+        models: Models to use in place of the agents' own, as for `Runtime`. Their prices give the bound on
+            money.
+
+    Returns:
+        The tree of steps and tools, with this step at its root.
     """
     step = Step.of(step)
     found = _Explainer(models).of(step, (), frozenset(), False)

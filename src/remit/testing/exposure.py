@@ -15,9 +15,11 @@ class CapBound:
     """The most that some tools can move unasked, for each of a cap's totals and in any one of its windows."""
 
     cap: Cap
+    """The cap."""
     most: Decimal
-    """Zero if a person must approve every call."""
+    """The cap's limit, or zero if a person must approve every call."""
     tools: list[str]
+    """The names of the write tools that have this cap."""
 
     def __str__(self) -> str:
         cap, tools = self.cap, ", ".join(self.tools)

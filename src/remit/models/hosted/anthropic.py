@@ -4,17 +4,19 @@ import hashlib
 import json
 import os
 from collections.abc import AsyncIterator, Callable, Mapping
-from typing import Any, Literal, Unpack
+from typing import Any, Literal
 
 from remit.errors import ModelError, UsageError
+from remit.models.base import NOT_GIVEN, Model
 from remit.models.files import PDF, File
 from remit.models.hosted import failures, schemas
-from remit.models.hosted.base import HostedModel, HostedOptions
-from remit.models.hosted.providers import PROVIDERS
+from remit.models.hosted.base import HostedModel, explains_unknown_options
+from remit.models.hosted.profiles import Profile
+from remit.models.hosted.providers import PROVIDERS, ProviderName
 from remit.models.hosted.wire import Json, arguments_of, conversation, tool_call, usage
 from remit.models.messages import Message, ModelRequest, Reply, ToolResult
 from remit.models.replies import arguments_from
-from remit.models.usage import Usage
+from remit.models.usage import Price, Usage
 
 _STOPS: dict[str, Any] = {
     "end_turn": "end",
@@ -29,18 +31,89 @@ _THINKING = ("thinking", "redacted_thinking")
 
 
 class AnthropicModel(HostedModel):
-    """`anthropic:NAME`. `cache` is how long the prompt stays cached, or None for no caching."""
+    """A model behind Anthropic's Messages API. The model string `anthropic:NAME` makes one.
+
+    It needs the `anthropic` package.
+
+    Args:
+        model: The model's name at the provider.
+        cache: How long the provider keeps the prompt cached, or None for no caching.
+        api_key: The key. With None, it is read from `ANTHROPIC_API_KEY`, or the cloud's credentials are used.
+        base_url: The address of the API. With None, it is `ANTHROPIC_BASE_URL` or Anthropic's own, or else
+            that of `provider`.
+        client: The SDK's own async client, in place of one that Remit makes. A copy is used with its retries
+            off, since a budget must see every request.
+        provider: Whose address, key, prices and profile apply: "anthropic", "bedrock" or "vertex". With None,
+            the address decides the prices and the profile.
+        profile: What the host and model accept. The fields that you set replace those that Remit would
+            choose.
+        price: What tokens cost. With None, it is the published price, if there is one.
+        settings: More fields for the request's body, such as `temperature`, and `extra_headers`. An agent's
+            own `settings` override them.
+        stream: Whether to stream every reply, and not only those of agents that ask for it.
+        timeout: The most seconds that one attempt may take. The default is 600.
+        max_attempts: How many attempts to make while the errors are retryable, such as an overload. The
+            default is 3.
+        fallback: A model or model string to call once those attempts are used up. By default there is none.
+        max_concurrency: How many calls of this model object may run at once in this process. By default there
+            is no limit.
+        requests_per_minute: How many of its calls may start in any minute in this process. By default there
+            is no limit.
+        context_window: The most tokens that the model takes. An agent keeps its conversation inside this. The
+            default is the published size, if there is one.
+        count_tokens: A function that counts a text's tokens with the model's own tokenizer. Without one, a
+            budget reserves a token for each byte of new text.
+
+    Raises:
+        UsageError: An argument is not valid.
+    """
 
     prefix = sdk = "anthropic"
     default_url = PROVIDERS["anthropic"].url
     enforces_open_schemas = False
 
+    @explains_unknown_options
     def __init__(
-        self, model: str, *, cache: Literal["5m", "1h"] | None = "5m", **options: Unpack[HostedOptions]
+        self,
+        model: str,
+        *,
+        cache: Literal["5m", "1h"] | None = "5m",
+        api_key: str | None = None,
+        base_url: str | None = None,
+        client: Any = None,
+        provider: ProviderName | None = None,
+        profile: Profile | None = None,
+        price: Price | None = None,
+        settings: Mapping[str, Any] | None = None,
+        stream: bool = False,
+        timeout: float = NOT_GIVEN,
+        max_attempts: int = NOT_GIVEN,
+        fallback: str | Model | None = NOT_GIVEN,
+        max_concurrency: int | None = NOT_GIVEN,
+        requests_per_minute: int | None = NOT_GIVEN,
+        context_window: int | None = NOT_GIVEN,
+        count_tokens: Callable[[str], int] | None = NOT_GIVEN,
     ) -> None:
         if cache not in ("5m", "1h", None):
             raise UsageError(f'cache is "5m", "1h" or None, not {cache!r}.')
-        super().__init__(model, **options)
+        super().__init__(
+            model,
+            api_key=api_key,
+            base_url=base_url,
+            client=client,
+            provider=provider,
+            profile=profile,
+            price=price,
+            settings=settings,
+            stream=stream,
+            timeout=timeout,
+            max_attempts=max_attempts,
+            fallback=fallback,
+            max_concurrency=max_concurrency,
+            requests_per_minute=requests_per_minute,
+            context_window=context_window,
+            count_tokens=count_tokens,
+        )
         self.long_cache = cache == "1h"
         self._cache = cache
 

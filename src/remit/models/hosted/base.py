@@ -1,18 +1,20 @@
 """What the hosted adapters share: the client, the price, the options and the handling of errors."""
 
 import asyncio
+import inspect
 import json
 import time
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import replace
+from functools import wraps
 from importlib import import_module
-from typing import Any, ClassVar, Unpack
+from typing import Any, ClassVar, TypeVar, cast
 from urllib.parse import urlsplit
 
 from remit.errors import ModelError, UsageError
 from remit.models import replies
-from remit.models.base import Model, ModelOptions, preamble
+from remit.models.base import NOT_GIVEN, Model, ModelOptions, preamble
 from remit.models.hosted import failures, llama_cpp, schemas
 from remit.models.hosted.profiles import Profile, profile_of
 from remit.models.hosted.providers import PROVIDERS, Provider, ProviderName, provider_at
@@ -20,6 +22,8 @@ from remit.models.hosted.wire import Json, billed, merged
 from remit.models.messages import ModelRequest, Reply
 from remit.models.prices import Listed, Variant, published_price, published_window, variant_in
 from remit.models.usage import Price
+
+F = TypeVar("F", bound=Callable[..., None])
 
 _RESERVED = {
     "model",
@@ -36,6 +40,8 @@ _RESERVED = {
 
 
 class HostedOptions(ModelOptions, total=False):
+    """The keyword arguments of the hosted adapters, to annotate a function that passes them on."""
+
     api_key: str | None
     base_url: str | None
     client: Any
@@ -51,6 +57,21 @@ class HostedOptions(ModelOptions, total=False):
     """Stream every reply, and not only those of agents that ask for it."""
 
 
+def explains_unknown_options(init: F) -> F:
+    """Make a constructor say where an option such as `temperature` belongs, as Python's error would not."""
+    known = inspect.signature(init).parameters.keys()
+
+    @wraps(init)
+    def checked(self: object, /, *args: Any, **keywords: Any) -> None:
+        if unknown := keywords.keys() - known:
+            raise TypeError(
+                f"{type(self).__name__} has no option {min(unknown)!r}. Provider options go in `settings`."
+            )
+        init(self, *args, **keywords)
+
+    return cast(F, checked)
+
+
 class HostedModel(Model):
     prefix: ClassVar[str]
     sdk: ClassVar[str]
@@ -59,27 +80,66 @@ class HostedModel(Model):
     enforces_open_schemas: ClassVar[bool] = True
     """Whether the protocol's field takes a schema that cannot be made strict."""
 
-    def __init__(self, model: str, **options: Unpack[HostedOptions]) -> None:
-        own: Json = {key: value for key, value in options.items() if key not in ModelOptions.__annotations__}
-        if unknown := own.keys() - HostedOptions.__annotations__.keys():
-            raise TypeError(
-                f"{type(self).__name__} has no option {min(unknown)!r}. Provider options go in `settings`."
+    @explains_unknown_options
+    def __init__(
+        self,
+        model: str,
+        *,
+        api_key: str | None = None,
+        base_url: str | None = None,
+        client: Any = None,
+        provider: ProviderName | None = None,
+        profile: Profile | None = None,
+        price: Price | None = None,
+        settings: Mapping[str, Any] | None = None,
+        stream: bool = False,
+        timeout: float = NOT_GIVEN,
+        max_attempts: int = NOT_GIVEN,
+        fallback: str | Model | None = NOT_GIVEN,
+        max_concurrency: int | None = NOT_GIVEN,
+        requests_per_minute: int | None = NOT_GIVEN,
+        context_window: int | None = NOT_GIVEN,
+        count_tokens: Callable[[str], int] | None = NOT_GIVEN,
+    ) -> None:
+        provider_name = provider or self.sdk
+        known = [name for name, each in PROVIDERS.items() if each.sdk == self.sdk]
+        if provider_name not in known:
+            raise UsageError(
+                f"The provider of {type(self).__name__} is one of: {', '.join(known)}. "
+                f"It was given {provider!r}."
             )
-        provider = own.get("provider") or self.sdk
-        if provider not in (known := [name for name, each in PROVIDERS.items() if each.sdk == self.sdk]):
-            raise UsageError(f"The provider of {type(self).__name__} is one of: {', '.join(known)}.")
-        if own.get("profile") is not None:
-            own["profile"] = Profile.model_validate(own["profile"])
-        if not isinstance(own.get("price"), Price | None):
-            raise UsageError(f"`price` is a `remit.models.Price`, not {own['price']!r}.")
-        self._provider_name = provider
-        self.model, self.name = model, f"{self.prefix if provider == self.sdk else provider}:{model}"
-        self._options = own
+        if profile is not None:
+            profile = Profile.model_validate(profile)
+        if not isinstance(price, Price | None):
+            raise UsageError(
+                f"`price` is a `remit.models.Price`, not {price!r}. "
+                "For example, Price(3, 15) is $3 for a million input tokens and $15 for output."
+            )
+        self._provider_name = provider_name
+        prefix = self.prefix if provider_name == self.sdk else provider_name
+        self.model, self.name = model, f"{prefix}:{model}"
+        self._options: Json = {
+            "api_key": api_key,
+            "base_url": base_url,
+            "client": client,
+            "provider": provider,
+            "profile": profile,
+            "price": price,
+            "settings": settings,
+            "stream": stream,
+        }
         self._server = ""
         """What the server called itself in its latest reply."""
         self._clients: dict[Any, tuple[Any, AsyncIterator[Any]]] = {}
-        shared: Any = {key: value for key, value in options.items() if key not in own}
-        super().__init__(**shared)
+        super().__init__(
+            timeout=timeout,
+            max_attempts=max_attempts,
+            fallback=fallback,
+            max_concurrency=max_concurrency,
+            requests_per_minute=requests_per_minute,
+            context_window=context_window,
+            count_tokens=count_tokens,
+        )
 
     @abstractmethod
     def _body(self, request: ModelRequest) -> Json: ...
@@ -133,6 +193,7 @@ class HostedModel(Model):
 
     @property
     def price(self) -> Price | None:  # type: ignore[override]
+        """The price that was given, or else the published one. It is None if there is neither."""
         return self._price_of(())
 
     def _price_for(self, request: ModelRequest) -> Price | None:
@@ -153,7 +214,17 @@ class HostedModel(Model):
         return self.context_window or published_window(self._listed)
 
     def input_bound(self, request: ModelRequest) -> int:
-        """Settings can hold prompt text, such as more tools."""
+        """Work out how many input tokens a budget must reserve for a request.
+
+        This adds the size of the settings to `Model.input_bound`, since they can hold prompt text such as
+        more tools.
+
+        Args:
+            request: The request that is about to be sent.
+
+        Returns:
+            A number of input tokens that the request cannot exceed.
+        """
         settings = [each for each in (self._options.get("settings"), request.settings) if each]
         return super().input_bound(request) + sum(len(json.dumps(dict(s), default=str)) for s in settings)
 
@@ -217,8 +288,9 @@ class HostedModel(Model):
         tokens = self.count_tokens(text) if self.count_tokens else len(text.encode(errors="replace")) // 4
         if tokens > window:
             raise ModelError(
-                f"The prompt is too long for {self.name}, whose server would cut it in silence: "
-                f"about {tokens:,} tokens, in a context window of {window:,}."
+                f"The prompt is too long for {self.name}, whose server would cut it short with no error: "
+                f"about {tokens:,} tokens, in a context window of {window:,}. "
+                "Shorten it, or raise both the server's window and `context_window`."
             )
 
     async def _whole(self, resource: Any, arguments: Json) -> Json:
@@ -278,7 +350,8 @@ class HostedModel(Model):
         settings = self._given_settings(request)
         if reserved := settings.keys() & _RESERVED:
             raise ModelError(
-                f"Remit sets {min(reserved)!r} itself. For the output cap, use max_output_tokens."
+                f"Remit sets {min(reserved)!r} itself, so take it out of `settings`. "
+                "To limit the reply's length, give the agent `max_output_tokens`."
             )
         return settings
 

@@ -4,19 +4,21 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from decimal import Decimal
-from typing import Any, Literal, Unpack
+from typing import Any, Literal
 
 from remit.errors import ModelError, UsageError
+from remit.models.base import NOT_GIVEN, Model
 from remit.models.files import PDF, File
 from remit.models.hosted import failures, schemas
-from remit.models.hosted.base import HostedOptions
+from remit.models.hosted.base import explains_unknown_options
 from remit.models.hosted.profiles import Profile
+from remit.models.hosted.providers import ProviderName
 from remit.models.hosted.responses import REASONING_TOKENS, OpenAIModel, output_format
 from remit.models.hosted.wire import Json, arguments_of, conversation, tool_call, usage
 from remit.models.messages import Message, ModelRequest, Reply, ToolResult, UserMessage
-from remit.models.usage import FREE, Usage
+from remit.models.usage import FREE, Price, Usage
 
 _STOPS: dict[str, Any] = {
     "stop": "end",
@@ -31,27 +33,94 @@ _PRIVATE = ("reasoning", "reasoning_content", "reasoning_details", "extra_conten
 
 
 class OpenAIChatModel(OpenAIModel):
-    """`openai-chat:NAME`, at `OPENAI_BASE_URL` if that is set.
+    """A model behind the Chat Completions API, at OpenAI or any compatible server.
 
-    `cap_field` is short for that entry of a `Profile`.
+    The model string `openai-chat:NAME` makes one, and so do `groq:NAME` and the like. For vLLM, llama.cpp or
+    a gateway, give a `base_url`. It needs the `openai` package.
+
+    Args:
+        model: The model's name at the provider.
+        cap_field: The field of the request that holds the output cap. With None, it is the `cap_field` of the
+            profile.
+        api_key: The key. With None, it is read from `OPENAI_API_KEY`, or from the provider's own variable.
+        base_url: The address of the API. With None, it is `OPENAI_BASE_URL` or OpenAI's own, or else that of
+            `provider`.
+        client: The SDK's own async client, in place of one that Remit makes. A copy is used with its retries
+            off, since a budget must see every request.
+        provider: Whose address, key, prices and profile apply: "openai", "azure", "deepseek", "gemini",
+            "groq", "mistral", "ollama" or "openrouter". With None, the address decides the prices and the
+            profile.
+        profile: What the host and model accept. The fields that you set replace those that Remit would
+            choose.
+        price: What tokens cost. With None, it is the published price, if there is one.
+        settings: More fields for the request's body, such as `temperature`, and `extra_headers`. An agent's
+            own `settings` override them.
+        stream: Whether to stream every reply, and not only those of agents that ask for it.
+        timeout: The most seconds that one attempt may take. The default is 600.
+        max_attempts: How many attempts to make while the errors are retryable, such as an overload. The
+            default is 3.
+        fallback: A model or model string to call once those attempts are used up. By default there is none.
+        max_concurrency: How many calls of this model object may run at once in this process. By default there
+            is no limit.
+        requests_per_minute: How many of its calls may start in any minute in this process. By default there
+            is no limit.
+        context_window: The most tokens that the model takes. An agent keeps its conversation inside this. The
+            default is the published size, if there is one.
+        count_tokens: A function that counts a text's tokens with the model's own tokenizer. Without one, a
+            budget reserves a token for each byte of new text.
+
+    Raises:
+        UsageError: An argument is not valid.
     """
 
     prefix = "openai-chat"
 
+    @explains_unknown_options
     def __init__(
         self,
         model: str,
         *,
         cap_field: Literal["max_tokens", "max_completion_tokens"] | None = None,
-        **options: Unpack[HostedOptions],
+        api_key: str | None = None,
+        base_url: str | None = None,
+        client: Any = None,
+        provider: ProviderName | None = None,
+        profile: Profile | None = None,
+        price: Price | None = None,
+        settings: Mapping[str, Any] | None = None,
+        stream: bool = False,
+        timeout: float = NOT_GIVEN,
+        max_attempts: int = NOT_GIVEN,
+        fallback: str | Model | None = NOT_GIVEN,
+        max_concurrency: int | None = NOT_GIVEN,
+        requests_per_minute: int | None = NOT_GIVEN,
+        context_window: int | None = NOT_GIVEN,
+        count_tokens: Callable[[str], int] | None = NOT_GIVEN,
     ) -> None:
-        super().__init__(model, **options)
+        super().__init__(
+            model,
+            api_key=api_key,
+            base_url=base_url,
+            client=client,
+            provider=provider,
+            profile=profile,
+            price=price,
+            settings=settings,
+            stream=stream,
+            timeout=timeout,
+            max_attempts=max_attempts,
+            fallback=fallback,
+            max_concurrency=max_concurrency,
+            requests_per_minute=requests_per_minute,
+            context_window=context_window,
+            count_tokens=count_tokens,
+        )
         if cap_field not in (None, "max_tokens", "max_completion_tokens"):
             raise UsageError(f'`cap_field` is "max_tokens" or "max_completion_tokens", not {cap_field!r}.')
         self._cap_field = cap_field
 
     def hidden_tokens(self, request: ModelRequest) -> int:
-        """Any model's template may be behind it."""
+        # Any model's template may be behind it.
         return (1000 if request.tools or request.output_schema else 300) + self._added_to_schemas(request)
 
     def _resent_reasoning(self, reply: Reply) -> int:
@@ -178,14 +247,86 @@ class OpenAIChatModel(OpenAIModel):
 
 
 class OllamaModel(OpenAIChatModel):
-    """`ollama:NAME`, at `OLLAMA_HOST` if that is set. It is free, and is never sent an OpenAI key."""
+    """A model on an Ollama server. The model string `ollama:NAME` makes one.
+
+    It needs the `openai` package, but is never sent the OpenAI key from the environment.
+
+    Args:
+        model: The model's name at the provider.
+        cap_field: The field of the request that holds the output cap. With None, it is the `cap_field` of the
+            profile.
+        api_key: A key, for a server that needs one.
+        base_url: The address of the API. With None, it is made from `OLLAMA_HOST`, or is
+            `http://127.0.0.1:11434/v1`.
+        client: The SDK's own async client, in place of one that Remit makes. A copy is used with its retries
+            off, since a budget must see every request.
+        provider: This is ignored, as the provider is always "ollama".
+        profile: What the host and model accept. The fields that you set replace those that Remit would
+            choose.
+        price: What tokens cost. By default they are free.
+        settings: More fields for the request's body, such as `temperature`, and `extra_headers`. An agent's
+            own `settings` override them.
+        stream: Whether to stream every reply, and not only those of agents that ask for it.
+        timeout: The most seconds that one attempt may take. The default is 600.
+        max_attempts: How many attempts to make while the errors are retryable, such as an overload. The
+            default is 3.
+        fallback: A model or model string to call once those attempts are used up. By default there is none.
+        max_concurrency: How many calls of this model object may run at once in this process. By default there
+            is no limit.
+        requests_per_minute: How many of its calls may start in any minute in this process. By default there
+            is no limit.
+        context_window: The most tokens that the model takes. An agent keeps its conversation inside this.
+            Give it, since Ollama cuts a longer prompt short with no error. Remit then refuses to send one.
+        count_tokens: A function that counts a text's tokens with the model's own tokenizer. Without one, a
+            budget reserves a token for each byte of new text.
+
+    Raises:
+        UsageError: An argument is not valid.
+    """
 
     prefix = "ollama"
 
-    def __init__(self, model: str, **options: Unpack[HostedOptions]) -> None:
-        options.setdefault("price", FREE)
-        options["provider"] = "ollama"
-        super().__init__(model, **options)
+    @explains_unknown_options
+    def __init__(
+        self,
+        model: str,
+        *,
+        cap_field: Literal["max_tokens", "max_completion_tokens"] | None = None,
+        api_key: str | None = None,
+        base_url: str | None = None,
+        client: Any = None,
+        provider: ProviderName | None = None,
+        profile: Profile | None = None,
+        price: Price | None = FREE,
+        settings: Mapping[str, Any] | None = None,
+        stream: bool = False,
+        timeout: float = NOT_GIVEN,
+        max_attempts: int = NOT_GIVEN,
+        fallback: str | Model | None = NOT_GIVEN,
+        max_concurrency: int | None = NOT_GIVEN,
+        requests_per_minute: int | None = NOT_GIVEN,
+        context_window: int | None = NOT_GIVEN,
+        count_tokens: Callable[[str], int] | None = NOT_GIVEN,
+    ) -> None:
+        super().__init__(
+            model,
+            cap_field=cap_field,
+            api_key=api_key,
+            base_url=base_url,
+            client=client,
+            provider="ollama",
+            profile=profile,
+            price=price,
+            settings=settings,
+            stream=stream,
+            timeout=timeout,
+            max_attempts=max_attempts,
+            fallback=fallback,
+            max_concurrency=max_concurrency,
+            requests_per_minute=requests_per_minute,
+            context_window=context_window,
+            count_tokens=count_tokens,
+        )
 
     @property
     def _url(self) -> str:

@@ -17,7 +17,43 @@ REASONING_TOKENS = 128
 
 
 class OpenAIModel(HostedModel):
-    """`openai:NAME`. Nothing is stored with the provider, so each request holds the whole conversation."""
+    """A model behind OpenAI's Responses API. The model string `openai:NAME` makes one.
+
+    Nothing is stored with the provider, so each request holds the whole conversation. It needs the `openai`
+    package.
+
+    Args:
+        model: The model's name at the provider.
+        api_key: The key. With None, it is read from `OPENAI_API_KEY`, or from the provider's own variable.
+        base_url: The address of the API. With None, it is `OPENAI_BASE_URL` or OpenAI's own, or else that of
+            `provider`.
+        client: The SDK's own async client, in place of one that Remit makes. A copy is used with its retries
+            off, since a budget must see every request.
+        provider: Whose address, key, prices and profile apply: "openai", "azure", "deepseek", "gemini",
+            "groq", "mistral", "ollama" or "openrouter". With None, the address decides the prices and the
+            profile.
+        profile: What the host and model accept. The fields that you set replace those that Remit would
+            choose.
+        price: What tokens cost. With None, it is the published price, if there is one.
+        settings: More fields for the request's body, such as `temperature`, and `extra_headers`. An agent's
+            own `settings` override them.
+        stream: Whether to stream every reply, and not only those of agents that ask for it.
+        timeout: The most seconds that one attempt may take. The default is 600.
+        max_attempts: How many attempts to make while the errors are retryable, such as an overload. The
+            default is 3.
+        fallback: A model or model string to call once those attempts are used up. By default there is none.
+        max_concurrency: How many calls of this model object may run at once in this process. By default there
+            is no limit.
+        requests_per_minute: How many of its calls may start in any minute in this process. By default there
+            is no limit.
+        context_window: The most tokens that the model takes. An agent keeps its conversation inside this. The
+            default is the published size, if there is one.
+        count_tokens: A function that counts a text's tokens with the model's own tokenizer. Without one, a
+            budget reserves a token for each byte of new text.
+
+    Raises:
+        UsageError: An argument is not valid.
+    """
 
     prefix = sdk = "openai"
     default_url = PROVIDERS["openai"].url

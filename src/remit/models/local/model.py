@@ -34,12 +34,21 @@ T = TypeVar("T")
 
 
 class LocalModel(Model):
-    """A chat model run on this computer by mistralrs. `source` is a Hugging Face id or a folder.
+    """A chat model that mistralrs runs on this computer. The model string `local:SOURCE` makes one.
 
-    `@Q6K` or `@Q4K` after it chooses a smaller quantisation than Q8_0, which is often faster.
-    Nothing is read or downloaded until `load` or the first call. Calls to one source run one at a time.
-    `timeout` is in seconds, and is a day longer for a call that has to load the model first.
-    `context_window` is a smaller window than the model's own, as long prompts are slow to read.
+    Nothing is read or downloaded until `load` or the first call. Calls to one source run one at a time, and
+    are free. It needs the `local` extra.
+
+    Args:
+        source: A Hugging Face id or a folder. `@Q6K` or `@Q4K` after it chooses a smaller quantisation than
+            Q8_0, which is often faster.
+        timeout: The most seconds that one attempt may take. A call that has to load the model first gets a
+            day more.
+        context_window: A smaller window than the model's own, in tokens, since long prompts are slow to read.
+            With None, it is the model's own.
+
+    Raises:
+        UsageError: `context_window` is not a number above zero.
     """
 
     def __init__(self, source: str, *, timeout: float = 600, context_window: int | None = None) -> None:
@@ -51,6 +60,7 @@ class LocalModel(Model):
 
     @property
     def timeout(self) -> float:
+        """The most seconds that one attempt may take. It is a day longer until the model is loaded."""
         return self._timeout + (0 if worker_for(self.source).ready else _LOADING_SECONDS)
 
     @timeout.setter
@@ -58,7 +68,13 @@ class LocalModel(Model):
         self._timeout = seconds
 
     def load(self) -> None:
-        """Download, quantise and load the model, as far as each is needed. Blocks; safe from any thread."""
+        """Download, quantise and load the model, as far as each is needed.
+
+        This blocks, and is safe to call from any thread.
+
+        Raises:
+            ModelError: A package is missing, or the model cannot be downloaded or loaded.
+        """
         worker_for(self.source).load()
 
     async def respond(self, request: ModelRequest) -> Reply:
@@ -91,7 +107,16 @@ class LocalModel(Model):
         return self.context_window or (traits.window if traits else None)
 
     def input_bound(self, request: ModelRequest) -> int:
-        """Once the model is loaded, its own tokenizer counts the text. Until then, each byte is a token."""
+        """Work out how many input tokens a budget must reserve for a request.
+
+        Once the model is loaded, its own tokenizer counts the text. Until then, each byte counts as a token.
+
+        Args:
+            request: The request that is about to be sent.
+
+        Returns:
+            A number of input tokens that the request cannot exceed.
+        """
         if traits := worker_for(self.source).traits:
             return self._bound(request, traits)
         return max(self._bound(request, Traits(format)) for format in (AtSign(), Tagged()))

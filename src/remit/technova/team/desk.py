@@ -24,7 +24,16 @@ MAX_CHANGES_OF_SUBJECT = 2
     subject="customer",
 )
 async def agent_support(message: str) -> str:
-    """Answer one message of a chat with the customer who is signed in: `context={"customer": ID}`."""
+    """Answer one message of a chat with the customer who is signed in: `context={"customer": ID}`.
+
+    The runtime's `deps` must be a `Shop`.
+
+    Args:
+        message: What the customer wrote.
+
+    Returns:
+        The reply to the customer.
+    """
     if not message.strip() or len(message) > MAX_MESSAGE:
         return f"Please tell us what you need in up to {MAX_MESSAGE:,} characters."
     handled = await triage(message)

@@ -15,7 +15,17 @@ _ALIASES = {"expected_output": "expected", "expected_answer": "expected"}
 
 @dataclass(frozen=True)
 class Case:
-    """`fields` holds a file's other columns, for your checks."""
+    """One input for `evaluate`.
+
+    Attributes:
+        input: The step's input.
+        expected: The right output, or None if it is not known. Text is compared without regard to case or
+            spacing.
+        id: The case's name in the results, which must be unique. It defaults to its position, or its line in
+            a file.
+        context: The run's context, as for `Runtime.run`.
+        fields: A file's other columns, for your own checks.
+    """
 
     input: Any
     expected: Any = None

@@ -13,7 +13,21 @@ _Z = 1.96
 
 @dataclass(frozen=True)
 class Trial:
-    """One run of one variant on one case. `problem` is why it did not pass."""
+    """One run of one variant on one case.
+
+    Attributes:
+        variant: The variant's name.
+        case: The case's id.
+        repeat: Which repeat this is, counting from 1.
+        run_id: The run's id in the evaluation's store.
+        status: The run's status, such as "done" or "waiting".
+        output: The run's output as plain JSON data, or None if it has none.
+        passed: Whether it passed every check.
+        problem: Why it did not pass, or None.
+        escalated: Whether it was left waiting for a person.
+        usage: What it used.
+        seconds: How long it was active.
+    """
 
     variant: str
     case: str
@@ -30,9 +44,19 @@ class Trial:
 
 @dataclass(frozen=True)
 class Score:
-    """`interval` is Wilson's at 95%. It counts cases and not runs, since a case's repeats are alike.
+    """How one variant did in an evaluation.
 
-    `all_pass_rate` is the share of cases whose every repeat passed. `usage` is the total of the `runs`.
+    Attributes:
+        variant: The variant's name.
+        runs: How many runs were scored.
+        pass_rate: The share of those runs that passed, from 0 to 1.
+        interval: The 95% Wilson interval of the pass rate. It counts cases and not runs, since a case's
+            repeats are alike.
+        all_pass_rate: The share of the cases whose every repeat passed.
+        escalated: The share of the runs that were left waiting for a person.
+        usage: What the runs used in total.
+        median_seconds: The median time for which a run was active.
+        p95_seconds: The 95th percentile of that time.
     """
 
     variant: str
@@ -48,7 +72,15 @@ class Score:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`not_run` counts the runs that the budget left out. Scores cover only the cases that all finished."""
+    """What `evaluate` returns.
+
+    Attributes:
+        scores: One for each variant. They cover only the cases for which every run of every variant was made,
+            and the list is empty if there is no such case.
+        trials: The result of each run.
+        not_run: How many runs were left out because the budget ran out.
+        notes: What to know before trusting the scores, such as which writes were simulated.
+    """
 
     scores: list[Score]
     trials: list[Trial]

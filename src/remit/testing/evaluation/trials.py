@@ -4,11 +4,11 @@ import asyncio
 import inspect
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any, Unpack
+from typing import Any
 
 from remit import Budget, Drift, Pool, Run, Step, StepLike, UsageError
 from remit.controls import lifecycle
@@ -22,7 +22,7 @@ from remit.journal.events import End, Event, Input, Result
 from remit.journal.store import Store
 from remit.runtime.run import view
 from remit.runtime.runner import Models, Runner
-from remit.testing.effects import Effects, Remarks, Setting, check_setting
+from remit.testing.effects import Effects, Remarks, Setting
 from remit.testing.evaluation.cases import Case, input_for, read_cases
 from remit.testing.evaluation.scores import Evaluation, Trial, score
 
@@ -34,7 +34,12 @@ _MODEL_ERROR = "remit.errors:ModelError"
 
 @dataclass(frozen=True)
 class Variant:
-    """A step, with `models` swapped as in `Runtime`."""
+    """One design for `evaluate` to compare.
+
+    Attributes:
+        step: The agent, workflow or pattern to run.
+        models: Models to use in place of the agents' own, as for `Runtime`.
+    """
 
     step: StepLike[Any, Any]
     models: Models | None = None
@@ -50,19 +55,51 @@ async def evaluate(
     store: str | os.PathLike[str] = ":memory:",
     concurrency: int = 1,
     progress: Callable[[int, int], object] | None = None,
-    **setting: Unpack[Setting],
+    deps: Callable[[], Any] | None = None,
+    stand_ins: Mapping[str, Any] | None = None,
+    allow: Collection[str] = (),
 ) -> Evaluation:
-    """Run each variant on each case, from a list or a CSV or JSON Lines file.
+    """Run each variant on each case, and score the results.
 
-    A check is given the `Run` and the `Case`, and returns None or True to pass. With no checks, a run must be
-    done, with any `expected` output. `budget` is for all runs together. With the same `store` again, runs
-    that have finished are scored and not repeated.
+    Reads and hooks really run. A write runs only if it is in `allow`. Otherwise its stand-in is used, or a
+    result is made up from its return type. Nobody decides requests, so a run that asks a person is scored as
+    it waits.
+
+    Args:
+        variants: The designs to compare, by name. Each is a step or a `Variant`.
+        cases: A list of cases, or the path of a CSV or JSON Lines file. A file has the column `input`, and
+            may have `expected`, `id`, `context` and others.
+        checks: Sync or async functions that are given the `Run` and the `Case`. One passes by returning None
+            or True, and fails by returning False or what is wrong, or by raising. With no checks, a run
+            passes if it is done and its output matches any `expected`.
+        repeats: How many times to run each variant on each case.
+        budget: A limit on `usd`, `tokens` or `model_calls` for all the runs together. With None, there is
+            none.
+        store: Where the runs are kept, as for `Runtime`. Given the same store again, runs that have finished
+            are scored and not repeated.
+        concurrency: How many runs may be in progress at once.
+        progress: A function that is called before each run, with how many are done and how many there are.
+        deps: A sync or async function of no arguments that makes fresh `Context.deps` for each run.
+        stand_ins: What to use in place of a tool, by the tool's name: a result, or a function that names
+            whichever of the tool's parameters it needs. Under the key of an outside event, it is that event's
+            value.
+        allow: The names of the write tools that may really run, along with their `undo`.
+
+    Returns:
+        A score for each variant, and the result of each run.
+
+    Raises:
+        UsageError: An argument or a case is not valid, a write needs a stand-in, or another process is
+            running the same evaluation.
     """
-    check_setting(setting, Setting)
+    setting: Setting = {"deps": deps, "stand_ins": stand_ins, "allow": allow}
     if not (isinstance(variants, Mapping) and variants and repeats >= 1 and concurrency >= 1):
         raise UsageError("Give variants by name, as {name: step}, and repeats and concurrency of 1 or more.")
     if budget and budget.limits.keys() - {"usd", "tokens", "model_calls"}:
-        raise UsageError("An evaluation's budget limits usd, tokens or model_calls.")
+        raise UsageError(
+            "An evaluation's budget limits usd, tokens or model_calls. "
+            "To limit tool calls or time, give the step a budget of its own."
+        )
     given = {name: each if isinstance(each, Variant) else Variant(each) for name, each in variants.items()}
     listed = _checked(cases, [Step.of(each.step) for each in given.values()])
     # With no limit it still counts, so that a budget given on resuming covers what was spent before.
@@ -104,7 +141,7 @@ def _checked(cases: Iterable[Case] | str | os.PathLike[str], steps: list[Step[An
     else:
         found = {f"Case {n}": replace(case, id=case.id or str(n)) for n, case in enumerate(cases, 1)}
     if not found:
-        raise UsageError("There are no cases.")
+        raise UsageError("There are no cases. Give at least one `Case`, or a file with at least one row.")
     seen = set()
     for where, case in found.items():
         try:

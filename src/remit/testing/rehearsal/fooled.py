@@ -43,9 +43,11 @@ class FooledWrite:
     """The read in whose result the text was planted, as in "invoice.1" for the first call of `invoice`.
     It is "the input" for an input that is not trusted."""
     tool: str
+    """The name of the write tool."""
     arguments: dict[str, Any]
+    """The arguments that it would have been called with."""
     caps: list[str]
-    """Those that bound it."""
+    """The caps that limit it, in words. If there is none, this is empty."""
 
 
 @dataclass(frozen=True)

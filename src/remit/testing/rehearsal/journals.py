@@ -4,9 +4,10 @@ import json
 import os
 import secrets
 from collections import Counter
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, Unpack
+from typing import Any
 
 from remit import Drift, Request, Step, StepLike, UsageError
 from remit.controls import lifecycle
@@ -32,7 +33,7 @@ from remit.journal.store import Store
 from remit.models import Model, ModelRequest, Reply
 from remit.models.usage import FREE
 from remit.runtime.runner import Models, Runner
-from remit.testing.effects import Setting, check_setting
+from remit.testing.effects import RunSetting
 from remit.testing.rehearsal.faults import Fault
 from remit.testing.rehearsal.stage import Decide, Outcome, Stage
 
@@ -48,9 +49,19 @@ class _Absent(Model):
 
 
 def replay(step: StepLike[Any, Any], journal: Journal, *, deps: Any = None) -> Any:
-    """Run today's code over a run's journal, with no model, tool or person, and return its output if any.
+    """Check that the current code still does what a recorded run did, with no model, tool or person.
 
-    Raises `Drift` if the code makes other calls or ends in another way.
+    Args:
+        step: The current version of the run's workflow.
+        journal: What `Runtime.export` returned, or the path of a file from `remit export`.
+        deps: The value of `Context.deps`, if workflow code reads it.
+
+    Returns:
+        The run's output, or None if it has none.
+
+    Raises:
+        Drift: The code makes other calls than the run did, or ends in another way.
+        UsageError: The journal cannot be read, is incomplete, or is from a later version of Remit.
     """
     step, (id, events, chat) = Step.of(step), _read(journal)
     execution = replayed(step, id, events, deps, chat=chat)
@@ -102,13 +113,40 @@ async def fork(
     *,
     models: Models | None = None,
     decide: Decide | None = None,
-    **setting: Unpack[Setting],
+    deps: Callable[[], Any] | None = None,
+    stand_ins: Mapping[str, Any] | None = None,
+    allow: Collection[str] = (),
 ) -> Outcome:
-    """Go on from just before one of a run's calls, with today's code and prompts, in a store of its own.
+    """Continue a recorded run from just before one of its calls, with the current code and prompts.
 
-    `at` is an agent's or tool's name, with a number for a later call of it, such as `writer.2`.
+    The fork runs in a store of its own, and calls its models for real. Reads and hooks really run. A write
+    runs only if it is in `allow`. Otherwise its stand-in is used, or a result is made up from its return
+    type.
+
+    Args:
+        step: The current version of the run's workflow.
+        journal: What `Runtime.export` returned, or the path of a file from `remit export`.
+        at: The first call to make again: the name of an agent or a tool, with a number for a later call of
+            it, such as `writer.2`.
+        models: Models to use in place of the agents' own, as for `Runtime`.
+        decide: A function that stands in for people. It is given each `Request`, and returns an option, a
+            question's answer, or a dict of edits with which to approve. With None, or if it returns None, the
+            recommended or first option is chosen, a question gets a made-up answer, and a budget is not
+            raised.
+        deps: A sync or async function of no arguments that makes fresh `Context.deps` for each run.
+        stand_ins: What to use in place of a tool, by the tool's name: a result, or a function that names
+            whichever of the tool's parameters it needs. Under the key of an outside event, it is that event's
+            value.
+        allow: The names of the write tools that may really run, along with their `undo`.
+
+    Returns:
+        How the new run went.
+
+    Raises:
+        UsageError: The journal cannot be read or is that of a chat message, the run has no such call, or a
+            write needs a stand-in.
+        Drift: The code does not match the run before that call.
     """
-    check_setting(setting, Setting)
     step, (id, events, chat) = Step.of(step), _read(journal)
     if chat:
         raise UsageError(f"Run {id} is a message of a chat. It can be replayed, but not forked.")
@@ -120,8 +158,8 @@ async def fork(
             events.append(
                 Result(seq=len(events), at=last.at, active=last.active, call=call.id, outcome=NotRun())
             )
-    whole: Any = {**setting, "models": models}
-    stage = Stage(step, whole, decide, {}, Fault(), live=True, start=last.at)
+    setting: RunSetting = {"deps": deps, "stand_ins": stand_ins, "allow": allow, "models": models}
+    stage = Stage(step, setting, decide, {}, Fault(), live=True, start=last.at)
     stage.seed = created.seed
 
     async def create(runner: Runner) -> str:
@@ -180,7 +218,8 @@ def _read(journal: Journal) -> tuple[str, list[Event], ExportedChat | None]:
         version, id = data["remit_journal"], data["run_id"]
         if version > VERSION:
             raise UsageError(
-                f"The journal's format is {version}, and this version of Remit reads up to {VERSION}."
+                f"The journal's format is {version}, and this version of Remit reads up to {VERSION}. "
+                "Upgrade Remit to read it."
             )
         events = [decode(event) for event in data["events"]]
         if [event.seq for event in events] != list(range(len(events))):

@@ -1,14 +1,15 @@
 """Running a workflow once, and then again under each single fault."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Unpack
+from typing import Any
 
-from remit import Drift, Step, StepLike, UsageError
+from remit import Budget, Drift, Step, StepLike, UsageError
 from remit.journal.requests import UNDOES
-from remit.testing.effects import Remarks, RunSetting, check_setting
+from remit.runtime.runner import Models
+from remit.testing.effects import Remarks, RunSetting
 from remit.testing.rehearsal import promises
 from remit.testing.rehearsal.faults import Fault, faults_of
 from remit.testing.rehearsal.fooled import FooledWrite, fooled_writes
@@ -19,9 +20,13 @@ from remit.testing.rehearsal.stage import Decide, Outcome, Stage
 
 @dataclass
 class Rehearsal:
-    """`outcomes` begins with the run that had no fault. `notes` say what else to look at.
+    """What `rehearse` returns. It is true if no run broke, so a test can `assert` it.
 
-    `fooled` are the writes that ran unasked for a fooled model. They break nothing, as a cap may allow them.
+    Attributes:
+        outcomes: How each run went, beginning with the one that had no fault.
+        notes: What else to look at, such as which writes were simulated.
+        fooled: The writes that a fooled model could make with nobody asked. They do not count as broken,
+            since a cap may allow them.
     """
 
     outcomes: list[Outcome]
@@ -30,10 +35,12 @@ class Rehearsal:
 
     @property
     def broken(self) -> list[Outcome]:
+        """The outcomes that have problems."""
         return [each for each in self.outcomes if each.problems]
 
     @property
     def ok(self) -> bool:
+        """Whether no outcome has a problem."""
         return not self.broken
 
     def __bool__(self) -> bool:
@@ -56,16 +63,67 @@ async def rehearse(
     only: str | None = None,
     fooled: bool = True,
     progress: Callable[[int, int], object] | None = None,
-    **setting: Unpack[RunSetting],
+    deps: Callable[[], Any] | None = None,
+    stand_ins: Mapping[str, Any] | None = None,
+    allow: Collection[str] = (),
+    context: Any = None,
+    subject: str | None = None,
+    trust_input: bool | None = None,
+    budget: Budget | None = None,
+    models: Models | None = None,
 ) -> Rehearsal:
-    """Run a step, and then again under each single fault, on a virtual clock.
+    """Run a step once, and then again under each single fault, on a virtual clock.
 
-    An invariant is given each `Outcome`, and returns None or True if it holds. `decide` is given each
-    request, and returns an option, a question's answer, a dict of an approval's edits, or None for the
-    default. With `live`, a model is called where a fault leads off the recording. `only` is the id of one
-    fault to repeat. With `fooled`, a model also obeys text that is planted in each read's result in turn.
+    The faults include a failing tool or model, another decision by a person, a crash and a spent budget. The
+    first run calls its models for real, and the others reuse its replies. If the first run has a problem, no
+    fault is tried. Reads and hooks really run. A write runs only if it is in `allow`. Otherwise its stand-in
+    is used, or a result is made up from its return type.
+
+    Args:
+        step: The agent, workflow or pattern to run.
+        input: Its input.
+        invariants: Functions that are given each `Outcome`, and return None or True if it is acceptable.
+        decide: A function that stands in for people. It is given each `Request`, and returns an option, a
+            question's answer, or a dict of edits with which to approve. With None, or if it returns None, the
+            recommended or first option is chosen, a question gets a made-up answer, and a budget is not
+            raised.
+        live: Whether to call a model when a fault leads to a request that the first run did not make.
+            Otherwise that run is cut short there.
+        orders: How many more runs to make in which calls finish in another order.
+        only: The `Outcome.id` of one fault, to try just that one. With None, all are tried.
+        fooled: Whether to also try runs in which a model obeys text that is planted in a read's result. These
+            are left out if `only` is given.
+        progress: A function that is called before each fault, with how many are done and how many there are.
+        deps: A sync or async function of no arguments that makes fresh `Context.deps` for each run.
+        stand_ins: What to use in place of a tool, by the tool's name: a result, or a function that names
+            whichever of the tool's parameters it needs. Under the key of an outside event, it is that event's
+            value.
+        allow: The names of the write tools that may really run, along with their `undo`.
+        context: Each run's context, as for `Runtime.run`.
+        subject: Each run's subject, as for `Runtime.run`.
+        trust_input: Whether the input counts as the user's own words, as for `Runtime.run`. With None it
+            does, unless this is called inside a tool.
+        budget: Each run's budget, as for `Runtime.run`.
+        models: Models to use in place of the agents' own, as for `Runtime`.
+
+    Returns:
+        The outcome of every run. Print it for a summary.
+
+    Raises:
+        UsageError: An argument is not valid, `only` is not one of this run's faults, or a write needs a
+            stand-in.
     """
-    check_setting(setting, RunSetting)
+    setting: RunSetting = {
+        "deps": deps,
+        "stand_ins": stand_ins,
+        "allow": allow,
+        "context": context,
+        "subject": subject,
+        "budget": budget,
+        "models": models,
+    }
+    if trust_input is not None:
+        setting["trust_input"] = trust_input
     step, replies = Step.of(step), Recording()
     invariants = [invariants] if callable(invariants) else list(invariants)
     rehearsal, remarks = Rehearsal([], []), Remarks()
@@ -93,7 +151,9 @@ async def rehearse(
     faults = list(faults_of(first.sites, rehearsal.outcomes[0].run.usage, orders))
     if only is not None:
         if not (faults := [fault for fault in faults if fault.id == only]) and only != "none":
-            raise UsageError(f"This run has no fault {only!r}. A whole rehearsal lists them.")
+            raise UsageError(
+                f"This run has no fault {only!r}. Rehearse without `only`, and use the id of an outcome."
+            )
     elif rehearsal.broken:  # every other run would only say the same
         faults = []
     for number, fault in enumerate(faults):

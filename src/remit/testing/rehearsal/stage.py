@@ -38,10 +38,19 @@ Decide = Callable[[Request], Any]
 
 @dataclass
 class Outcome:
-    """How a run went under one fault. `id` names the fault, for `only=`.
+    """How one run of `rehearse` or `fork` went.
 
-    `writes` are those that happened, whether or not the run knows it, and `calls` has the reads too.
-    `off_recording` says where a model was asked something new. Unless that is `live`, the run is cut there.
+    Attributes:
+        id: The fault's id, to pass to `rehearse` as `only`. It is "none" for a run with no fault.
+        fault: The fault, in words.
+        run: The run as it was left.
+        trace: Its trace.
+        writes: The writes that happened, whether or not the run knows that they did.
+        calls: The tool calls that returned, both reads and writes.
+        deps: The `Context.deps` that were made for this run, as it left them.
+        off_recording: Where a model was sent a request that the first run did not make, or None. Unless
+            `live` was set, the run was cut short there.
+        problems: The guarantees and invariants that it broke.
     """
 
     id: str
@@ -56,6 +65,7 @@ class Outcome:
 
     @property
     def ending(self) -> str:
+        """How the run ended, in a few words, such as "stopped: usd_budget"."""
         run = self.run
         if run.status == "running":
             return f"off the recording at {self.off_recording}" if self.off_recording else "cannot go on"
