@@ -71,7 +71,7 @@ class Terminal:
 
     def play(self, block):
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        environment = os.environ | {"PATH": path, "COLUMNS": "120"}
+        environment = os.environ | {"PATH": path, "COLUMNS": "80"}
         for entry in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
             command, _, expected = entry.partition("\n")
             command = command.replace("REQUEST_ID", self.request_id)

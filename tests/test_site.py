@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from docsite.reference import INTERNAL_BASES
 from tests.helpers import program
 from tests.public_api import MODULES, is_public_member
 
@@ -38,6 +39,8 @@ def build(folder):
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     copy_project(folder)
+    with open(folder / "docs/patterns/README.md", "a") as page:
+        page.write("\nRead [the examples](../../examples/README.md).\n")
     done = build(folder)
     assert done.returncode == 0, done.stdout + done.stderr
     return folder / "site"
@@ -64,8 +67,13 @@ def test_the_reference_has_every_public_name_and_method(anchors):
         for base in thing.__mro__ if inspect.isclass(thing) else ():
             for name, member in vars(base).items():
                 is_method = inspect.isfunction(member) or isinstance(member, property | classmethod)
-                is_ours = base.__module__.startswith("remit.") and not name.startswith("_")
-                if is_method and is_ours and is_public_member(thing.__name__, name):
+                is_ours = base.__module__.startswith("remit.") and base.__name__ not in INTERNAL_BASES
+                if (
+                    is_method
+                    and is_ours
+                    and not name.startswith("_")
+                    and is_public_member(thing.__name__, name)
+                ):
                     wanted.add(f"{path}.{name}")
 
     assert "remit.Runtime.prune" in wanted  # it is inherited
@@ -84,6 +92,12 @@ def test_the_reference_shows_arguments_with_their_defaults(reference):
     text = html.unescape(re.sub(r"<[^>]+>", "", reference))
 
     assert "max_turns: int = 20" in text
+
+
+def test_a_link_that_leaves_the_manual_becomes_a_path(site):
+    page = (site / "patterns/index.html").read_text()
+
+    assert "<span>the examples</span> (examples/README.md in the repository)." in page
 
 
 @pytest.mark.parametrize(
