@@ -7,6 +7,8 @@ import typing
 import pytest
 
 import remit
+from remit.integrations.mcp import MCP
+from remit.models import AnthropicModel, OllamaModel, OpenAIChatModel, OpenAIModel
 from tests.public_api import MODULES, OPAQUE, is_public_member
 
 
@@ -89,3 +91,31 @@ def test_every_type_in_a_public_signature_can_be_imported_from_a_public_module()
     used = {kind for thing in public for hint in annotations_of(thing) for kind in classes_in(hint)}
     assert len(used) > 60
     assert used - set(filter(inspect.isclass, public)) == set()
+
+
+def keyword_defaults(function):
+    parameters = inspect.signature(function).parameters.values()
+    return {each.name: each.default for each in parameters if each.kind is each.KEYWORD_ONLY}
+
+
+def test_an_mcp_tool_takes_every_option_of_a_tool_with_the_same_default():
+    own = {"trust_errors": False, "key_argument": None}
+    assert keyword_defaults(MCP.tool) == keyword_defaults(remit.tool) | own
+
+
+@pytest.mark.parametrize("adapter", [AnthropicModel, OllamaModel, OpenAIChatModel, OpenAIModel])
+def test_an_option_that_is_left_out_keeps_the_default_of_a_subclass(adapter):
+    class Quick(adapter):
+        timeout = 5
+        context_window = 8000
+
+    model = Quick("name", context_window=None)
+
+    assert model.timeout == 5
+    assert model.context_window is None
+
+
+@pytest.mark.parametrize("adapter", [AnthropicModel, OllamaModel, OpenAIChatModel, OpenAIModel])
+def test_an_adapter_says_where_a_provider_option_goes(adapter):
+    with pytest.raises(TypeError, match=r"no option 'temperature'.*go in `settings`"):
+        adapter("name", temperature=0)
