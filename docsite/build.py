@@ -33,7 +33,7 @@ def main() -> None:
     print(done.stdout, end="")
     if done.returncode != 0:
         sys.exit(done.returncode)
-    # --strict covers links and anchors, but not the warnings about docstrings that mkdocstrings logs.
+    # --strict covers Zensical's own warnings, but not what mkdocstrings and docsite.links log.
     if not all(PROGRESS.fullmatch(line) for line in done.stdout.splitlines() if line):
         sys.exit("The build printed a warning.")
 

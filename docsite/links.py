@@ -1,37 +1,48 @@
-"""A Markdown extension for links that lead out of docs/, such as to an example program.
+"""A Markdown extension that checks links to files, and handles those that lead out of docs/.
 
-They work on a code host, but the site holds only docs/. So there the link becomes its text, followed by the
-file's path in the repository. tests/test_docs.py checks that the file exists.
+A link to an example program works on a code host, but the site holds only docs/. So there the link becomes
+its text, followed by the file's path in the repository. Zensical's own check would report such a link as
+broken, so it is off, and this one replaces it. Zensical still checks anchors.
 """
 
+import logging
 import posixpath
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
 from xml.etree.ElementTree import Element
 
 from markdown import Extension, Markdown
 from markdown.treeprocessors import Treeprocessor
 from zensical.extensions.context import ContextPreprocessor
 
+ROOT = Path(__file__).parent.parent
 
-class _Unlink(Treeprocessor):
+
+class _Links(Treeprocessor):
     def run(self, root: Element) -> None:
-        context = ContextPreprocessor.from_markdown(self.md)
-        folder = posixpath.dirname(context.page.path) if context else ""
-        for link in root.iter("a"):
-            target = link.get("href", "").partition("#")[0]
-            path = posixpath.normpath(posixpath.join("docs", folder, target))
-            if not target.startswith("../") or path.startswith("docs/"):
+        page = ContextPreprocessor.from_markdown(self.md).page.path
+        for element in (*root.iter("a"), *root.iter("img")):
+            url = urlsplit(element.get("href") or element.get("src", ""))
+            if url.scheme or not url.path:
                 continue
-            link.tag = "span"
-            link.attrib.clear()
-            text = "".join(link.itertext())
-            if not path.startswith(text):
-                link.tail = f" ({path} in the repository){link.tail or ''}"
+            path = posixpath.normpath(posixpath.join("docs", posixpath.dirname(page), unquote(url.path)))
+            if not (ROOT / path).exists():
+                logging.getLogger(__name__).warning("%s links to %s, which does not exist.", page, path)
+            elif element.tag == "a" and not path.startswith("docs/"):
+                _replace_with_path(element, path)
+
+
+def _replace_with_path(link: Element, path: str) -> None:
+    link.tag = "span"
+    link.attrib.clear()
+    if "".join(link.itertext()) != path:
+        link.tail = f" ({path} in the repository){link.tail or ''}"
 
 
 class RepositoryLinks(Extension):
     def extendMarkdown(self, md: Markdown) -> None:
         # Just after inline markup (20), which makes the links, and before Zensical rewrites them.
-        md.treeprocessors.register(_Unlink(md), "repository_links", 19)
+        md.treeprocessors.register(_Links(md), "repository_links", 19)
 
 
 def makeExtension() -> RepositoryLinks:

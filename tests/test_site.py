@@ -24,7 +24,7 @@ ROOT = Path(__file__).parent.parent
 
 
 def copy_project(folder):
-    for part in ("docs", "docsite", "src"):
+    for part in ("docs", "docsite", "examples", "src"):
         shutil.copytree(ROOT / part, folder / part)
     (folder / "tests").mkdir()
     for part in ("zensical.toml", "tests/__init__.py", "tests/public_api.py"):
