@@ -219,7 +219,7 @@ WITH_A_STORE = {
         "100 durable runs of 20 turns at once (turns a second)",
         each(DURABLE, "runs", True, 100, 20),
         lambda seconds: 2000 / seconds,
-        made_once=("pydantic_ai",),
+        made_once=("langgraph", "pydantic_ai"),
     ),
     "stored": Measure(
         "Stored, 300 turns (MB)", each(DURABLE, "stored", 300), lambda size: size / 1e6, rounds=1
