@@ -19,6 +19,7 @@ from remit import (
     tool,
     workflow,
 )
+from remit.engine.execution import Execution
 from remit.testing import ScriptedModel
 from tests.helpers import answer, payer
 
@@ -321,3 +322,37 @@ async def test_an_async_generator_left_unfinished_is_closed_on_the_same_terms_on
         "done",
         [1],
     )
+
+
+async def test_in_a_burst_the_first_runs_make_their_calls_before_the_last_are_set_up():
+    order = []
+
+    @tool(effect="read")
+    async def call(number: int) -> int:
+        order.append("called")
+        return number
+
+    @workflow
+    async def one(number: int) -> int:
+        order.append(number)
+        return await call(number)
+
+    async with Runtime(":memory:") as runtime:
+        runs = await asyncio.gather(*(runtime.run(one, number) for number in range(200)))
+    assert [run.output for run in runs] == list(range(200))
+    assert [each for each in order if each != "called"] == list(range(200))
+    assert order.index("called") < order.index(199)
+
+
+async def test_a_finished_run_is_freed_without_the_garbage_collector():
+    agent = Agent("agent", ScriptedModel(lambda request: "Done."))
+    async with Runtime(":memory:") as runtime:
+        gc.collect()
+        gc.disable()
+        try:
+            await runtime.run(agent, "Hello", id="freed")
+            await asyncio.sleep(0)
+            left = [each for each in gc.get_objects() if type(each) is Execution and each.run_id == "freed"]
+        finally:
+            gc.enable()
+    assert left == []

@@ -45,7 +45,7 @@ class Report:
 class Life:
     """One process's go at the run. A subclass says how it dies."""
 
-    def __init__(self, seed, number, root, folder, store):
+    def __init__(self, seed, number, root, folder, store, cached):
         self.rng = rng = Random(f"{seed} {number}")
         whole = Random(f"{seed} whole")  # for what is the same in every life
         calm, self.deploys, pooled, queued, cancelled = (
@@ -56,7 +56,7 @@ class Life:
         self.pools = [Pool("all", model_calls=10**6)] if pooled else []
         self.deploy_a_fix()
         self.program = Program(root, self.world)
-        self.runtime = Runtime(store, [self.program.main], pools=self.pools)
+        self.runtime = Runtime(store, [self.program.main], pools=self.pools, cached_runs=int(cached))
         doomed = number < CRASHING_LIVES and rng.random() < 0.85
         self.moments_left = rng.randint(1, rng.choice([12, 40])) if doomed else -1
         self.fate = "shutdown" if calm else rng.choices(["death", "shutdown", "full disk"], [7, 1.5, 1.5])[0]
@@ -144,6 +144,7 @@ class Life:
         self.moments_left, self.disk_full_until = -1, 0
         person.cancel()
         await asyncio.wait([person])
+        runtime._runner.parked.clear()
         refusal = None if self.advancing.cancelled() else self.advancing.result()
         assert not left and not self.program.open, f"task left alive: {left or 'in the workflow'}"
         if not await runtime.runs():
@@ -171,6 +172,7 @@ class Life:
                     await runtime.cancel("run")
                 else:
                     await runtime.retry("run")
+                await self.go_on_from_memory()
                 return None
             except StoreError:
                 self.world.start_over("store_error")
@@ -185,12 +187,25 @@ class Life:
                 self.world.record("rolled_back", "")  # the run had called a tool before it was changed
                 return None
 
+    async def go_on_from_memory(self):
+        """With the cache on, a life may see its run through several waits. The next life replays all that."""
+        runtime = self.runtime
+        while "run" in runtime._runner.parked and self.rng.random() < 0.85:
+            for request in await runtime.requests():
+                if self.rng.random() < 0.7:
+                    await self.world.decide(runtime, request)
+            await asyncio.sleep(self.rng.choice([0, 0.005, self.longest_absence]))
+            self.world.record("from_memory", "")
+            await runtime.resume("run")
+
 
 class Simulated(Life):
     """Dies by never touching the store or the ledger again. Its store has the delays of a disk."""
 
-    def __init__(self, seed, number, root, folder, connection):
-        super().__init__(seed, number, root, folder, ":memory:")
+    longest_absence = 100
+
+    def __init__(self, seed, number, root, folder, connection, cached):
+        super().__init__(seed, number, root, folder, ":memory:", cached)
         self.runtime._store.db._connection = connection
         self.disk, self.died = asyncio.Lock(), asyncio.Event()
 
@@ -223,11 +238,14 @@ class Simulated(Life):
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
         self.world.file.close()
+        self.runtime._runner.parked.clear()
         return None if crashed else alive.result()
 
 
 class Real(Life):
     """Dies of SIGKILL. Now and then it forks in the middle of a write, as a server's worker pool might."""
+
+    longest_absence = 0.02
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
@@ -264,8 +282,8 @@ def short_waits():
         yield
 
 
-async def _real_life(seed, number, folder):
-    life = Real(seed, number, generate(seed, long_sleeps=False), folder, folder / "runs.db")
+async def _real_life(seed, number, folder, cached):
+    life = Real(seed, number, generate(seed, long_sleeps=False), folder, folder / "runs.db", cached)
     with short_waits():
         async with life.runtime:
             return await life.live()
@@ -282,8 +300,8 @@ def _to_the_end(live, sleep):
     raise AssertionError(f"hang: the run has not ended after {MAX_LIVES} lives")
 
 
-def simulate(seed, folder):
-    """Returns the program, and what Remit reports of it at its end."""
+def simulate(seed, folder, cached=False):
+    """Returns the program, and what Remit reports of it at its end. `cached` keeps parked runs in memory."""
     root, clock = generate(seed), Clock()
 
     def sleep(seconds):
@@ -292,7 +310,7 @@ def simulate(seed, folder):
     def live(number):
         sleep(Random(f"{seed} down {number}").choice([0, 0.005, 1]))
         with asyncio.Runner(loop_factory=clock.loop) as runner:
-            return runner.run(Simulated(seed, number, root, folder, connection).live())
+            return runner.run(Simulated(seed, number, root, folder, connection, cached).live())
 
     connection = SQLite(":memory:")._connect()
     with (
@@ -305,11 +323,11 @@ def simulate(seed, folder):
         return root, _to_the_end(live, sleep)
 
 
-def kill(seed, folder):
+def kill(seed, folder, cached=False):
     """Like `simulate`, with a store on disk, the real clock, and a process for each life."""
 
     def live(number):
         with suppress(Killed):
-            return Child(_real_life, seed, number, folder).result()
+            return Child(_real_life, seed, number, folder, cached).result()
 
     return generate(seed, long_sleeps=False), _to_the_end(live, time.sleep)

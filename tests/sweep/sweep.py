@@ -13,13 +13,13 @@ def seeds(default):
     return range(int(start or 0), int(stop))
 
 
-def sweep(run, seeds):
+def sweep(run, seeds, **options):
     """Returns the entries of all the ledgers."""
     entries = []
     for seed in seeds:
         with TemporaryDirectory() as name:
             try:
-                root, report = run(seed, Path(name))
+                root, report = run(seed, Path(name), **options)
                 ledger = read_ledger(Path(name) / "ledger")
                 check(root, report, ledger)
             except Exception as error:

@@ -7,9 +7,14 @@ SEEDS = seeds(default=200)
 BATCH = 100
 
 
+@pytest.mark.parametrize("cached", [False, True], ids=["replayed", "cached"])
 @pytest.mark.parametrize("start", SEEDS[::BATCH])
-def test_random_programs_keep_every_promise_through_simulated_crashes(start):
-    sweep(simulate, range(start, min(start + BATCH, SEEDS.stop)))
+def test_random_programs_keep_every_promise_through_simulated_crashes(start, cached):
+    sweep(simulate, range(start, min(start + BATCH, SEEDS.stop)), cached=cached)
+
+
+def test_with_the_cache_on_the_programs_go_on_from_memory():
+    assert "from_memory" in {entry["what"] for entry in sweep(simulate, range(10), cached=True)}
 
 
 @pytest.mark.parametrize("seed", [2279, 2558, 7365])
@@ -28,7 +33,7 @@ def test_a_reused_model_call_that_was_dearer_than_its_new_reservation_keeps_the_
 
 @pytest.mark.parametrize("seed", SEEDS[::30])
 def test_random_programs_keep_every_promise_through_sigkill(seed):
-    sweep(kill, [seed])
+    sweep(kill, [seed], cached=seed % 60 == 0)
 
 
 def test_the_programs_reach_every_kind_of_event_and_ending():

@@ -114,17 +114,17 @@ class _Try:
     is_last: bool
     """Whether the conversation may send no more requests."""
     _delivery: Delivery = field(default_factory=Delivery)
-    _replayed_quote: ModelQuote | None = None
-    """The quote, if it was read from the journal and so may be from before a deploy."""
+    _old_quote: ModelQuote | None = None
+    """The quote, if it was read from the journal or the run has parked since. Prices may have changed."""
 
     async def make(self, newer: Callable[[], ModelRequest | None] | None) -> tuple[Result, Usage]:
         """Returns the result, and what the budgets were charged."""
         scope = self.scope
-        hold = await reserve(scope, self._quote())
+        hold = await self._reserve()
         while newer and (request := newer()):
             hold.settle()
-            self.request, self._replayed_quote = request, None
-            hold = await reserve(scope, self._quote())
+            self.request, self._old_quote = request, None
+            hold = await self._reserve()
         used = reserved = hold.usage
         reserved.estimated_calls, reserved.unpriced_calls = 1, int(self._price is None)
         if scope.run.writes.retries and scope.run.created.format > 1:
@@ -144,6 +144,14 @@ class _Try:
         finally:
             hold.settle(used)
 
+    async def _reserve(self) -> Hold:
+        execution = self.scope.run.execution
+        quote, pauses = self._quote(), execution.pauses
+        hold = await reserve(self.scope, quote)
+        if execution.pauses > pauses and self.scope.metered:
+            self._old_quote = quote
+        return hold
+
     def _settle_if_reused(self, hold: Hold) -> None:
         """A call from before a retry is refunded as it starts, and may have cost more than is held now."""
         cost = self.scope.run.execution.cost_of_next_reusable("model", self.scope.name, self.identity)
@@ -158,7 +166,7 @@ class _Try:
         id = execution.number(self.identity)
         quote = _decode_quote(execution.recorded(id, lambda: _encode_quote(self._todays_quote())))
         if id in execution.history.values:
-            self._replayed_quote = quote
+            self._old_quote = quote
         return quote
 
     def _todays_quote(self) -> ModelQuote:
@@ -201,7 +209,7 @@ class _Try:
     def _quote_is_stale(self) -> bool:
         """Whether the model, its price or the prompt has changed since the reservation was worked out."""
         try:
-            return self._replayed_quote is not None and self._replayed_quote != self._todays_quote()
+            return self._old_quote is not None and self._old_quote != self._todays_quote()
         except UsageError:  # the next quote raises it where the workflow can see it
             return True
 

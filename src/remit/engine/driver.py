@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from math import inf
 from typing import Any, NamedTuple
 
@@ -81,11 +82,18 @@ class Driver:
         """Whether to let go during a short sleep too, so that another run can have the slot."""
         self.try_replay: Callable[[str, list[Event]], str | None] | None = None
         """Given the run's id and journal before it asks anyone or parks. It says what would not replay."""
-        self._journal = events + self._unstored
-        """The whole journal, if there is a `try_replay`."""
+        self.journal = events + self._unstored
+        """Every event so far, stored or not."""
+        self.may_stay_in_memory = False
+        """Whether the code is left paused when the run parks. If `is_paused`, call `go_on` or `close`."""
+        self.is_paused = False
         self._tried_to = 0
         """The journal's length when that was last called."""
         self._signalled, self._interrupted, self._cancelled = bool(run.cancelling), False, 0
+
+    @property
+    def run(self) -> RunRow:
+        return self._run
 
     def nudge(self) -> None:
         """A decision or cancellation has been stored. May be called from any thread."""
@@ -107,9 +115,29 @@ class Driver:
         Raises:
             StoreError: The store failed. This process still owns the run, and `unsaved` is set.
         """
+        self._ending = ending
+        return await self._drive(partial(self._resume, main))
+
+    def take_back(self, run: RunRow) -> None:
+        """Get ready to `go_on`, on the caller's loop, with the run that has just been claimed again."""
+        self._run, self._loop = run, asyncio.get_running_loop()
+        self._interrupted, self._retried_from = False, None
+
+    async def go_on(self) -> RunRow:
+        """As `drive`, for paused code whose journal has not changed since it parked. It needs no replay."""
+        return await self._drive(self._unpause)
+
+    def close(self) -> None:
+        """Unwind the code with calls disabled and nothing recorded."""
+        self.is_paused = False
+        self.execution.close()
+        self._flights.close()
+        del self._ending  # so that the whole run is freed now, and not when the collector finds it
+
+    async def _drive(self, begin: Callable[[], None]) -> RunRow:
         try:
-            self._resume(main)
-            return await self._advance(ending)
+            begin()
+            return await self._advance()
         except StoreError:
             await self._keep_unsaved_results()
             raise
@@ -122,8 +150,14 @@ class Driver:
                 await self._store.release(run, [], run.status, wake_at)
             raise
         finally:
-            self.execution.close()
-            self._flights.cancel_all()
+            if not self.is_paused:
+                self.close()
+
+    def _unpause(self) -> None:
+        self.is_paused, self._signalled = False, True
+        self.execution.pauses += 1
+        self._began = clock.monotonic() - self.execution.loop.active
+        self._run.summary.error = None
 
     def _resume(self, main: Coroutine[Any, Any, Any]) -> None:
         execution = self.execution
@@ -148,7 +182,7 @@ class Driver:
                 self._launch(pending)
                 self._signalled = True
 
-    async def _advance(self, ending: Callable[[], End]) -> RunRow:
+    async def _advance(self) -> RunRow:
         execution = self.execution
         while True:
             if self._store_error:
@@ -159,7 +193,7 @@ class Driver:
                     self._check_that_it_replays()
                     break
             if execution.finished:
-                return await (self._leave() if execution.cancelled else self._end(ending()))
+                return await (self._leave() if execution.cancelled else self._end(self._ending()))
             if execution.log or (self._unstored and not self._has_only_caught_up()):
                 await self._flush()
             if self._signalled:
@@ -183,7 +217,15 @@ class Driver:
             elif self._flights or self._stays_awake() or self._overdue():
                 await self._wait()
             elif parked := await self._park():
+                self.is_paused = self.may_stay_in_memory and self._can_stay_paused()
                 return parked
+
+    def _can_stay_paused(self) -> bool:
+        """Code that may not replay must be found out by its next resume. An unsettled write may hold a slot
+        of its tool's, which only unwinding gives back."""
+        execution = self.execution
+        is_settling = any(task.protected for task in execution.loop.tasks)
+        return not (is_settling or execution.broke_the_rule or execution.cancelled)
 
     def _has_only_caught_up(self) -> bool:
         """That input wakes no code, so it can share the commit of the next."""
@@ -215,7 +257,7 @@ class Driver:
         if (
             self.try_replay
             and not execution.ending
-            and (problem := self.try_replay(self._run.id, self._journal))
+            and (problem := self.try_replay(self._run.id, self.journal))
         ):
             execution.complain(problem)
         if execution.ending:
@@ -272,8 +314,7 @@ class Driver:
         self._seq += 1
         self._unstored.append(event)
         self._run.summary.add(event)
-        if self.try_replay:
-            self._journal.append(event)
+        self.journal.append(event)
         if isinstance(event, Warned):
             logging.getLogger("remit").warning("Run %s: %s", self._run.id, event.message)
 

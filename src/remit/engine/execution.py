@@ -106,6 +106,8 @@ class Execution:
         """Whether nothing that the code does from here on is kept, so that it must log nothing."""
         self.input = 0
         """The `seq` of the input being handled."""
+        self.pauses = 0
+        """How often the run has parked and gone on with no replay. Any time may have passed in each."""
         self._closed = False
         self._counts: dict[str, int] = {}
         self._started: dict[str, None] = {}

@@ -52,6 +52,11 @@ class Flights:
         for id in reversed(list(self._flying)):
             self.cancel(id)
 
+    def close(self) -> None:
+        """Cancel every call. None is reported after this, so the callbacks are let go."""
+        self.cancel_all()
+        del self._on_answer, self._on_store_error
+
     async def cleaned_up(self, timeout: float) -> None:
         """Wait for the cancelled calls to end."""
         tasks, self._cleaning_up = self._cleaning_up, set()

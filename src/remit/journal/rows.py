@@ -15,7 +15,7 @@ from remit.journal.calls import EventWait, is_an_event_wait
 from remit.journal.chat_line import Turn
 from remit.journal.deflate import deflate
 from remit.journal.encoding import decode, dumps, encode, encode_memory, parse
-from remit.journal.events import Call, Cancelled, Dropped, Event, Forgot, Remembered, Result, Retry, Settled
+from remit.journal.events import Call, Cancelled, Dropped, Event, Forgot, Remembered, Result, Retry, Settled, Wake
 from remit.journal.requests import DEADLINE, Request, is_for_a_chats_user
 from remit.journal.summary import Summary
 
@@ -86,6 +86,29 @@ class RunRow:
     def needs_its_code(self) -> bool:
         """False if it is cancelled, and any worker can end it."""
         return self.cancelling in (0, UNDOING)
+
+
+@dataclass(frozen=True)
+class KnownRun:
+    """A run and its journal, as they were when this process let go of it."""
+
+    run: RunRow
+    events: list[Event]
+
+    def is_current(self, db: Connection, run: RunRow) -> bool:
+        """Whether the store has just these events.
+
+        A store that was restored from a backup may have come to the same length by another way, so the time
+        of the last input must match too.
+        """
+        last = next((each for each in reversed(self.events) if isinstance(each, Result | Wake)), None)
+        if last is None or run.num != self.run.num:
+            return False
+        [(newest,)] = db.execute("SELECT max(seq) FROM events WHERE run = ?", (run.num,))
+        if newest != len(self.events) - 1:
+            return False
+        stored = read_events(db, run.num, last.seq - 1)[0]
+        return isinstance(stored, Result | Wake) and stored.at == last.at
 
 
 @dataclass(slots=True)

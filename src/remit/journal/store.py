@@ -15,7 +15,7 @@ from remit.journal.encoding import parse
 from remit.journal.events import ENDED, Created, End, Event, Result
 from remit.journal.new_runs import NewRun
 from remit.journal.requests import Request
-from remit.journal.rows import RunRow
+from remit.journal.rows import KnownRun, RunRow
 from remit.journal.search import RunFilter, marks
 from remit.journal.signals import signal
 from remit.journal.sqlite import SQLite
@@ -127,11 +127,12 @@ class Store:
     # Ownership
 
     async def claim(
-        self, id: str, *, retry: Retries | None = None, ticket: str = ""
+        self, id: str, *, retry: Retries | None = None, ticket: str = "", known: KnownRun | None = None
     ) -> tuple[RunRow, list[Event] | None]:
         """Become the run's owner and get its events, unless it has ended or has another live owner.
 
         Nor if it is another run's turn in its chat. It is then woken when its own comes.
+        If `known` is still the whole journal, and the run is not cancelled, that very list is returned.
         """
 
         def work(db: Connection) -> tuple[RunRow, list[Event] | None]:
@@ -148,7 +149,10 @@ class Store:
             if has_to_wait and not run.cancelling:
                 chat_line.join_line(db, run.num)
                 return rows.find_run(db, id), None
-            events = rows.read_events(db, run.num)
+            if known and not run.cancelling and known.is_current(db, run):
+                events, run.books = known.events, known.run.books
+            else:
+                events = rows.read_events(db, run.num)
             if chat:
                 alone = bool(run.takes_turns) and not has_to_wait
                 run.turn = chat_line.take_turn(db, chat, run.num, events, alone=alone)
@@ -165,7 +169,7 @@ class Store:
 
         run, events = await self.db.run(work)
         if events:
-            run.books = Books(events)
+            run.books = run.books or Books(events)
             self._tell(run, events, "claimed")
         return run, events
 

@@ -9,7 +9,7 @@ from remit.journal.encoding import dumps, parse
 from remit.journal.events import ENDED, Call, Created, Event, Forgot, Remembered
 from remit.journal.migration import build_books
 from remit.journal.requests import Request
-from remit.journal.rows import RunRow
+from remit.journal.rows import KnownRun, RunRow
 from remit.journal.search import marks
 from remit.journal.sqlite import SQLite
 from remit.journal.store import Retries, Store
@@ -77,14 +77,14 @@ class Transient(Store):
         await super().create(id, created, fingerprint, head_start=head_start)
 
     async def claim(
-        self, id: str, *, retry: Retries | None = None, ticket: str = ""
+        self, id: str, *, retry: Retries | None = None, ticket: str = "", known: KnownRun | None = None
     ) -> tuple[RunRow, list[Event] | None]:
         with self.db.mutex:
             created = self._unclaimed.pop(id, None)
             if run := self.db.held[id][0] if created and self.db.held else None:
                 run.owner, run.wake_at = self.owners.register(), None
         if not (run and created):
-            return await super().claim(id, retry=retry, ticket=ticket)
+            return await super().claim(id, retry=retry, ticket=ticket, known=known)
         self._tell(run, [created], "claimed")
         return run, [created]
 

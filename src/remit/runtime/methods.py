@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterable, Mapping
 from contextlib import aclosing
 from datetime import datetime
@@ -71,6 +72,7 @@ class AsyncRuntime(Operations):
         on_request: Callable[[Request], object] | None = None,
         pools: Iterable[Pool] = (),
         strict: bool = False,
+        cached_runs: int = 100,
     ) -> None:
         if not isinstance(strict, bool):
             raise UsageError(f"`strict` must be True or False, not {strict!r}.")
@@ -85,7 +87,10 @@ class AsyncRuntime(Operations):
             on_request,
             self._readers.hear,
             strict=strict,
+            cached_runs=cached_runs,
         )
+        # Paused code must be unwound on its own loop, even if this runtime is never closed.
+        weakref.finalize(self, self._runner.parked.close)
         self._background = BackgroundLoop(at_exit=self._runner.close)
         self._worker: Worker | None = None
         forks.watch(self)

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -12,7 +12,7 @@ from remit.controls import lifecycle
 from remit.controls.budget import Budget, spent_dimension
 from remit.controls.chat_past import ChatPast
 from remit.controls.pools import Pool
-from remit.controls.run_state import Intercept, RunState
+from remit.controls.run_state import INTERCEPTED, Intercept, RunState
 from remit.controls.scope import CURRENT
 from remit.controls.step import Step, StepLike
 from remit.engine.driver import Driver, outlast_cancellation
@@ -25,18 +25,20 @@ from remit.journal import clock, forks
 from remit.journal.chat_records import ChatRecord, StoredChat
 from remit.journal.events import ENDED, Event, Result
 from remit.journal.requests import Request
-from remit.journal.rows import UNDOING, RunRow, checked_id
+from remit.journal.rows import UNDOING, KnownRun, RunRow, checked_id
 from remit.journal.store import Store
 from remit.models import Model
 from remit.models.names import model_named
+from remit.runtime.bursts import wait_for_a_start
 from remit.runtime.cancelling import end_cancelled, has_writes_to_undo, leave_to_a_worker
 from remit.runtime.caps import caps_in, tools_in
 from remit.runtime.notices import Notices
 from remit.runtime.opening import Retrying, can_be_retried, opening
+from remit.runtime.parked import Parked, ParkedRuns
 from remit.runtime.registry import Registry
 from remit.runtime.trial import try_replay
 from remit.runtime.unsaved import hand_back
-from remit.runtime.variables import for_a_resumed_run
+from remit.runtime.variables import are_those_of_a_resumed_run, for_a_resumed_run
 from remit.spawn import spawn
 
 Models = Model | str | Mapping[str, Model | str]
@@ -56,6 +58,11 @@ class _Owned:
     interrupted = False
     is_starter = False
     """Whether the caller asked for this run to be started, and not just to be continued."""
+
+    def drive_with(self, driver: Driver) -> None:
+        self.driver = driver
+        if self.interrupted:
+            driver.interrupt()
 
     def interrupt(self) -> None:
         self.interrupted = True
@@ -79,8 +86,10 @@ class Runner:
         on_text: Callable[[str, tuple[str, ...], str], None] = lambda *_: None,
         *,
         strict: bool = False,
+        cached_runs: int = 0,
     ) -> None:
         self.strict = strict
+        self.parked = ParkedRuns(cached_runs)
         self.replays_before_asking = True
         self.store, self.deps, self.models, self.pools = store, deps, models, pools
         self.notices, self._on_text = Notices(store, on_request), on_text
@@ -175,6 +184,7 @@ class Runner:
 
     async def _own(self, id: str, owned: _Owned, retry: Retrying | None, ticket: str) -> RunRow:
         try:
+            await wait_for_a_start()
             row = await self._claim_and_drive(id, owned, retry, ticket)
             is_parked = row.cancelling == UNDOING and row.status == "waiting"
             if row.cancelling and row.status not in ENDED and not (row.owner or is_parked):
@@ -217,10 +227,13 @@ class Runner:
         if id in self.unsaved:
             await hand_back(store, id, self.unsaved[id])
             self.unsaved.pop(id, None)
-        retries = partial(can_be_retried, id, budget=retry.budget) if retry else None
-        row, events = await store.claim(id, retry=retries, ticket=ticket)
+        row, events, parked = await self._claim(id, retry, ticket)
         if events is None:
             return row
+        if parked:
+            parked.driver.take_back(row)
+            owned.drive_with(parked.driver)
+            return await spawn(self._caching(parked, parked.driver.go_on), for_a_resumed_run())
         if retry and retry.queue:
             return await self._leave_retry_to_a_worker(row, opening(row, events, retry))
         step = self.step_of(row)
@@ -233,16 +246,47 @@ class Runner:
         if step is None:
             await store.release(row, [], row.status, row.wake_at or (time.time() if row.owner else None))
             raise NotFound(missing_code(row))
-        driver = owned.driver = Driver(store, row, events, opening(row, events, retry), strict=self.strict)
+        driver = Driver(store, row, events, opening(row, events, retry), strict=self.strict)
         state_of = partial(self.state, chat=self._chat_of(row), step=step)
         if self.replays_before_asking:
             driver.try_replay = partial(try_replay, step, state_of, strict=self.strict)
         driver.crowded = lambda: self.crowded
-        if owned.interrupted:
-            driver.interrupt()
+        owned.drive_with(driver)
+        # `strict` is there to find code that does not replay, and a chat changes while its run waits.
+        driver.may_stay_in_memory = bool(self.parked.limit) and not (self.strict or row.chat)
+        work = self._caching(Parked(driver, self._setting(step)), partial(_drive, driver, step, state_of))
         if owned.is_starter and len(events) == 1:
-            return await _drive(driver, step, state_of)
-        return await spawn(_drive(driver, step, state_of), for_a_resumed_run())
+            # Paused code would keep its starter's context variables, which a replay does not have.
+            driver.may_stay_in_memory &= are_those_of_a_resumed_run()
+            return await work
+        return await spawn(work, for_a_resumed_run())
+
+    async def _claim(
+        self, id: str, retry: Retrying | None, ticket: str
+    ) -> tuple[RunRow, list[Event] | None, Parked | None]:
+        """As `Store.claim`, and the run's paused code if it can go on from there."""
+        retries = partial(can_be_retried, id, budget=retry.budget) if retry else None
+        parked, known, events = self.parked.take(id), None, None
+        if parked and not (retry and retry.queue):
+            driver = parked.driver
+            if parked.has_setting(self._setting(self.step_of(driver.run))):
+                known = KnownRun(driver.run, driver.journal)
+        try:
+            row, events = await self.store.claim(id, retry=retries, ticket=ticket, known=known)
+        finally:
+            if parked and events is not parked.driver.journal:
+                parked.driver.close()
+                parked = None
+        return row, events, parked
+
+    def _setting(self, step: Step[Any, Any] | None) -> tuple[object, ...]:
+        return step, self.deps, INTERCEPTED.get(), clock.CLOCK.get()
+
+    async def _caching(self, parked: Parked, drive: Callable[[], Awaitable[RunRow]]) -> RunRow:
+        row = await drive()
+        if parked.driver.is_paused:
+            self.parked.keep(parked)
+        return row
 
     async def _leave_retry_to_a_worker(self, row: RunRow, added: list[Event]) -> RunRow:
         row.summary.error = row.summary.stop = None
@@ -337,6 +381,7 @@ class Runner:
         for id in list(self.unsaved):
             if id not in self.owned and not await self._hand_back(id):
                 break
+        self.parked.clear()
         self.unsaved.clear()  # the next owner treats their calls as it would after a crash
         await self.notices.close()
 

@@ -15,6 +15,11 @@ _KEPT = frozenset(
 )
 
 
+def are_those_of_a_resumed_run() -> bool:
+    """Whether the caller has none that a resumed run would lose."""
+    return all(variable.name in _KEPT for variable in copy_context())
+
+
 def for_a_resumed_run() -> Context:
     """Whoever resumes a run may be another user or tenant, so only tracing and arithmetic are passed on."""
     context = Context()
