@@ -1,6 +1,7 @@
 """How far a call's input bound is above a real count of its tokens: `python benchmarks/bounds.py`."""
 
 import json
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,8 +12,12 @@ from remit import Usage
 from remit.models import ModelRequest, OpenAIModel, Reply, UserMessage
 
 TOKENIZER = Tokenizer.from_file(hf_hub_download("HuggingFaceTB/SmolLM3-3B", "tokenizer.json"))
+# A page as it was at one commit, so that editing the manual does not move the figures.
+ENGLISH = subprocess.check_output(
+    ["git", "show", "a5c2ae4:docs/writes.md"], cwd=Path(__file__).parent, encoding="utf-8"
+)
 TEXTS = {
-    "English": (Path(__file__).resolve().parents[1] / "docs/writes.md").read_text()[:6000],
+    "English": ENGLISH[:6000],
     "JSON": json.dumps(
         [{"order": f"A-{1000 + n}", "paid": f"{n * 7}.50", "state": "sent"} for n in range(80)]
     ),

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 from contextlib import aclosing
 
 import pytest
@@ -90,3 +91,11 @@ async def test_a_cursor_is_an_int_and_only_an_id_can_be_watched(runtime):
     for stream in (runtime.stream("id", after="3"), runtime.stream(str, "x", resume=False)):
         with pytest.raises(UsageError):
             await anext(stream)
+
+
+async def test_streaming_a_run_that_does_not_exist_raises_and_logs_nothing(runtime, caplog):
+    with pytest.raises(NotFound):
+        await anext(runtime.stream("missing"))
+    await runtime.close()
+    gc.collect()
+    assert caplog.records == []

@@ -104,9 +104,11 @@ _budget = lru_cache(256)(Budget)
 
 
 def amount(dimension: str, value: Any) -> Any:
-    number = money(value, dimension)
-    if dimension in ("usd", TIME):
-        return number if dimension == "usd" else float(number)
+    if dimension == "usd":
+        return money(value, dimension)
+    number = money(value, dimension, example="100")
+    if dimension == TIME:
+        return float(number)
     if number != number.to_integral_value():
         raise UsageError(f"{dimension} must be a whole number, not {value!r}.")
     return int(number)

@@ -15,13 +15,13 @@ ZERO = Decimal(0)
 MILLION = 1_000_000
 
 
-def money(amount: Money, name: str) -> Decimal:
+def money(amount: Money, name: str, *, example: str = '"0.25"') -> Decimal:
     try:
         value = Decimal(str(amount))
     except InvalidOperation:
         value = Decimal("NaN")
     if not value.is_finite() or value < 0:
-        raise UsageError(f'{name} must be an amount of zero or more, such as "0.25", not {amount!r}.')
+        raise UsageError(f"{name} must be an amount of zero or more, such as {example}, not {amount!r}.")
     return value
 
 

@@ -10,6 +10,7 @@ from remit.journal import events as journal
 from remit.journal import forks
 from remit.journal.store import Change, Store
 from remit.runtime.run import Run
+from remit.runtime.runner import ignore_error
 from remit.runtime.stream import Event, Finished, Reader
 
 
@@ -40,6 +41,7 @@ class Readers:
         try:
             if task := start() if start else None:
                 task.add_done_callback(reader.wake)
+                task.add_done_callback(ignore_error)  # `get` may raise the same error first
             while True:
                 idle = task is None or task.done()
                 run = await get(id)

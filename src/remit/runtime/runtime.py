@@ -24,6 +24,8 @@ class Runtime(AsyncRuntime):
         pools: Limits on model spending that all of the store's runs share.
         strict: Whether a run fails if its workflow code does I/O or would not replay. If False, such findings
             are in `Run.warnings`.
+        cached_runs: How many waiting runs it keeps paused in memory, so that it can continue them with no
+            replay. Their journals may total 32,000,000 characters. With 0, every resume is a replay.
 
     Raises:
         UsageError: Two workflows have the same name and version, two different caps have the same name, or an
