@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOOPS = .venv/$(shell $(PYTHON) -c 'import sys; print(sys.implementation.cache_tag)')
 
-.PHONY: bench demo docs docs-serve test test-slow test-loops test-cluster test-frameworks test-model test-live test-recordings lint
+.PHONY: bench demo docs docs-serve test test-long test-slow test-loops test-cluster test-frameworks test-model test-live test-recordings lint
 
 demo: .venv/.installed
 	$(BIN)/remit demo
 
 test: .venv/.installed
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 3 --dist worksteal
+
+# The random sweep, planted faults, and other tests that crash or start many processes.
+test-long: .venv/.installed
+	$(BIN)/pytest -q -n 3 --dist worksteal -m long
 
 # Needs Chromium, Postgres, nginx, Redis and npm.
 test-slow: .venv/.installed
@@ -17,14 +21,14 @@ test-slow: .venv/.installed
 # The core on uvloop and with eager tasks, in an environment of its own: make test-loops PYTHON=python3.14
 # Eager tasks need Python 3.12 or later.
 test-loops: $(LOOPS)/.installed
-	$(LOOPS)/bin/pytest -q -n 2 --loop uvloop tests/engine tests/controls tests/faults
+	$(LOOPS)/bin/pytest -q -n 2 -m "not slow" --cached-runs --loop uvloop tests/engine tests/controls tests/faults
 	if $(LOOPS)/bin/python -c 'import sys; sys.exit(sys.version_info < (3, 12))'; then \
-		$(LOOPS)/bin/pytest -q -n 2 --loop eager tests/engine tests/controls tests/faults; fi
+		$(LOOPS)/bin/pytest -q -n 2 -m "not slow" --loop eager tests/engine tests/controls tests/faults; fi
 
 # Needs Postgres and the Temporal CLI, and starts both. The first line is the SQLite store's own tests.
 test-cluster: .venv/.installed
-	$(BIN)/pytest -q -n 2 --postgres tests/agent tests/console tests/controls tests/faults tests/formats tests/runtime \
-		tests/sweep/test_long_work.py
+	$(BIN)/pytest -q -n 2 -m "not slow" --cached-runs --postgres tests/agent tests/console tests/controls \
+		tests/faults tests/formats tests/runtime tests/sweep/test_long_work.py
 	$(BIN)/pytest -q -m cluster --timeout 1800 tests/cluster
 
 # Installs four other frameworks in .bench/, each in an environment of its own.

@@ -83,6 +83,7 @@ def test_help_shows_only_the_option(cli, command):
 
 @both_forms
 @pytest.mark.parametrize("command", SERVERS)
+@pytest.mark.long
 def test_a_server_starts(spawn, files, command, form):
     child = spawn(*arguments(command, "billing:gateway", form))
     assert SERVERS[command] in child.process.stdout.readline()

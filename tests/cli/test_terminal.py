@@ -4,8 +4,12 @@ import os
 import signal
 from pathlib import Path
 
+import pytest
+
 from remit.technova import SAMPLES
 from tests.cli.processes import DEMO, paste, payouts, printed
+
+pytestmark = pytest.mark.long
 
 STATUS, MOUSE, LAPTOP = SAMPLES
 PROMPT, CTRL_C, CTRL_D = "Your decision (1-5): ", "\x03", "\x04"

@@ -125,6 +125,7 @@ async def test_a_nested_workflow_cannot_be_about_someone_else(runtime):
     assert (await runtime.run(outer, "Leeds", context={"customer": "a", "payee": "a"})).status == "done"
 
 
+@pytest.mark.cached_runs
 async def test_a_run_keeps_the_contract_that_it_began_with(runtime):
     agent, rules = scripted("writer", ["ok"]), [Contract("rules", "1", "Old.")]
 

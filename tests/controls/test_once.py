@@ -158,6 +158,7 @@ async def race(world, seed):
             await runtime.run(pay, order)
 
 
+@pytest.mark.long
 async def test_four_processes_that_race_on_the_same_keys_and_are_killed_pay_each_once(
     tmp_path, runtime, store
 ):

@@ -48,6 +48,7 @@ async def test_a_model_with_no_price_cannot_use_a_priced_models_reservation(stor
         assert "no known price" in (await answer(runtime, run, "raise")).error
 
 
+@pytest.mark.replays
 async def test_calls_that_are_cancelled_while_they_queue_cost_nothing_anywhere(store):
     model, left = Provider(Price(3, 15), seconds=60, max_concurrency=2), []
     clerk = Agent("clerk", model)

@@ -214,6 +214,7 @@ async def arrives(store, seed, *, said_by_the_user):
 
 
 @pytest.mark.parametrize("first", range(0, 150, 30))
+@pytest.mark.long
 async def test_a_value_from_untrusted_text_never_arrives_unasked(store, first):
     for seed in range(first, first + 30):
         assert not await arrives(store, seed, said_by_the_user=False), seed

@@ -19,6 +19,8 @@ from remit.runtime.trace import Node
 from tests.faults import test_forks, test_late_writes, test_repeats, test_store_errors
 from tests.runtime import test_odd_runs
 
+pytestmark = pytest.mark.long
+
 
 def a_store_error_abandons_the_writes_in_flight(patch):
     patch(Driver, "_keep_unsaved_results", Driver._stop_calls)

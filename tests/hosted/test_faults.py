@@ -81,6 +81,7 @@ async def test_neither_provider_gets_the_others_private_items(provider):
     )
 
 
+@pytest.mark.long
 async def test_every_requests_prefix_is_the_same_across_a_restart_with_another_hash_seed_and_tool_order(
     tmp_path, provider
 ):

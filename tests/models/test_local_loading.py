@@ -222,6 +222,7 @@ def is_running(pid: str) -> bool:
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+@pytest.mark.long
 def test_a_load_that_makes_no_progress_is_tried_in_memory_and_then_ends(hung_model, monkeypatch) -> None:
     monkeypatch.setattr(watch, "STALL_SECONDS", 3)
     with pytest.raises(ModelError, match="made no progress"):

@@ -163,6 +163,7 @@ def crash_at(runtime, number, after):
     [(each,) for each in PATTERNS] + list(zip(PATTERNS, PATTERNS[3:] + PATTERNS[:3], strict=True)),
     ids="-".join,
 )
+@pytest.mark.long
 async def test_after_a_crash_at_each_journal_write_it_ends_as_it_would_have(patterns):
     _, clean, _ = await clean_run(*patterns)
     for number, after in ((n, after) for n in itertools.count() for after in (False, True)):

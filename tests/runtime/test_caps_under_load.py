@@ -9,6 +9,8 @@ import pytest
 
 from tests.runtime import capped_bank as bank
 
+pytestmark = pytest.mark.long
+
 
 def run_to_the_end(store):
     """They kill themselves inside payments, and are killed from here at other moments."""

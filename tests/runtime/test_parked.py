@@ -17,6 +17,8 @@ from remit.runtime import parked
 from remit.testing import ScriptedModel
 from tests.helpers import answer, payer
 
+pytestmark = pytest.mark.cached_runs
+
 
 def interview(**options):
     """A workflow that asks some questions, and a list that gets its input each time that its code starts."""

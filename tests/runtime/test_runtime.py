@@ -166,6 +166,7 @@ async def test_retry_after_a_code_fix_keeps_the_finished_work(runtime):
     assert (run.output, run.error, paid, run.usage.tool_calls) == ("paid 5", None, [1, 5], 2)
 
 
+@pytest.mark.replays
 async def test_a_parked_run_has_run_its_finally_blocks_with_calls_disabled_and_holds_nothing(runtime):
     pay, paid = payer()
     held = []
@@ -200,6 +201,7 @@ async def test_a_timeout_pauses_while_parked_and_a_long_sleep_uses_wall_time(run
     assert (await runtime.resume(run.id)).output == "woke"
 
 
+@pytest.mark.replays
 async def test_recorded_time_and_randomness_are_the_same_on_replay(runtime):
     passes = []
 

@@ -20,6 +20,8 @@ from remit.runtime import opening
 from tests.sweep.lives import simulate
 from tests.sweep.sweep import sweep
 
+pytestmark = pytest.mark.long
+
 
 def results_are_replayed_in_another_order(patch):
     read = History.__init__

@@ -9,12 +9,15 @@ BATCH = 100
 
 @pytest.mark.parametrize("cached", [False, True], ids=["replayed", "cached"])
 @pytest.mark.parametrize("start", SEEDS[::BATCH])
+@pytest.mark.long
 def test_random_programs_keep_every_promise_through_simulated_crashes(start, cached):
     sweep(simulate, range(start, min(start + BATCH, SEEDS.stop)), cached=cached)
 
 
-def test_with_the_cache_on_the_programs_go_on_from_memory():
-    assert "from_memory" in {entry["what"] for entry in sweep(simulate, range(10), cached=True)}
+@pytest.mark.parametrize("cached", [False, True], ids=["replayed", "cached"])
+def test_a_few_programs_keep_every_promise_and_go_on_from_memory_only_with_the_cache(cached):
+    happened = {entry["what"] for entry in sweep(simulate, range(15), cached=cached)}
+    assert ("from_memory" in happened) == cached
 
 
 @pytest.mark.parametrize("seed", [2279, 2558, 7365])
@@ -36,6 +39,7 @@ def test_random_programs_keep_every_promise_through_sigkill(seed):
     sweep(kill, [seed], cached=seed % 60 == 0)
 
 
+@pytest.mark.long
 def test_the_programs_reach_every_kind_of_event_and_ending():
     reached = {entry.get("how", entry["what"]) for entry in sweep(simulate, range(80))}
     assert reached >= {"crashed", "running", "waiting", "failed", "retry", "done"}

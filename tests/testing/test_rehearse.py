@@ -202,6 +202,7 @@ async def test_a_planted_mistake_is_caught_and_can_be_repeated(flow, invariants,
 
 
 @pytest.mark.parametrize("name", PRINTS)
+@pytest.mark.long
 async def test_an_example_passes(name):
     example = import_module(name)
     rehearsal = await rehearse(
@@ -211,6 +212,7 @@ async def test_an_example_passes(name):
 
 
 @pytest.mark.parametrize("case", control_flow.CASES, ids=lambda case: case[0])
+@pytest.mark.long
 async def test_a_control_flow_example_passes(case):
     _, step, text, down = case
     rehearsal = await rehearse(step, text, context={"down": down}, live=True)

@@ -33,6 +33,10 @@ _NEVER = "The workflow is waiting for something that can never happen."
 _SLEEPS_TOO_LONG = "The workflow sleeps past the year 9999. `asyncio.sleep` takes a wait in seconds."
 
 
+def _never() -> bool:
+    return False
+
+
 class _Arrival(NamedTuple):
     """An input that does not yet have its place in the journal. `internal` is as for an `Answer`."""
 
@@ -84,7 +88,7 @@ class Driver:
         """Given the run's id and journal before it asks anyone or parks. It says what would not replay."""
         self.journal = events + self._unstored
         """Every event so far, stored or not."""
-        self.may_stay_in_memory = False
+        self.may_stay_in_memory: Callable[[], bool] = _never
         """Whether the code is left paused when the run parks. If `is_paused`, call `go_on` or `close`."""
         self.is_paused = False
         self._tried_to = 0
@@ -132,7 +136,8 @@ class Driver:
         self.is_paused = False
         self.execution.close()
         self._flights.close()
-        del self._ending  # so that the whole run is freed now, and not when the collector finds it
+        # These point back at it, and the collector would otherwise have to find the whole run.
+        del self._ending, self.may_stay_in_memory
 
     async def _drive(self, begin: Callable[[], None]) -> RunRow:
         try:
@@ -217,7 +222,7 @@ class Driver:
             elif self._flights or self._stays_awake() or self._overdue():
                 await self._wait()
             elif parked := await self._park():
-                self.is_paused = self.may_stay_in_memory and self._can_stay_paused()
+                self.is_paused = self.may_stay_in_memory() and self._can_stay_paused()
                 return parked
 
     def _can_stay_paused(self) -> bool:

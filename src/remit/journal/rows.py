@@ -15,7 +15,18 @@ from remit.journal.calls import EventWait, is_an_event_wait
 from remit.journal.chat_line import Turn
 from remit.journal.deflate import deflate
 from remit.journal.encoding import decode, dumps, encode, encode_memory, parse
-from remit.journal.events import Call, Cancelled, Dropped, Event, Forgot, Remembered, Result, Retry, Settled, Wake
+from remit.journal.events import (
+    Call,
+    Cancelled,
+    Dropped,
+    Event,
+    Forgot,
+    Remembered,
+    Result,
+    Retry,
+    Settled,
+    Wake,
+)
 from remit.journal.requests import DEADLINE, Request, is_for_a_chats_user
 from remit.journal.summary import Summary
 

@@ -253,13 +253,13 @@ class Runner:
         driver.crowded = lambda: self.crowded
         owned.drive_with(driver)
         # `strict` is there to find code that does not replay, and a chat changes while its run waits.
-        driver.may_stay_in_memory = bool(self.parked.limit) and not (self.strict or row.chat)
-        work = self._caching(Parked(driver, self._setting(step)), partial(_drive, driver, step, state_of))
-        if owned.is_starter and len(events) == 1:
-            # Paused code would keep its starter's context variables, which a replay does not have.
-            driver.may_stay_in_memory &= are_those_of_a_resumed_run()
-            return await work
-        return await spawn(work, for_a_resumed_run())
+        may_cache = bool(self.parked.limit) and not (self.strict or row.chat)
+        is_new = owned.is_starter and len(events) == 1
+        if is_new and not are_those_of_a_resumed_run():
+            may_cache = False  # paused code would keep its starter's context variables
+        drive = partial(_drive, driver, step, state_of, may_cache)
+        work = self._caching(Parked(driver, self._setting(step)), drive)
+        return await (work if is_new else spawn(work, for_a_resumed_run()))
 
     async def _claim(
         self, id: str, retry: Retrying | None, ticket: str
@@ -386,8 +386,13 @@ class Runner:
         await self.notices.close()
 
 
-async def _drive(driver: Driver, step: Step[Any, Any], state_of: Callable[[Execution], RunState]) -> RunRow:
+async def _drive(
+    driver: Driver, step: Step[Any, Any], state_of: Callable[[Execution], RunState], may_cache: bool
+) -> RunRow:
     state = state_of(driver.execution)
+    if may_cache:
+        # Code may load a contract that is edited during the wait. Only a replay maps it to the old text.
+        driver.may_stay_in_memory = lambda: state.contracts.keys() <= {step.contract}
     return await driver.drive(lifecycle.main(state, step), partial(lifecycle.ending, state))
 
 
