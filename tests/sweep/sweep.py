@@ -25,7 +25,7 @@ def sweep(run, seeds, **options):
             except Exception as error:
                 raise AssertionError(
                     f"Seed {seed}: {type(error).__name__}: {error}\n"
-                    f"Run it alone with REMIT_SWEEP={seed}:{seed + 1}."
+                    f"Run it alone with REMIT_SWEEP={seed}:{seed + 1} and -m long."
                 ) from error
         entries += ledger
     return entries
