@@ -302,3 +302,13 @@ async def test_a_write_whose_error_cannot_even_be_printed_has_an_unknown_outcome
             return 502
 
     assert (await runtime.run(flaky(1, Unprintable)[0], 1)).requests[0].kind == "unknown_outcome"
+
+
+async def test_a_call_that_a_model_repeats_after_a_rejection_shows_the_next_approver_that(runtime):
+    pay, paid = payer(needs_approval=True)
+    agent = scripted("clerk", [Call("pay", amount=5), Call("pay", amount=5), "Done."], tools=[pay])
+    first = await runtime.run(agent, "Pay.")
+    second = await answer(runtime, first, "reject", note="Already paid by cheque.")
+    assert "rejected_before" not in first.requests[0].details
+    assert "Already paid by cheque." in second.requests[0].details["rejected_before"]
+    assert paid == []

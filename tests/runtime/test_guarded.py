@@ -437,3 +437,14 @@ async def test_a_call_that_nobody_decided_in_time_can_be_asked_for_again(runtime
     guarded = runtime.guarded(payer(needs_approval=True, approval_deadline=0.2)[0], wait=30)
     assert [await guarded(5), await guarded(5)] == ["pay was rejected by deadline."] * 2
     assert len(await runtime.runs()) == 2
+
+
+@pytest.mark.parametrize("context_type", [Context, Context[None, dict]])
+async def test_a_guard_knows_the_subject_of_a_guarded_call(runtime, context_type):
+    def only_ann(ctx: context_type) -> bool:
+        return ctx.subject == "ann"
+
+    pay, paid = payer(guard=only_ann)
+    await runtime.guarded(pay, subject="bo")(1)
+    await runtime.guarded(pay, subject="ann")(2)
+    assert paid == [2]

@@ -64,6 +64,7 @@ class Context(Generic[Deps, Data]):
         reads: The run's finished reads, oldest first.
         said: The user's own messages: the text of the run's input if that is trusted, and of the answers to
             questions that were for no audience or for "user".
+        subject: Whom the run is about, such as the signed-in customer, or None if it was given no subject.
     """
 
     data: Data = field(default_factory=cast(Any, dict))
@@ -73,6 +74,7 @@ class Context(Generic[Deps, Data]):
     writes: tuple[Write, ...] = ()
     reads: tuple[Read, ...] = ()
     said: tuple[str, ...] = ()
+    subject: str | None = field(default=None, kw_only=True)
     _exact_data: Any = field(default=None, repr=False, compare=False, kw_only=True)
 
     @classmethod

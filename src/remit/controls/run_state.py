@@ -166,5 +166,8 @@ class RunState:
         writes = (*self.writes.finished, *more)
         data, exact = plain(self.created.context), self.created.exact_context
         run_id, reads, said = self.execution.run_id, tuple(self.reads), self.sources.said
-        own = Context(data, self.deps, run_id, idempotency_key, writes, reads, said, _exact_data=exact)
+        subject = self.created.subject
+        own = Context(
+            data, self.deps, run_id, idempotency_key, writes, reads, said, subject=subject, _exact_data=exact
+        )
         return LazyContext.of(own, self.chat.so_far()) if self.chat else own

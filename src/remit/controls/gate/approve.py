@@ -55,6 +55,8 @@ async def approve(
         details: dict[str, Any] = {"reasons": [each.text for each in sources]} if sources else {}
     else:
         message, details = _message(call, ask), _details(scope, need)
+        if call.key in scope.rejected:  # the next approver may be someone else
+            details["rejected_before"] = scope.rejected[call.key]
     while True:
         decision, shown, follows = await put(
             scope,

@@ -53,7 +53,8 @@ def _check_setting(attempt: Attempt) -> None:
     if run.has_a_store_of_its_own:
         run.execution.warn(
             f"The caps of {tool.name} count this run alone, as its store ends with it. "
-            "Use a Runtime, or give `run_sync` a `store`."
+            "Use a Runtime, or give `run_sync` a `store`. An agent in another framework must call the "
+            "function that `runtime.guarded` returns, and not the tool itself."
         )
 
 
