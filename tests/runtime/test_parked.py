@@ -1,12 +1,14 @@
 """The cache of parked runs saves a replay, and changes nothing else."""
 
 import asyncio
+import gc
 import shutil
 import subprocess
 import sys
 import threading
+import weakref
 from contextvars import ContextVar
-from decimal import Decimal
+from decimal import ROUND_DOWN, Decimal, localcontext
 
 import pytest
 
@@ -14,7 +16,7 @@ from remit import Agent, Budget, Context, Runtime, UsageError, ask, tool, workfl
 from remit.journal import clock
 from remit.models import Price
 from remit.runtime import parked
-from remit.testing import ScriptedModel
+from remit.testing import Call, ScriptedModel
 from tests.helpers import answer, payer
 
 pytestmark = pytest.mark.cached_runs
@@ -139,6 +141,47 @@ async def test_new_deps_reach_a_run_that_was_parked_with_the_old_ones(runtime):
     run = await runtime.run(later, "")
     runtime.deps = "new"
     assert (await say(runtime, run, "yes")).output == "new"
+
+
+async def test_a_model_that_is_swapped_during_a_wait_is_used_after_it(store):
+    pay, _ = payer(needs_approval=True)
+    models = {"clerk": ScriptedModel([Call("pay", amount=1), "old"])}
+    async with Runtime(store, models=models) as runtime:
+        run = await runtime.run(Agent("clerk", "any", tools=[pay]), "Pay.")
+        models["clerk"] = ScriptedModel(lambda request: "new")
+        assert (await answer(runtime, run, "approve")).output == "new"
+
+
+async def test_code_after_a_wait_rounds_as_a_replay_would(runtime):
+    @workflow
+    async def rounds(_: str) -> Decimal:
+        await ask("Now?")
+        return Decimal("1.019").quantize(Decimal("0.01"))
+
+    with localcontext(rounding=ROUND_DOWN):
+        run = await runtime.run(rounds, "")
+    assert (await say(runtime, run, "yes")).output == Decimal("1.02")
+
+
+async def test_erasing_a_subject_drops_a_cached_run_that_was_finished_elsewhere(store):
+    questions, _ = interview()
+    async with Runtime(store) as here, Runtime(store, [questions]) as there:
+        run = await here.run(questions, 1, subject="ann")
+        await say(there, run, "a")
+        assert await here.erase("ann") == 1
+        assert run.id not in here._runner.parked
+
+
+async def test_runtimes_that_their_own_deps_refer_to_do_not_pile_up_unclosed():
+    questions, _ = interview()
+    made = weakref.WeakSet()
+    for _ in range(3 * parked.MAX_RUNTIMES):
+        runtime = Runtime(":memory:", deps=[])
+        runtime.deps.append(runtime)
+        made.add(runtime)
+        await runtime.run(questions, 1)
+    gc.collect()
+    assert len(made) == parked.MAX_RUNTIMES
 
 
 async def test_code_after_a_wait_sees_the_context_variables_of_neither_starter_nor_resumer(runtime):

@@ -29,7 +29,10 @@ STALE_SECONDS = 3
 GRACE_SECONDS = 5
 """How long a run waits for cancelled calls to clean up, and an interrupted one for its writes."""
 
-_NEVER = "The workflow is waiting for something that can never happen."
+_NEVER = (
+    "The workflow is waiting for something that can never happen. "
+    "Look for a lock, a queue or an event that only another run could release."
+)
 _SLEEPS_TOO_LONG = "The workflow sleeps past the year 9999. `asyncio.sleep` takes a wait in seconds."
 
 

@@ -223,6 +223,7 @@ class Operations:
                     raise Conflict(f"Run {row.id} is cancelled, and is undoing its saga. Erase after that.")
                 if ended.summary.stop and (gaps := ended.summary.stop.gaps):
                     raise Conflict(f"Run {row.id} is cancelled. {gaps[0]} Look into that, and erase again.")
+        self._runner.parked.clear()  # it may hold a run that another process has since finished
         return await upkeep.erase(self._store, subject, self._runner.caps.terms)
 
     async def prune(self, older_than: timedelta) -> int:

@@ -1,19 +1,45 @@
 """A bounded cache of waiting runs, so that the process which parked one can continue it with no replay.
 
 The journal stays the only record. A cached run is used only if nothing has been added to its journal since,
-and dropping one at any moment costs a replay and nothing else.
+and one can be dropped at any moment, at the cost of a replay.
 """
 
+import decimal
 from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass
 
+from remit.controls.run_state import INTERCEPTED
 from remit.engine.driver import Driver
 from remit.errors import UsageError
+from remit.journal.clock import CLOCK
 from remit.journal.rows import body_of
 
 MAX_JOURNAL_CHARACTERS = 32_000_000
 """For all the cached runs together. The memory that a run holds grows with its journal."""
+
+MAX_RUNTIMES = 8
+"""How many runtimes in a process have cached runs at once. Paused code can keep its runtime alive, with its
+open store, so a program that makes many and closes none must not keep them all."""
+
+_in_use: "OrderedDict[ParkedRuns, None]" = OrderedDict()
+
+
+class Setting:
+    """What a run's code is given from outside its journal. If a resume would differ in that, it replays.
+
+    Args:
+        objects: The live objects, such as the step and the deps. They must be the very same.
+    """
+
+    def __init__(self, *objects: object) -> None:
+        arithmetic = decimal.getcontext()
+        self._objects = (*objects, INTERCEPTED.get(), CLOCK.get())
+        self._arithmetic = arithmetic.prec, arithmetic.rounding
+
+    def matches(self, other: "Setting") -> bool:
+        has_same_objects = list(map(id, self._objects)) == list(map(id, other._objects))
+        return has_same_objects and self._arithmetic == other._arithmetic
 
 
 @dataclass
@@ -21,13 +47,9 @@ class Parked:
     """A run's code, paused where it began to wait."""
 
     driver: Driver
-    setting: tuple[object, ...]
-    """The live objects that the code was given. If a resume would give it others, it is replayed."""
+    setting: Setting
     characters: int = 0
     events_measured: int = 0
-
-    def has_setting(self, setting: tuple[object, ...]) -> bool:
-        return all(then is now for then, now in zip(self.setting, setting, strict=True))
 
     def measure(self) -> None:
         journal = self.driver.journal
@@ -67,8 +89,14 @@ class ParkedRuns:
         self._runs[parked.driver.run.id] = parked
         while len(self._runs) > self.limit or self._characters() > MAX_JOURNAL_CHARACTERS:
             self._drop_oldest()
+        _in_use.pop(self, None)
+        _in_use[self] = None
+        if len(_in_use) > MAX_RUNTIMES:
+            least_recent, _ = _in_use.popitem(last=False)
+            least_recent.clear()
 
     def clear(self) -> None:
+        _in_use.pop(self, None)
         while self._runs:
             self._drop_oldest()
 

@@ -12,7 +12,7 @@ from remit.controls import lifecycle
 from remit.controls.budget import Budget, spent_dimension
 from remit.controls.chat_past import ChatPast
 from remit.controls.pools import Pool
-from remit.controls.run_state import INTERCEPTED, Intercept, RunState
+from remit.controls.run_state import Intercept, RunState
 from remit.controls.scope import CURRENT
 from remit.controls.step import Step, StepLike
 from remit.engine.driver import Driver, outlast_cancellation
@@ -34,7 +34,7 @@ from remit.runtime.cancelling import end_cancelled, has_writes_to_undo, leave_to
 from remit.runtime.caps import caps_in, tools_in
 from remit.runtime.notices import Notices
 from remit.runtime.opening import Retrying, can_be_retried, opening
-from remit.runtime.parked import Parked, ParkedRuns
+from remit.runtime.parked import Parked, ParkedRuns, Setting
 from remit.runtime.registry import Registry
 from remit.runtime.trial import try_replay
 from remit.runtime.unsaved import hand_back
@@ -269,7 +269,7 @@ class Runner:
         parked, known, events = self.parked.take(id), None, None
         if parked and not (retry and retry.queue):
             driver = parked.driver
-            if parked.has_setting(self._setting(self.step_of(driver.run))):
+            if parked.setting.matches(self._setting(self.step_of(driver.run))):
                 known = KnownRun(driver.run, driver.journal)
         try:
             row, events = await self.store.claim(id, retry=retries, ticket=ticket, known=known)
@@ -279,8 +279,10 @@ class Runner:
                 parked = None
         return row, events, parked
 
-    def _setting(self, step: Step[Any, Any] | None) -> tuple[object, ...]:
-        return step, self.deps, INTERCEPTED.get(), clock.CLOCK.get()
+    def _setting(self, step: Step[Any, Any] | None) -> Setting:
+        if isinstance(self.models, Mapping):  # its owner may change it
+            return Setting(step, self.deps, *self.models, *self.models.values())
+        return Setting(step, self.deps)
 
     async def _caching(self, parked: Parked, drive: Callable[[], Awaitable[RunRow]]) -> RunRow:
         row = await drive()
