@@ -16,7 +16,6 @@ from remit.models import LocalEmbedder
 from remit.patterns import Classifier
 
 WANTED = 0.95
-EXAMPLES_A_ROUTE = 60
 
 
 class Remembering:
@@ -58,7 +57,7 @@ def score(classifier, messages):
     return sum(right) / len(right) if right else None, len(right) / len(messages)
 
 
-def split(train, test, seed, embedder):
+def split(train, test, seed, embedder, most_examples):
     random, by_route = Random(seed), defaultdict(list)
     for text, route in train:
         by_route[route].append((text, route))
@@ -66,7 +65,7 @@ def split(train, test, seed, embedder):
     taught = [
         each
         for route in known
-        for each in random.sample(by_route[route], min(len(by_route[route]), EXAMPLES_A_ROUTE))
+        for each in random.sample(by_route[route], min(len(by_route[route]), most_examples))
     ]
     traffic = [(roughened(text, random), route if route in known else None) for text, route in test]
     random.shuffle(traffic)
@@ -81,9 +80,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", metavar="DIR", type=Path)
     parser.add_argument("--splits", type=int, default=20)
+    parser.add_argument("--examples", type=int, default=1000, help="the most to train on, for each route")
     options = parser.parse_args()
     data, embedder = [examples(options.folder / name) for name in ("train.csv", "test.csv")], Remembering()
-    results = [split(*data, seed, embedder) for seed in range(options.splits)]
+    results = [split(*data, seed, embedder, options.examples) for seed in range(options.splits)]
     for name, scores in zip(("Not calibrated", "Calibrated"), zip(*results, strict=True), strict=True):
         precisions = [precision for precision, _ in scores if precision is not None]
         near = sum(precision >= WANTED - 0.02 for precision in precisions)
