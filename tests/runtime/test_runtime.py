@@ -1,5 +1,6 @@
 import asyncio
 import gc
+import time
 import weakref
 from decimal import Decimal
 
@@ -344,6 +345,17 @@ async def test_in_a_burst_the_first_runs_make_their_calls_before_the_last_are_se
     assert [run.output for run in runs] == list(range(200))
     assert [each for each in order if each != "called"] == list(range(200))
     assert order.index("called") < order.index(199)
+
+
+async def test_a_burst_is_not_held_to_two_starts_a_pass_when_other_work_makes_the_passes_slow():
+    async with Runtime(":memory:") as runtime:
+        burst = asyncio.gather(*(runtime.run(lambda number: number, number) for number in range(200)))
+        passes = 0
+        while not burst.done():
+            time.sleep(0.05)
+            await asyncio.sleep(0)
+            passes += 1
+    assert passes < 30
 
 
 async def test_a_finished_run_is_freed_without_the_garbage_collector():

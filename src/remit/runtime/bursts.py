@@ -9,7 +9,9 @@ from collections import deque
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
-STARTS_A_PASS = 16
+STARTS_A_PASS = 2
+LEAST_STARTS_A_SECOND = 500
+"""When other work makes the passes slow, each starts more, so that runs do not queue behind that work."""
 
 
 @dataclass(slots=True)
@@ -27,18 +29,20 @@ async def wait_for_a_start() -> None:
     burst = _bursts.get(loop)
     if burst is None:
         burst = _bursts[loop] = _Burst()
-        loop.call_soon(_next_pass, loop, burst)
+        loop.call_soon(_next_pass, loop, burst, loop.time())
     burst.started += 1
     if burst.started > STARTS_A_PASS:
         burst.waiting.append(turn := loop.create_future())
         await turn
 
 
-def _next_pass(loop: asyncio.AbstractEventLoop, burst: _Burst) -> None:
+def _next_pass(loop: asyncio.AbstractEventLoop, burst: _Burst, last_pass: float) -> None:
     if not burst.waiting:
         del _bursts[loop]
         return
-    for _ in range(min(STARTS_A_PASS, len(burst.waiting))):
+    now = loop.time()
+    starts = max(STARTS_A_PASS, int((now - last_pass) * LEAST_STARTS_A_SECOND))
+    for _ in range(min(starts, len(burst.waiting))):
         if not (turn := burst.waiting.popleft()).cancelled():
             turn.set_result(None)
-    loop.call_soon(_next_pass, loop, burst)
+    loop.call_soon(_next_pass, loop, burst, now)
