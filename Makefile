@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOOPS = .venv/$(shell $(PYTHON) -c 'import sys; print(sys.implementation.cache_tag)')
 
+# The tests start hundreds of processes, and with this set each would compile Remit again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: bench demo docs docs-serve test test-long test-slow test-loops test-cluster test-frameworks test-model test-live test-recordings lint
 
 demo: .venv/.installed

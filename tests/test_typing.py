@@ -20,10 +20,12 @@ def check(*command):
     assert checked.returncode == 0, checked.stdout + checked.stderr
 
 
+@pytest.mark.long
 def test_a_type_checker_knows_the_output_of_a_composed_step():
     check("mypy", "--strict", "--follow-imports=silent", SAMPLE)
 
 
+@pytest.mark.long
 def test_pyright_agrees(tmp_path, monkeypatch):
     monkeypatch.setenv("PYRIGHT_PYTHON_IGNORE_WARNINGS", "1")  # or it asks the package index for a newer one
     (tmp_path / "sample.py").write_text(SAMPLE.read_text())

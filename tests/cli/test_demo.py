@@ -18,6 +18,7 @@ def statuses(cli):
     return [run["status"] for run in cli("runs", "--json").json]
 
 
+@pytest.mark.long
 def test_without_a_terminal_the_laptop_waits_and_the_printed_command_finishes_it(spawn, tmp_path):
     folder = "dana's $HOME store"
     child = spawn(*DEMO, "--store", f"{folder}/my runs.db", stdin=subprocess.PIPE)
@@ -136,6 +137,7 @@ def test_the_samples_end_by_pointing_to_the_agent_desk(cli):
     assert cli(*DEMO).says("remit demo --agents")
 
 
+@pytest.mark.long
 def test_the_agent_desk_shows_its_steps_and_the_printed_command_confirms_the_refund(spawn):
     code, text = spawn("demo", "--agents", "--model", "scripted:team", MOUSE).finish()
     assert (code, payouts()) == (0, [[]])

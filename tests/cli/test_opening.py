@@ -55,6 +55,7 @@ def test_a_read_only_store_takes_no_decision(spawn, app, start):
     assert [each["id"] for each in app("inbox", "--json").json] == [request.id]
 
 
+@pytest.mark.long
 def test_a_store_that_runs_out_of_room_mid_run_can_be_resumed(spawn, cli):
     cli(*DEMO, SAMPLES[0])
 

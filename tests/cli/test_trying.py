@@ -1,11 +1,13 @@
 import shlex
 from pathlib import Path
 
+import pytest
 from bs4 import BeautifulSoup
 
 from tests.cli.processes import printed
 
 
+@pytest.mark.long
 def test_rehearse_prints_a_table_and_a_way_to_repeat_what_broke(cli, app):
     result = cli("rehearse", "billing:pay", "Refund me.")
     assert result.code == 0 and result.says("budget.tool_calls.1") and result.says("off the recording")

@@ -30,6 +30,7 @@ def test_it_lists_filters_and_pages(cli):
     assert cli("writes", "--store", "runs.db", "--json", "--csv").code == 2
 
 
+@pytest.mark.long
 def test_an_export_has_every_write(cli):
     async def many(count: int):
         for n in range(count):

@@ -112,6 +112,7 @@ async def test_an_id_that_nobody_gave_is_shown_as_such(folder, said, lacked):
     assert write.lacked_a_source is lacked
 
 
+@pytest.mark.long
 async def test_it_passes_rehearsal(folder):
     script = [*(Call(name, **arguments) for name, arguments in (sign_in(), cancel())), "It is cancelled."]
     rehearsal = await rehearse(

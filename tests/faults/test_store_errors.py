@@ -110,6 +110,7 @@ async def test_store_errors_are_not_counted_as_crashes(runtime, store, monkeypat
         assert (await failing.resume(RUN)).output == "x"
 
 
+@pytest.mark.long
 async def test_agents_that_share_locks_all_pay_through_spells_of_a_full_disk(store, monkeypatch):
     monkeypatch.setattr("remit.runtime.worker.SWEEP_SECONDS", 0.05)
     monkeypatch.setattr(runner, "HAND_BACK_SECONDS", 0.05)

@@ -74,6 +74,7 @@ async def approve():
     return request
 
 
+@pytest.mark.long
 async def test_it_offers_the_listed_tools_and_a_restart_does_not_pay_again():
     async with gateway() as client:
         listed = (await client.list_tools()).tools
@@ -115,6 +116,7 @@ async def test_a_bad_call_is_a_clear_error():
 
 
 @pytest.mark.parametrize("ending", ["hang up", "SIGTERM"])
+@pytest.mark.long
 def test_only_the_protocol_reaches_stdout_and_it_ends_cleanly(spawn, ending):  # noqa: F811
     Path("gate.py").write_text(APP)
     process = spawn("mcp", "gate:runtime", stdin=subprocess.PIPE).process
@@ -149,6 +151,7 @@ async def over_http(url, token, **headers):
         yield client
 
 
+@pytest.mark.long
 async def test_over_http_the_token_gives_the_subject_and_opens_no_console(spawn):  # noqa: F811
     Path("gate.py").write_text(APP.replace('print("noise at import")', "").replace("echo", ":"))
     Path("tokens.toml").write_text('[ann]\ntoken = "ann-token"\n[bob]\nToken = "bob-token"\n')
@@ -190,6 +193,7 @@ def test_one_token_cannot_be_for_an_agent_and_for_the_console(cli, monkeypatch):
     )
 
 
+@pytest.mark.long
 async def test_a_dead_upstream_is_a_clear_error_and_nothing_is_written_twice(tmp_path):
     server = Path("server.py")
     server.write_text(Path(__file__).with_name("mcp_server.py").read_text())
@@ -247,6 +251,7 @@ async def test_in_front_of_the_filesystem_server_a_write_waits_in_the_inbox(node
     assert (files / "note.txt").read_text() == "Hello"
 
 
+@pytest.mark.long
 async def test_a_new_gateway_is_short_and_works_from_its_configuration():
     subprocess.run([sys.executable, "-m", "remit", "new", "--gateway", "my gate"], check=True)
     assert len(Path("my gate/gateway.py").read_text().splitlines()) < 30

@@ -61,6 +61,7 @@ async def test_tools_go_through_the_gate_and_the_servers_hints_count_for_nothing
             server.tools(["delete"])
 
 
+@pytest.mark.long
 async def test_a_server_that_hangs_exits_or_errs_fails_a_read_and_leaves_a_write_unknown(runtime, tmp_path):
     async with MCP(command(tmp_path)) as server:
         for name, timeout in [("hang", 0.2), ("refuse", 60), ("die", 60)]:

@@ -128,6 +128,7 @@ async def clean_run(*patterns):
 
 
 @pytest.mark.parametrize(("outer", "inner"), PAIRS)
+@pytest.mark.long
 async def test_nested_around_an_approval_it_waits_once_acts_once_and_repeats_no_model_call(outer, inner):
     world, run, asked = await clean_run(outer, inner)
     assert (run.status, run.limits, asked, len(world.effects)) == ("done", [], ["approval"], 1)
@@ -184,6 +185,7 @@ async def test_after_a_crash_at_each_journal_write_it_ends_as_it_would_have(patt
 
 
 @pytest.mark.parametrize(("outer", "inner"), PAIRS)
+@pytest.mark.long
 async def test_with_the_budget_running_out_at_each_call_it_keeps_within_it_and_says_so(outer, inner):
     full, _, _ = await clean_run(outer, inner)
     for limit in range(full.calls):

@@ -35,6 +35,7 @@ def test_a_reused_model_call_that_was_dearer_than_its_new_reservation_keeps_the_
 
 
 @pytest.mark.parametrize("seed", SEEDS[::30])
+@pytest.mark.long
 def test_random_programs_keep_every_promise_through_sigkill(seed):
     sweep(kill, [seed], cached=seed % 60 == 0)
 

@@ -193,6 +193,7 @@ def cleared_first(outcome):
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
+@pytest.mark.long
 async def test_a_planted_mistake_is_caught_and_can_be_repeated(flow, invariants, said):
     options = {"invariants": invariants, "deps": Counter, "orders": 30}
     rehearsal = await rehearse(flow, None, **options)
@@ -267,6 +268,7 @@ async def test_a_run_that_a_read_starts_is_under_the_rule_on_writes():
 
 
 @pytest.mark.parametrize("noted", [False, True])
+@pytest.mark.long
 async def test_a_rejection_may_be_passed_over_only_with_a_note(noted):
     pay, _ = payer(needs_approval=True)
 
