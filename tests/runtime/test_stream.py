@@ -77,6 +77,7 @@ async def test_a_reader_that_leaves_does_not_cancel_the_run_and_another_process_
     assert last.run.output == "in the end"
 
 
+@pytest.mark.replays
 async def test_the_reader_is_told_of_an_unknown_run_and_of_drift(runtime):
     with pytest.raises(NotFound):
         await collect(runtime.stream("nope"))
