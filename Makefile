@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LOOPS = .venv/$(shell $(PYTHON) -c 'import sys; print(sys.implementation.cache_tag)')
+# For running tests again on another loop or store. The planted faults test the tests, so once is enough.
+AGAIN := -m "not slow" --ignore tests/faults/test_mutants.py
 
 # The tests start hundreds of processes, and with this set each would compile Remit again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -24,13 +26,13 @@ test-slow: .venv/.installed
 # The core on uvloop and with eager tasks, in an environment of its own: make test-loops PYTHON=python3.14
 # Eager tasks need Python 3.12 or later.
 test-loops: $(LOOPS)/.installed
-	$(LOOPS)/bin/pytest -q -n 2 -m "not slow" --cached-runs --loop uvloop tests/engine tests/controls tests/faults
+	$(LOOPS)/bin/pytest -q -n 2 $(AGAIN) --cached-runs --loop uvloop tests/engine tests/controls tests/faults
 	if $(LOOPS)/bin/python -c 'import sys; sys.exit(sys.version_info < (3, 12))'; then \
-		$(LOOPS)/bin/pytest -q -n 2 -m "not slow" --loop eager tests/engine tests/controls tests/faults; fi
+		$(LOOPS)/bin/pytest -q -n 2 $(AGAIN) --loop eager tests/engine tests/controls tests/faults; fi
 
 # Needs Postgres and the Temporal CLI, and starts both. The first line is the SQLite store's own tests.
 test-cluster: .venv/.installed
-	$(BIN)/pytest -q -n 2 -m "not slow" --cached-runs --postgres tests/agent tests/console tests/controls \
+	$(BIN)/pytest -q -n 2 $(AGAIN) --cached-runs --postgres tests/agent tests/console tests/controls \
 		tests/faults tests/formats tests/runtime tests/sweep/test_long_work.py
 	$(BIN)/pytest -q -m cluster --timeout 1800 tests/cluster
 
