@@ -217,6 +217,27 @@ def test_a_run_goes_on_in_another_thread_and_loop(store):
     assert (ended[0].output, len(starts)) == ("a", 1)
 
 
+@pytest.mark.parametrize("passes", range(8))
+def test_paused_code_is_not_left_to_the_collector_when_the_loop_ends_during_a_resume(passes, caplog):
+    questions, _ = interview()
+    runtime = Runtime(":memory:")
+
+    async def resume_and_leave():
+        run = await runtime.run(questions, 2)
+        await runtime.decide(run.requests[0].id, "answer", by="dana", value="a")
+        resuming = asyncio.create_task(runtime.resume(run.id))
+        for _ in range(passes):
+            await asyncio.sleep(0)
+        for task in asyncio.all_tasks() - {asyncio.current_task()}:
+            task.cancel()
+        await asyncio.wait([resuming])
+
+    asyncio.run(resume_and_leave())
+    asyncio.run(runtime.close())
+    gc.collect()
+    assert caplog.records == []
+
+
 @pytest.mark.parametrize("last_line", ["", "del runtime; gc.collect(); assert unwound"])
 def test_a_runtime_that_is_never_closed_unwinds_its_parked_runs_in_silence(last_line):
     program = f"""

@@ -233,7 +233,7 @@ class Runner:
         if parked:
             parked.driver.take_back(row)
             owned.drive_with(parked.driver)
-            return await spawn(self._caching(parked, parked.driver.go_on), for_a_resumed_run())
+            return await self._caching(parked, spawn(parked.driver.go_on(), for_a_resumed_run()))
         if retry and retry.queue:
             return await self._leave_retry_to_a_worker(row, opening(row, events, retry))
         step = self.step_of(row)
@@ -257,9 +257,8 @@ class Runner:
         is_new = owned.is_starter and len(events) == 1
         if is_new and not are_those_of_a_resumed_run():
             may_cache = False  # paused code would keep its starter's context variables
-        drive = partial(_drive, driver, step, state_of, may_cache)
-        work = self._caching(Parked(driver, self._setting(step)), drive)
-        return await (work if is_new else spawn(work, for_a_resumed_run()))
+        parked, work = Parked(driver, self._setting(step)), _drive(driver, step, state_of, may_cache)
+        return await self._caching(parked, work if is_new else spawn(work, for_a_resumed_run()))
 
     async def _claim(
         self, id: str, retry: Retrying | None, ticket: str
@@ -284,11 +283,12 @@ class Runner:
             return Setting(step, self.deps, *self.models, *self.models.values())
         return Setting(step, self.deps)
 
-    async def _caching(self, parked: Parked, drive: Callable[[], Awaitable[RunRow]]) -> RunRow:
-        row = await drive()
-        if parked.driver.is_paused:
-            self.parked.keep(parked)
-        return row
+    async def _caching(self, parked: Parked, driving: Awaitable[RunRow]) -> RunRow:
+        try:
+            return await driving
+        finally:
+            if parked.driver.is_paused:  # as it still is if its task was cancelled before it began
+                self.parked.keep(parked)
 
     async def _leave_retry_to_a_worker(self, row: RunRow, added: list[Event]) -> RunRow:
         row.summary.error = row.summary.stop = None
