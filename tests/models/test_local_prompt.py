@@ -190,4 +190,4 @@ def test_the_installed_tokenizers_library_counts_a_text_that_the_file_would_cut_
         "pre_tokenizer": {"type": "Whitespace"},
         "model": {"type": "WordLevel", "vocab": {"[UNK]": 0, "a": 1}, "unk_token": "[UNK]"},
     }
-    assert _counter(json.dumps(tokenizer))("a a a a a") == 5
+    assert _counter(tokenizer)("a a a a a") == 5

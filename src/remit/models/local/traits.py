@@ -42,8 +42,8 @@ def traits_of(source: str, folder: Path, window: int) -> Traits:
         folder: Where its files are.
         window: Its context length, as the engine reports it.
     """
-    tokenizer = (folder / "tokenizer.json").read_text(encoding="utf-8")
-    controls = ControlTokens(json.loads(tokenizer))
+    tokenizer = json.loads((folder / "tokenizer.json").read_text(encoding="utf-8"))
+    controls = ControlTokens(tokenizer)
     files = [*folder.glob("chat_template.*"), *folder.glob("tokenizer_config.json")]
     template = "".join(_template_in(path) for path in files)
     format: ToolFormat = next(
@@ -66,15 +66,13 @@ def _template_in(path: Path) -> str:
     return str(json.loads(text).get("chat_template") or "") if path.suffix == ".json" else text
 
 
-def _counter(tokenizer: str) -> Callable[[str], int]:
+def _counter(tokenizer: dict[str, Any]) -> Callable[[str], int]:
     if not find_spec("tokenizers"):
         return _bytes_in
     from tokenizers import Tokenizer
 
     # A tokenizer.json may cut or pad each text to a fixed length, which would falsify the count.
-    loaded: Any = Tokenizer.from_str(
-        json.dumps(json.loads(tokenizer) | {"truncation": None, "padding": None})
-    )
+    loaded: Any = Tokenizer.from_str(json.dumps(tokenizer | {"truncation": None, "padding": None}))
     if hasattr(loaded, "compile"):  # from tokenizers 1.0, only a compiled tokenizer encodes
         loaded = loaded.compile()
     return lambda text: len(loaded.encode(text, add_special_tokens=False))
