@@ -6,10 +6,7 @@ from typing import Any
 
 from griffe import Alias, Class, Extension, Module, Object, Parameters
 
-from tests.public_api import MODULES, is_public_member
-
-INTERNAL_BASES = {"ToolDefinition"}
-"""What a public class inherits from these is for Remit's own use."""
+from tests.public_api import INTERNAL_BASES, MODULES, is_public_member
 
 
 class PublicMembers(Extension):

@@ -39,6 +39,9 @@ INTERNAL = {
 }
 """Members that are internal although their names do not say so. A bare name applies to every class."""
 
+INTERNAL_BASES = {"ToolDefinition"}
+"""What a public class inherits from these is for Remit's own use, and the reference leaves it out."""
+
 OPAQUE = {
     "Branch",
     "Proposal",

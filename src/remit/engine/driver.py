@@ -36,10 +36,6 @@ _NEVER = (
 _SLEEPS_TOO_LONG = "The workflow sleeps past the year 9999. `asyncio.sleep` takes a wait in seconds."
 
 
-def _never() -> bool:
-    return False
-
-
 class _Arrival(NamedTuple):
     """An input that does not yet have its place in the journal. `internal` is as for an `Answer`."""
 
@@ -91,7 +87,7 @@ class Driver:
         """Given the run's id and journal before it asks anyone or parks. It says what would not replay."""
         self.journal = events + self._unstored
         """Every event so far, stored or not."""
-        self.may_stay_in_memory: Callable[[], bool] = _never
+        self.may_stay_in_memory: Callable[[], bool] = lambda: False
         """Whether the code is left paused when the run parks. If `is_paused`, call `go_on` or `close`."""
         self.is_paused = False
         self._tried_to = 0
