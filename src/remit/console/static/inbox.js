@@ -10,16 +10,20 @@ const byId = (id) => document.getElementById(id);
 const openId = () => byId("pane").dataset.request;
 const buttons = () => [...document.querySelectorAll("#actions button")];
 
-// Each counts the changes to the pane, so that an answer to an earlier state of it is dropped.
+// Each counts the changes to the pane, so that an answer to an earlier state of it is dropped. An opening counts
+// when it begins and again when it ends, since the old request can be typed in until then.
 let openings = 0;
 let edits = 0;
 let armedAt = 0;
+let isOpening = false;
 let isDeciding = false;
 let labelsAreStale = false;
 let labelTimer;
 
+const isArmed = () => !isOpening && performance.now() >= armedAt;
+
 function setButtons() {
-  const isHeld = isDeciding || performance.now() < armedAt;
+  const isHeld = isDeciding || !isArmed();
   for (const button of buttons()) {
     button.setAttribute("aria-disabled", isHeld || (labelsAreStale && "fields" in button.dataset));
   }
@@ -55,12 +59,14 @@ function showOutcome(page) {
   if (hadFocus) byId("outcome").focus({ preventScroll: true });
 }
 
+// The labels are taken from the same page, so that they describe these fields.
 function showFields(page) {
   const [fresh, focused] = [page.getElementById("typed"), document.activeElement.id];
   if (!fresh) return;
   for (const part of byId("typed").querySelectorAll("details[open]")) page.getElementById(part.id).open = true;
   byId("typed").replaceWith(fresh);
   byId(focused)?.focus({ preventScroll: true });
+  showLabels(page);
 }
 
 function showLabels(page) {
@@ -78,7 +84,7 @@ function keepDraft() {
 
 // The server reads the form as it would for a decision, so a button says exactly what it would do.
 async function redraw({ body = typedIn(byId("decision")), fields = false } = {}) {
-  const [opening, edit] = [openings, edits];
+  const [opening, edit, typed] = [openings, edits, byId("typed")];
   body.set("redraw", "");
   labelsAreStale = true;
   setButtons();
@@ -95,8 +101,9 @@ async function redraw({ body = typedIn(byId("decision")), fields = false } = {})
       showFields(page);
       disarm();
       keepDraft();
+    } else if (typed.isConnected) {
+      showLabels(page);
     }
-    showLabels(page);
     showOutcome(page);
   } catch (trouble) {
     if (opening !== openings) return;
@@ -109,7 +116,7 @@ async function redraw({ body = typedIn(byId("decision")), fields = false } = {})
 }
 
 async function decide(button) {
-  const [form, id, opening] = [byId("decision"), openId(), openings];
+  const [form, id, opening, edit] = [byId("decision"), openId(), openings, edits];
   isDeciding = true;
   setButtons();
   byId("refusal").hidden = true;
@@ -119,7 +126,7 @@ async function decide(button) {
     const refusal = page.getElementById("refusal").textContent;
     if (opening !== openings) return response.ok ? undefined : warn(refusal);
     if (!response.ok) {
-      showFields(page);
+      if (edit === edits) showFields(page);
       if (page.getElementById("actions").dataset.state !== "open") byId("actions").before(byId("refusal"));
       refuse({ message: refusal });
     }
@@ -137,7 +144,9 @@ async function decide(button) {
 }
 
 function arrive() {
-  labelsAreStale = false;
+  openings += 1;
+  clearTimeout(labelTimer);
+  [isOpening, labelsAreStale] = [false, false];
   disarm();
   markOpen(openId());
   const draft = byId("typed") && drafts.get(openId());
@@ -147,7 +156,7 @@ function arrive() {
 async function open(url) {
   const opening = ++openings;
   markOpen(new URL(url).pathname.split("/").pop());
-  armedAt = Infinity;
+  isOpening = true;
   setButtons();
   try {
     const { page } = await load(url);
@@ -212,7 +221,7 @@ document.addEventListener("keydown", (event) => {
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  if (link.closest("#actions") && performance.now() < armedAt) return event.preventDefault();
+  if (link.closest("#actions") && !isArmed()) return event.preventDefault();
   if (!link.dataset.request) return;
   event.preventDefault();
   open(link.href);
