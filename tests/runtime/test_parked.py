@@ -12,7 +12,7 @@ from decimal import ROUND_DOWN, Decimal, localcontext
 
 import pytest
 
-from remit import Agent, Budget, Context, Runtime, UsageError, ask, tool, workflow
+from remit import Agent, Budget, Context, Runtime, UsageError, ask, saga, scope, tool, workflow
 from remit.journal import clock
 from remit.models import Price
 from remit.runtime import parked
@@ -47,6 +47,40 @@ async def test_a_run_goes_on_without_a_replay_unless_the_cache_is_off(store, opt
             run = await say(runtime, run, words)
     assert run.output == "abc"
     assert len(starts) == 1 + replays
+
+
+@pytest.mark.parametrize("in_a_branch", [False, True])
+async def test_a_semaphore_that_runs_share_is_given_back_while_one_waits(runtime, in_a_branch):
+    pay, paid = payer(needs_approval=True)
+    one_at_a_time = asyncio.Semaphore(1)
+
+    async def pay_in_turn(amount):
+        async with one_at_a_time:
+            return await pay(Decimal(amount))
+
+    @workflow
+    async def claim(amount: int) -> str:
+        return await (asyncio.create_task(pay_in_turn(amount)) if in_a_branch else pay_in_turn(amount))
+
+    runs = [await runtime.run(claim, amount) for amount in (1, 2, 3)]
+    assert [(await answer(runtime, run, "approve")).output for run in runs] == ["paid 1", "paid 2", "paid 3"]
+    assert paid == [1, 2, 3]
+
+
+async def test_a_wait_inside_a_scope_a_saga_and_an_except_clause_needs_no_replay(runtime):
+    starts = []
+
+    @workflow
+    async def careful(_: str) -> str:
+        starts.append(True)
+        try:
+            async with scope("outer"), saga("inner"):
+                return await ask("Well?")
+        except ValueError:
+            return "no"
+
+    assert (await say(runtime, await runtime.run(careful, ""), "yes")).output == "yes"
+    assert len(starts) == 1
 
 
 async def test_a_run_that_another_process_has_moved_on_is_replayed_and_pays_once(store):
@@ -238,21 +272,20 @@ def test_paused_code_is_not_left_to_the_collector_when_the_loop_ends_during_a_re
     assert caplog.records == []
 
 
-@pytest.mark.parametrize("last_line", ["", "del runtime; gc.collect(); assert unwound"])
+@pytest.mark.parametrize("last_line", ["", "del runtime; gc.collect(); gc.collect(); assert unwound"])
 def test_a_runtime_that_is_never_closed_unwinds_its_parked_runs_in_silence(last_line):
     program = f"""
-import asyncio, gc
+import asyncio, gc, weakref
 from remit import Runtime, ask, scope, workflow
 
 unwound = []
 
 @workflow
 async def waits(_: str) -> str:
-    try:
-        async with scope("inner"):
-            return await ask("Well?")
-    finally:
-        unwound.append(True)
+    variable = set()
+    weakref.finalize(variable, unwound.append, True)
+    async with scope("inner"):
+        return await ask("Well?")
 
 runtime = Runtime(":memory:")
 assert asyncio.run(runtime.run(waits, "")).status == "waiting" and not unwound
