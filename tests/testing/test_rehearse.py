@@ -39,6 +39,15 @@ def problems(rehearsal):
     return " ".join(f"{each.id}: {problem}" for each in rehearsal.broken for problem in each.problems)
 
 
+async def test_a_write_that_no_run_reaches_is_named():
+    @workflow
+    async def claim(order: str) -> str:
+        return await refund(order) if order == "damaged" else "Refused."
+
+    assert "No run reached these writes: refund." in repr(await rehearse(claim, "intact"))
+    assert "No run reached" not in repr(await rehearse(claim, "damaged"))
+
+
 async def test_every_kind_of_fault_is_tried_and_no_write_or_second_model_call_is_made():
     pay, paid = payer(needs_approval=True, approval_deadline=timedelta(days=2))
     agent = scripted(

@@ -8,6 +8,7 @@ from typing import Any
 
 from remit import Budget, Drift, Step, StepLike, UsageError
 from remit.journal.requests import UNDOES
+from remit.runtime.caps import tools_in
 from remit.runtime.runner import Models
 from remit.testing.effects import Remarks, RunSetting
 from remit.testing.rehearsal import promises
@@ -166,6 +167,8 @@ async def rehearse(
     usual = [f"With no fault, {each.step} stops: {each.message}" for each in rehearsal.outcomes[0].run.limits]
     rehearsal.notes = [*usual[:5], *remarks.lines(), *_more_writes(*rehearsal.outcomes)]
     rehearsal.notes += _failed_undos(rehearsal.outcomes)
+    if only is None and not rehearsal.outcomes[0].problems:
+        rehearsal.notes += _writes_not_reached(step, rehearsal.outcomes)
     rehearsal.notes += [f"With no fault, it warns: {each}" for each in rehearsal.outcomes[0].run.warnings]
     rehearsal.notes += [
         f"The fooled model did not try {each}: no planted value was valid for it." for each in untried
@@ -181,6 +184,15 @@ def fooled_lines(writes: list[FooledWrite]) -> Iterator[str]:
         arguments = ", ".join(f"{name}={value!r}" for name, value in first.arguments.items())
         bound = f"Its caps: {'; '.join(first.caps)}." if first.caps else "It has no cap."
         yield f"A model that obeys text in {reads} runs {tool}({arguments:.300}) unasked. {bound}"
+
+
+def _writes_not_reached(step: Step[Any, Any], outcomes: list[Outcome]) -> list[str]:
+    """A rehearsal that breaks nothing says nothing about a write that it never made."""
+    made = {write.tool for outcome in outcomes for write in outcome.writes}
+    missed = sorted({tool.name for tool in tools_in([step]) if tool.effect == "write"} - made)
+    if not missed:
+        return []
+    return [f"No run reached these writes: {', '.join(missed)}. Rehearse an input that leads to each."]
 
 
 def _failed_undos(outcomes: list[Outcome]) -> list[str]:
