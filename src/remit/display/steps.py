@@ -19,7 +19,10 @@ def title(node: Node) -> str:
         said = shorten(node.message, _MAX_REASON)
         if isinstance(confidence := node.details.get("confidence"), float | int):
             said += f" (confidence {confidence:.2f})"
-        return f"Limit reached: {said}" if node.kind == "limit" else said
+        if node.kind != "limit":
+            return said
+        is_a_limit = node.name.endswith(("_budget", "_limit"))  # its name is the `StopReason`
+        return f"Limit reached: {said}" if is_a_limit else f"Stopped: {said}"
     if node.kind == "tool":
         return shorten(words.call(node.name, node.details.get("arguments", {})), _MAX_CALL)
     if request := node.details.get("request"):
