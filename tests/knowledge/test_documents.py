@@ -94,6 +94,12 @@ def test_a_hash_in_code_is_no_heading_and_a_sibling_ends_a_section(folder_of):
     ]
 
 
+@pytest.mark.parametrize("space", ["\N{NO-BREAK SPACE}", "\N{IDEOGRAPHIC SPACE}"])
+def test_a_heading_may_be_typed_with_another_kind_of_space(folder_of, space):
+    [passage] = folder_of({"a.md": f"#{space}Returns\n##{space}Laptops\nWithin 30 days."}).passages()
+    assert (passage.headings, passage.text) == (("Returns", "Laptops"), "Within 30 days.")
+
+
 def test_a_pdf_has_its_outlines_headings_and_its_ligatures_are_letters(tmp_path, folder_of):
     writer, stream = PdfWriter(), DecodedStreamObject()
     page = writer.add_blank_page(200, 200)

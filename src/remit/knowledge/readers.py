@@ -24,10 +24,13 @@ Content = tuple[dict[str, str], list[Block]]
 _WESTERN = ("iso-8859-1", "windows-1252", "us-ascii")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)", re.DOTALL)
 _FIELD = re.compile(r"^([\w -]{1,40}):(?:[ \t]+(.*))?$", re.MULTILINE)
+_HEADING_MARK = re.compile(r"^(#{1,6})[\u00a0\u3000]", re.MULTILINE)
+"""Before a no-break or a full-width space, which some keyboards type there and CommonMark does not allow."""
 
 
 def _markdown(path: Path) -> Content:
     metadata, text = _front_matter(read_text(path))
+    text = _HEADING_MARK.sub(r"\1 ", text)
     parser = MarkdownIt("commonmark", {"maxNesting": 100}).enable("table").disable("reference")
     lines = text.split("\n")
     return metadata, list(_markdown_blocks(SyntaxTreeNode(parser.parse(text)), lines))
