@@ -29,6 +29,7 @@ def test_importing_remit_loads_no_extra():
     assert not set(loaded.split()) & {
         "mistralrs",
         "huggingface_hub",
+        "jsonschema",
         "typer",
         "rich",
         "filelock",

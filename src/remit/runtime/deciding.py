@@ -1,15 +1,6 @@
 """Checking a decision before it is stored."""
 
-import re
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import asdict
-from typing import Any
-
-from jsonschema import Draft202012Validator, exceptions, validators
-from pydantic import TypeAdapter, ValidationError
-from referencing import Registry
-from referencing.exceptions import Unresolvable
 
 from remit.controls.approvals import has_approved, second_approval
 from remit.controls.budget import amount, raised_limit
@@ -24,8 +15,6 @@ from remit.runtime.inputs import Input, input_of
 from remit.runtime.runner import Runner
 from remit.runtime.variables import for_a_resumed_run
 from remit.spawn import spawn
-
-_SCALARS = {"integer": int, "number": float, "boolean": bool}
 
 
 def check_form(request: Request, decision: Decision) -> None:
@@ -82,7 +71,9 @@ async def _check(runner: Runner, request: Request, decision: Decision, wanted: I
             if lacks_a_result and _fails_at_once(run, request, decision):
                 raise ValueError(f"the run needs the result of {request.tool}. Give it as `value`.")
         elif not lacks_a_result:
-            _check_against_schema(request, decision, wanted)
+            from remit.runtime.stored_schemas import check_against_schema
+
+            check_against_schema(decision, wanted)
 
 
 def _fails_at_once(run: RunState, request: Request, decision: Decision) -> bool:
@@ -94,33 +85,3 @@ def _fails_at_once(run: RunState, request: Request, decision: Decision) -> bool:
     answer = Succeeded(asdict(decision) | {"at": now})
     execution.deliver(Result(seq=seq, at=now, active=execution.loop.active, call=call, outcome=answer))
     return execution.error is not None and not execution.broke_the_rule
-
-
-def _check_against_schema(request: Request, decision: Decision, wanted: Input) -> None:
-    given, schema = decision.value, wanted.schema
-    if wanted.part == "arguments":  # what was left alone has passed, though its stored form may not fit
-        given = decision.arguments
-        schema = {part: schema[part] for part in ("properties", "$defs") if part in schema}
-    lenient = validators.extend(Draft202012Validator, {"type": _check_type})  # type: ignore[no-untyped-call]
-    with suppress(re.error, Unresolvable, RecursionError):
-        if error := exceptions.best_match(lenient(schema, registry=Registry()).iter_errors(given)):
-            place = ".".join(map(str, error.absolute_path))
-            raise ValueError(f"{place}: {_in_words(error)}".removeprefix(": "))
-
-
-def _check_type(validator: Any, types: Any, value: Any, schema: Any) -> Iterator[exceptions.ValidationError]:
-    """It accepts what pydantic would convert, such as "5" for a whole number."""
-    for name in [types] if isinstance(types, str) else types:
-        if validator.is_type(value, name):
-            return
-        if name in _SCALARS:
-            with suppress(ValidationError):
-                TypeAdapter(_SCALARS[name]).validate_python(value)
-                return
-    yield exceptions.ValidationError(f"{value!r} is not of the type {types}")
-
-
-def _in_words(error: exceptions.ValidationError) -> str:
-    if error.validator in ("anyOf", "oneOf", "pattern"):
-        return f"{error.instance!r:.100} is not a valid value."
-    return f"{error.message:.300}."
