@@ -16,7 +16,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def pytest_addoption(parser):
     parser.addoption("--postgres", action="store_true", help="keep the tests' runs in a real Postgres")
     parser.addoption("--loop", choices=["uvloop", "eager"], help="run every event loop in this way")
-    parser.addoption("--cached-runs", action="store_true", help="leave the cache of parked runs on")
+    parser.addoption("--cached-runs", action="store_true", help="turn the cache of parked runs on")
 
 
 def pytest_configure(config):
@@ -44,10 +44,10 @@ async def runtime(store):
 
 @pytest.fixture(autouse=True)
 def cached_runs(request, monkeypatch):
-    """The cache would keep most tests from replaying their runs, so it is off unless it is asked for."""
+    """Turns the cache of parked runs on in every runtime that does not say otherwise."""
     is_wanted = request.config.getoption("--cached-runs") or request.node.get_closest_marker("cached_runs")
-    if not is_wanted or request.node.get_closest_marker("replays"):
-        monkeypatch.setitem(Runtime.__init__.__kwdefaults__, "cached_runs", 0)
+    if is_wanted and not request.node.get_closest_marker("replays"):
+        monkeypatch.setitem(Runtime.__init__.__kwdefaults__, "cached_runs", 100)
 
 
 @pytest.fixture(autouse=True)

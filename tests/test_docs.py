@@ -20,8 +20,6 @@ from remit import RemitError, Runtime
 from remit.testing import Call, ScriptedModel
 from tests.public_api import MODULES
 
-pytestmark = pytest.mark.cached_runs
-
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]

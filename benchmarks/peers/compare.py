@@ -62,6 +62,7 @@ PAYING = [*DURABLE, "pydantic_harness"]
 WITHOUT_A_STORE = ["openai_agents", "agent_framework"]
 SHARING_A_LIMIT = ["remit", "pydantic_ai", "pydantic_harness"]
 LIMIT = 30
+CACHED_RUNS = 100
 
 
 # Environments and processes
@@ -184,6 +185,12 @@ MAIN = {
         milliseconds(),
         rounds=5,
     ),
+    "continue-cached": Measure(
+        "Continuing it there, with Remit's `cached_runs` (ms)",
+        each(RESUMING, "continued", 1000) | each(["remit"], "continued", 1000, CACHED_RUNS),
+        milliseconds(),
+        rounds=5,
+    ),
     "cold": Measure(
         "Resuming a 1,000-turn run in a new process (ms)",
         each(RESUMING, "cold", 1000),
@@ -198,6 +205,18 @@ MAIN = {
     ),
     "waits-cpu": Measure(
         "CPU for 200 waits in one run (ms)", each(RESUMING, "waits"), lambda cpu: cpu["200"] * 1000, rounds=5
+    ),
+    "waits-cached": Measure(
+        "CPU for 200 waits against 20, with Remit's `cached_runs` (times)",
+        each(RESUMING, "waits") | each(["remit"], "waits", CACHED_RUNS),
+        lambda cpu: cpu["200"] / cpu["20"],
+        rounds=5,
+    ),
+    "waits-cached-cpu": Measure(
+        "CPU for 200 waits, with Remit's `cached_runs` (ms)",
+        each(RESUMING, "waits") | each(["remit"], "waits", CACHED_RUNS),
+        lambda cpu: cpu["200"] * 1000,
+        rounds=5,
     ),
 }
 WITH_A_STORE = {
@@ -320,8 +339,8 @@ def ratios(figures):
     for key, by_name in figures.items():
         medians = {name: median(values) for name, values in by_name.items()}
         ours = medians.pop("remit", None)
-        if ours and key == "waits":
-            found["CPU for 200 waits in one run, against 20"] = f"{ours:.1f} times"
+        if ours and key in ("waits", "waits-cached"):
+            found[MEASURES[key].title.removesuffix(" (times)")] = f"{ours:.1f} times"
         if not (ours and medians):
             continue
         best = min(medians, key=medians.get)
@@ -329,7 +348,7 @@ def ratios(figures):
         if key == "write-turn":
             title = f"A durable turn with a write and a money budget, against {peer}'s plain one"
             found[title] = f"{theirs / ours:.2f} times as fast"
-        elif key in ("agents", "continue", "cold"):
+        elif key in ("agents", "continue", "continue-cached", "cold"):
             title = f"{MEASURES[key].title.removesuffix(' (ms)')}, against {peer}"
             found[title] = f"{ours / theirs:.2f} times as long"
     return {title: {"remit": ratio} for title, ratio in found.items()}

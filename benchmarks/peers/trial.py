@@ -50,9 +50,9 @@ async def chat(framework, messages):
     return {"seconds": seconds, "bytes": size()}
 
 
-async def continued(framework, turns):
+async def continued(framework, turns, *options):
     """Seconds from a decision to the run's end, with the store and the objects that parked it still open."""
-    async with framework.resumer(STORE) as (start, resume):
+    async with framework.resumer(STORE, *options) as (start, resume):
         await resume("warm", await start("warm", 5))
         world.counts.clear()
         question = await start("run", turns)
@@ -89,9 +89,9 @@ async def resumed(framework, turns):
     return await cold(framework, await park(framework, turns))
 
 
-async def waits(framework):
+async def waits(framework, *options):
     """CPU seconds for a run with 20 waits, as the mean of five, and for one with 200."""
-    async with framework.waiter(STORE) as run:
+    async with framework.waiter(STORE, *options) as run:
 
         async def cpu_seconds(id, count):
             world.counts.clear()

@@ -45,8 +45,8 @@ async def long_then_wait(turns: int) -> str:
 
 
 @asynccontextmanager
-async def resumer(store):
-    async with Runtime(store, [long_then_wait]) as runtime:
+async def resumer(store, cached_runs=0):
+    async with Runtime(store, [long_then_wait], cached_runs=cached_runs) as runtime:
 
         async def start(id, turns):
             return (await runtime.run(long_then_wait, turns, id=id)).requests[0].id
@@ -66,8 +66,8 @@ async def many_waits(count: int) -> None:
 
 
 @asynccontextmanager
-async def waiter(store):
-    async with Runtime(store, [many_waits]) as runtime:
+async def waiter(store, cached_runs=0):
+    async with Runtime(store, [many_waits], cached_runs=cached_runs) as runtime:
 
         async def answer_all(id, count):
             answered = 0

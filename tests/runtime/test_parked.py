@@ -1,4 +1,4 @@
-"""The cache of parked runs saves a replay, and changes nothing else."""
+"""The cache of parked runs saves a replay. Most of these tests turn it on."""
 
 import asyncio
 import gc
@@ -12,7 +12,7 @@ from decimal import ROUND_DOWN, Decimal, localcontext
 
 import pytest
 
-from remit import Agent, Budget, Context, Runtime, UsageError, ask, saga, scope, tool, workflow
+from remit import Agent, Budget, Context, Runtime, UsageError, ask, tool, workflow
 from remit.journal import clock
 from remit.models import Price
 from remit.runtime import parked
@@ -38,7 +38,7 @@ async def say(runtime, run, words):
     return await answer(runtime, run, "answer", value=words)
 
 
-@pytest.mark.parametrize(("options", "replays"), [({}, 0), ({"cached_runs": 0}, 3)])
+@pytest.mark.parametrize(("options", "replays"), [({"cached_runs": 1}, 0), ({"cached_runs": 0}, 3)])
 async def test_a_run_goes_on_without_a_replay_unless_the_cache_is_off(store, options, replays):
     questions, starts = interview()
     async with Runtime(store, **options) as runtime:
@@ -49,38 +49,36 @@ async def test_a_run_goes_on_without_a_replay_unless_the_cache_is_off(store, opt
     assert len(starts) == 1 + replays
 
 
-@pytest.mark.parametrize("in_a_branch", [False, True])
-async def test_a_semaphore_that_runs_share_is_given_back_while_one_waits(runtime, in_a_branch):
+@pytest.mark.replays
+async def test_by_default_a_run_sets_its_shared_state_again_before_it_pays(runtime):
+    pay, paid = payer(needs_approval=False)
+
+    class Desk:
+        async def claim(self, amount: int) -> None:
+            self.amount = amount
+            if await ask("Pay it?", bool):
+                await pay(Decimal(self.amount))
+
+    claim = workflow(Desk().claim)
+    small, large = await runtime.run(claim, 10), await runtime.run(claim, 900)
+    await say(runtime, small, True)
+    await say(runtime, large, False)
+    assert paid == [10]
+
+
+@pytest.mark.replays
+async def test_by_default_a_semaphore_that_runs_share_is_given_back_while_one_waits(runtime):
     pay, paid = payer(needs_approval=True)
     one_at_a_time = asyncio.Semaphore(1)
 
-    async def pay_in_turn(amount):
+    @workflow
+    async def claim(amount: int) -> str:
         async with one_at_a_time:
             return await pay(Decimal(amount))
 
-    @workflow
-    async def claim(amount: int) -> str:
-        return await (asyncio.create_task(pay_in_turn(amount)) if in_a_branch else pay_in_turn(amount))
-
-    runs = [await runtime.run(claim, amount) for amount in (1, 2, 3)]
-    assert [(await answer(runtime, run, "approve")).output for run in runs] == ["paid 1", "paid 2", "paid 3"]
+    for run in [await runtime.run(claim, amount) for amount in (1, 2, 3)]:
+        await answer(runtime, run, "approve")
     assert paid == [1, 2, 3]
-
-
-async def test_a_wait_inside_a_scope_a_saga_and_an_except_clause_needs_no_replay(runtime):
-    starts = []
-
-    @workflow
-    async def careful(_: str) -> str:
-        starts.append(True)
-        try:
-            async with scope("outer"), saga("inner"):
-                return await ask("Well?")
-        except ValueError:
-            return "no"
-
-    assert (await say(runtime, await runtime.run(careful, ""), "yes")).output == "yes"
-    assert len(starts) == 1
 
 
 async def test_a_run_that_another_process_has_moved_on_is_replayed_and_pays_once(store):
@@ -272,22 +270,23 @@ def test_paused_code_is_not_left_to_the_collector_when_the_loop_ends_during_a_re
     assert caplog.records == []
 
 
-@pytest.mark.parametrize("last_line", ["", "del runtime; gc.collect(); gc.collect(); assert unwound"])
+@pytest.mark.parametrize("last_line", ["", "del runtime; gc.collect(); assert unwound"])
 def test_a_runtime_that_is_never_closed_unwinds_its_parked_runs_in_silence(last_line):
     program = f"""
-import asyncio, gc, weakref
+import asyncio, gc
 from remit import Runtime, ask, scope, workflow
 
 unwound = []
 
 @workflow
 async def waits(_: str) -> str:
-    variable = set()
-    weakref.finalize(variable, unwound.append, True)
-    async with scope("inner"):
-        return await ask("Well?")
+    try:
+        async with scope("inner"):
+            return await ask("Well?")
+    finally:
+        unwound.append(True)
 
-runtime = Runtime(":memory:")
+runtime = Runtime(":memory:", cached_runs=1)
 assert asyncio.run(runtime.run(waits, "")).status == "waiting" and not unwound
 {last_line}
 """

@@ -167,7 +167,7 @@ async def test_retry_after_a_code_fix_keeps_the_finished_work(runtime):
     assert (run.output, run.error, paid, run.usage.tool_calls) == ("paid 5", None, [1, 5], 2)
 
 
-@pytest.mark.cached_runs
+@pytest.mark.replays
 async def test_a_parked_run_has_run_its_finally_blocks_with_calls_disabled_and_holds_nothing(runtime):
     pay, paid = payer()
     held = []

@@ -282,14 +282,9 @@ def short_waits():
         yield
 
 
-def cached_despite_cleanup():
-    """Every part of a program has a `finally` block, which would keep them all out of the cache."""
-    return patch("remit.engine.driver.has_cleanup_to_run", lambda task: False)
-
-
 async def _real_life(seed, number, folder, cached):
     life = Real(seed, number, generate(seed, long_sleeps=False), folder, folder / "runs.db", cached)
-    with short_waits(), cached_despite_cleanup():
+    with short_waits():
         async with life.runtime:
             return await life.live()
 
@@ -323,7 +318,6 @@ def simulate(seed, folder, cached=False):
         clock.installed(),
         patch("secrets.randbits", Random(seed).getrandbits),
         short_waits(),
-        cached_despite_cleanup(),
     ):
         random.seed(seed)  # for the jitter of a backoff
         return root, _to_the_end(live, sleep)

@@ -9,7 +9,6 @@ from functools import partial
 from math import inf
 from typing import Any, NamedTuple
 
-from remit.engine.cleanup import has_cleanup_to_run
 from remit.engine.execution import Execution
 from remit.engine.flights import Flights
 from remit.engine.history import History
@@ -227,11 +226,10 @@ class Driver:
 
     def _can_stay_paused(self) -> bool:
         """Code that may not replay must be found out by its next resume. An unsettled write may hold a slot
-        of its tool's, and the user's code a lock that other runs share. Only unwinding gives those back."""
+        of its tool's, which only unwinding gives back."""
         execution = self.execution
-        if execution.broke_the_rule or execution.cancelled:
-            return False
-        return not any(task.protected or has_cleanup_to_run(task) for task in execution.loop.tasks)
+        is_settling = any(task.protected for task in execution.loop.tasks)
+        return not (is_settling or execution.broke_the_rule or execution.cancelled)
 
     def _has_only_caught_up(self) -> bool:
         """That input wakes no code, so it can share the commit of the next."""

@@ -66,7 +66,7 @@ class AsyncRuntime(Queries, Operations):
         on_request: Callable[[Request], object] | None = None,
         pools: Iterable[Pool] = (),
         strict: bool = False,
-        cached_runs: int = 100,
+        cached_runs: int = 0,
     ) -> None:
         if not isinstance(strict, bool):
             raise UsageError(f"`strict` must be True or False, not {strict!r}.")

@@ -25,7 +25,9 @@ class Runtime(AsyncRuntime):
         strict: Whether a run fails if its workflow code does I/O or would not replay. If False, such findings
             are in `Run.warnings`.
         cached_runs: How many waiting runs it keeps paused in memory, so that it can continue them with no
-            replay. Their journals may total 32,000,000 characters. With 0, every resume is a replay.
+            replay. Their journals may total 32,000,000 characters. With 0, every resume is a replay. Set it
+            only if workflow code keeps its state in local variables and holds no shared lock across a wait,
+            because the code before the wait then does not run again.
 
     Raises:
         UsageError: Two workflows have the same name and version, two different caps have the same name, or an
