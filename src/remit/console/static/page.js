@@ -20,18 +20,33 @@ async function update() {
   if (page && before === posts && !isPosting) show(page);
 }
 
+function holdButtons(isHeld) {
+  isPosting = isHeld;
+  for (const button of document.querySelectorAll("form[data-in-place] button")) {
+    button.setAttribute("aria-disabled", isHeld);
+  }
+}
+
+// A message's id is kept until its answer comes. If the page is reloaded before that, sending it again adds nothing.
+const unansweredId = (form) => `${form.action} id`;
+
 async function post(form, button) {
   const label = button.textContent;
   const body = typedIn(form, button);
-  [isPosting, button.textContent] = [true, form.dataset.busy ?? label];
+  holdButtons(true);
+  button.textContent = form.dataset.busy ?? label;
+  if ("draft" in form.dataset) drafts.set(unansweredId(form), body.get("form"));
   document.getElementById("stale").hidden = true;
   try {
-    const { page } = await load(form.action, { method: "POST", body });
+    // It has no time limit, since the server may be waiting for a model.
+    const { page } = await load(form.action, { method: "POST", body, signal: null });
     if (form.popover) form.hidePopover();
     if ("draft" in form.dataset) {
-      if (form.elements.text.value === body.get("text")) form.reset();
+      const [field, sent] = [form.elements.text, body.get("text")];
+      if (field.value.startsWith(sent)) field.value = field.value.slice(sent.length).trimStart();
+      drafts.drop(unansweredId(form));
       form.elements.form.value = page.getElementById(form.id).elements.form.value;
-      drafts.set(form.action, form.elements.text.value);
+      drafts.set(form.action, field.value);
     } else {
       document.getElementById("state").focus({ preventScroll: true });
     }
@@ -39,7 +54,8 @@ async function post(form, button) {
   } catch (trouble) {
     warn(trouble.message, trouble.link);
   } finally {
-    [isPosting, button.textContent] = [false, label];
+    holdButtons(false);
+    button.textContent = label;
     posts += 1;
   }
 }
@@ -53,7 +69,15 @@ document.addEventListener("submit", (event) => {
 for (const form of document.querySelectorAll("form[data-draft]")) {
   const field = form.elements.text;
   field.value = drafts.get(form.action) ?? field.value;
-  field.addEventListener("input", () => drafts.set(form.action, field.value));
+  const [id, freshId] = [form.elements.form, form.elements.form.value];
+  const earlierId = drafts.get(unansweredId(form));
+  id.value = earlierId ?? freshId;
+  field.addEventListener("input", () => {
+    drafts.set(form.action, field.value);
+    if (id.value !== earlierId) return;
+    id.value = freshId;
+    drafts.drop(unansweredId(form));
+  });
 }
 for (const part of document.querySelectorAll("[data-follow]")) part.scrollTop = part.scrollHeight;
 for (const sample of document.querySelectorAll("[data-sample]")) {
