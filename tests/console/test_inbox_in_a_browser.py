@@ -122,6 +122,7 @@ def test_the_most_urgent_is_open_first_and_keys_reach_the_rest(site, page):
     expect(page.locator("#count")).to_have_text("30")
     assert site.api.get("/api/decisions").json() == []
     page.locator("#headline").focus()
+    page.keyboard.press("Escape")
     page.keyboard.press("d")
     expect(button(page, "Hold")).to_be_enabled()
     page.keyboard.press("Enter")

@@ -1,4 +1,4 @@
-"""However late the server's answers come, a button says what pressing it would do."""
+"""However late the server's answers come, a button says what pressing it would do, and no edit is lost."""
 
 import re
 
@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from tests.console.office import paid
 from tests.console.test_inbox_in_a_browser import button, outcome
+from tests.console.test_pages_in_a_browser import start_a_chat
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("site", ["sqlite"], indirect=True)]
 
@@ -19,8 +20,8 @@ class Network:
         page.route("**/requests/*", self._hold)
 
     def _hold(self, route):
-        if "x-version" in route.request.headers:
-            route.continue_()  # the page's own polling
+        if "x-version" in route.request.headers or route.request.is_navigation_request():
+            route.continue_()  # the page's own polling, or a reload
         else:
             self._held.append(route)
 
@@ -49,15 +50,26 @@ class Network:
         self._page.unroute("**/requests/*")
 
 
+def ask_for_a_list(site):
+    address = site.ask("survey")
+    answer = {"choice": "answer", "value": {"street": "1 Mill Lane", "postcode": "01234"}}
+    site.api.post(f"/api/requests/{address['id']}/decision", json=answer).raise_for_status()
+    return site.until(address["run_id"], lambda run: "Which orders?" in str(run["requests"]))["requests"][0]
+
+
+def edit_the_amount(page, amount):
+    page.get_by_label("Amount").fill(amount)
+    expect(button(page, "Approve")).to_contain_text(f"amount {amount} (was 740)")
+
+
 def test_an_answer_about_the_last_request_does_not_label_the_next(site, page):
     first, second = site.ask("claim", "A-1"), site.ask("claim", "A-2")
     site.sign_in(page)
     network = Network(page)
-    page.get_by_role("link", name="order A-2").click()
-    opening = network.take("GET", second)
     page.get_by_label("Amount").fill("55")
     labels = network.take("POST", first, "55")
-    network.answer(opening)
+    page.get_by_role("link", name="order A-2").click()
+    network.answer(network.take("GET", second))
     network.answer(labels)
     network.answer_the_rest()
     expect(button(page, "Approve")).to_contain_text("order A-2, amount 740")
@@ -66,56 +78,129 @@ def test_an_answer_about_the_last_request_does_not_label_the_next(site, page):
     assert (paid(), site.decision(first)) == (["A-2 740"], None)
 
 
-def test_an_answer_about_the_last_request_does_not_fill_the_fields_of_the_next(site, page):
-    address = site.ask("survey")
-    answer = {"choice": "answer", "value": {"street": "1 Mill Lane", "postcode": "01234"}}
-    site.api.post(f"/api/requests/{address['id']}/decision", json=answer).raise_for_status()
-    run = site.until(address["run_id"], lambda run: "Which orders?" in str(run["requests"]))
-    first, second = run["requests"][0], site.ask("claim", "A-2")
+def test_an_edit_just_before_a_switch_is_not_sent_while_the_next_request_opens(site, page):
+    _, second = site.ask("claim", "A-1"), site.ask("claim", "A-2")
     site.sign_in(page)
     network = Network(page)
-    page.get_by_role("link", name="order A-2").click()
+    page.get_by_label("Amount").evaluate("""field => {
+        field.value = "55";
+        field.dispatchEvent(new Event("input", {bubbles: true}));
+        document.querySelector("#rows li:last-child a").click();
+    }""")
     opening = network.take("GET", second)
-    button(page, "Add").click()
-    fields = network.take("POST", first, "add")
+    page.wait_for_timeout(1000)  # longer than an edit waits to be sent, and than new buttons are held
+    assert page.get_by_label("Amount").is_disabled() and button(page, "Approve").is_disabled()
     network.answer(opening)
-    network.answer(fields)
     network.answer_the_rest()
-    expect(page).to_have_url(re.compile(second["id"]))
-    expect(page.get_by_label("Amount")).to_have_value("740")
+    expect(button(page, "Approve")).to_contain_text("order A-2, amount 740")
+    page.get_by_role("link", name="order A-1").click()
+    expect(button(page, "Approve")).to_contain_text("order A-1, amount 55")
+
+
+def test_a_note_that_is_typed_while_a_request_opens_decides_nothing(site, page):
+    requests = [site.ask("claim", "A-1"), site.ask("claim", "A-2")]
+    site.sign_in(page)
+    network = Network(page)
+    page.keyboard.press("j")
+    opening = network.take("GET", requests[1])
+    page.keyboard.type("nHold this")
+    network.answer(opening)
+    network.answer_the_rest()
+    page.keyboard.type(" one, as it is a bad card and looks bad\n", delay=50)
+    page.wait_for_timeout(500)
+    assert [site.decision(each) for each in requests] == [None, None]
+    expect(page).to_have_url(re.compile(requests[1]["id"]))
     expect(button(page, "Approve")).to_contain_text("order A-2, amount 740")
 
 
-def test_nothing_is_decided_while_another_request_opens(site, page):
-    first, second = site.ask("claim", "A-1"), site.ask("claim", "A-2")
-    site.sign_in(page)
-    network = Network(page)
-    page.get_by_role("link", name="order A-2").click()
-    network.take("GET", second)
-    page.get_by_label("Amount").fill("55")
-    network.take("POST", first).abort()
-    expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
-    page.wait_for_timeout(1000)  # longer than new buttons are held
-    assert button(page, "Approve").is_disabled()
-
-
-@pytest.mark.parametrize("labels_come_first", [True, False])
-def test_a_late_refusal_leaves_the_button_and_the_fields_in_agreement(site, page, labels_come_first):
+@pytest.mark.parametrize("words", ["bad card", "duplicate claim\n", "looks bad\n"])
+def test_words_that_are_typed_with_no_field_in_focus_decide_nothing(site, page, words):
     request = site.ask("claim", "A-1")
     site.sign_in(page)
-    page.get_by_label("Amount").fill("900")
-    expect(button(page, "Approve")).to_contain_text("amount 900")
+    expect(button(page, "Approve")).to_be_enabled()
+    page.keyboard.type(words, delay=30)
+    page.wait_for_timeout(500)
+    assert site.decision(request) is None
+
+
+@pytest.mark.parametrize("fails_once", [False, True])
+def test_nothing_is_typed_or_decided_until_a_kept_edit_is_back(site, page, fails_once):
+    request = site.ask("claim", "A-1")
+    site.sign_in(page)
+    edit_the_amount(page, "100")
     network = Network(page)
-    button(page, "Approve").click()
-    refusal = network.take("POST", request, "choice=approve")
-    page.get_by_label("Amount").fill("90")
-    labels = network.take("POST", request, "redraw")
-    for route in (labels, refusal) if labels_come_first else (refusal, labels):
-        network.answer(route)
+    page.reload()
+    restoring = network.take("POST", request, "100")
+    if fails_once:
+        restoring.abort()
+        expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+        restoring = network.take("POST", request, "100")
+    page.wait_for_timeout(1000)
+    assert page.get_by_label("Note").is_disabled() and button(page, "Approve").is_disabled()
+    network.answer(restoring)
     network.answer_the_rest()
-    expect(page.get_by_role("alert")).to_contain_text("at most the $740 that was paid")
-    expect(page.get_by_label("Amount")).to_have_value("90")
-    expect(button(page, "Approve")).to_contain_text("amount 90 (was 740)")
+    expect(page.get_by_role("alert")).to_be_hidden()
     button(page, "Approve").click()
     expect(outcome(page)).to_contain_text("Done")
-    assert paid() == ["A-1 90"]
+    assert paid() == ["A-1 100"]
+
+
+def test_rows_change_one_at_a_time_and_a_removal_outlasts_a_switch(site, page):
+    question, other = ask_for_a_list(site), site.ask("claim", "A-2")
+    site.sign_in(page)
+    page.get_by_label("Answer 1", exact=True).fill("first")
+    button(page, "Add").click()
+    expect(page.get_by_label("Answer 2", exact=True)).to_be_focused()
+    page.keyboard.type("second")
+    expect(button(page, "Answer")).to_be_enabled()
+    network = Network(page)
+    button(page, "Remove Answer 1").click()
+    removal = network.take("POST", question, "remove")
+    assert button(page, "Remove Answer 2").is_disabled() and button(page, "Answer").is_disabled()
+    page.get_by_role("link", name="order A-2").click()
+    network.answer(network.take("GET", other))
+    network.answer(removal)
+    network.answer_the_rest()
+    expect(page.get_by_label("Amount")).to_have_value("740")
+    page.get_by_role("link", name="Which orders?").click()
+    button(page, "Answer").click()
+    expect(outcome(page)).to_be_visible()
+    assert site.decision(question)["value"] == ["second"]
+
+
+def test_a_late_refusal_names_its_request(site, page):
+    first, second = site.ask("claim", "A-1"), site.ask("claim", "A-2")
+    site.sign_in(page)
+    edit_the_amount(page, "900")
+    network = Network(page)
+    button(page, "Approve").click()
+    refusal = network.take("POST", first, "choice=approve")
+    assert page.get_by_label("Amount").is_disabled()
+    page.get_by_role("link", name="order A-2").click()
+    network.answer(network.take("GET", second))
+    network.answer(refusal)
+    expect(page.locator("#stale")).to_contain_text(re.compile("order A-1.*was not stored"))
+    expect(page.get_by_label("Amount")).to_be_enabled()
+
+
+def test_a_reply_that_is_sent_again_after_a_reload_is_one_message(site, page):
+    def replies():
+        messages = site.api.get("/api/chats/ann/1").json()["messages"]
+        return [each["text"] for each in messages if each["role"] == "staff"]
+
+    start_a_chat(site)
+    site.sign_in(page)
+    page.goto(f"{site.url}/chats/ann/1")
+    held = []
+    page.route("**/messages", lambda route: held.append(route.fetch()), times=1)
+    page.get_by_label("Your reply").fill("It left today.")
+    button(page, "Send").click()
+    while not held:
+        page.wait_for_timeout(20)
+    assert button(page, "Take over").is_disabled()
+    page.reload()
+    for expected in (["It left today."], ["It left today."] * 2):
+        button(page, "Send").click()
+        expect(page.get_by_label("Your reply")).to_have_value("")
+        assert replies() == expected
+        page.get_by_label("Your reply").fill("It left today.")

@@ -1,4 +1,5 @@
 // The open request. Only its reader replaces it, and a button that has just appeared cannot be pressed.
+import { listenForShortcuts } from "./keys.js";
 import { drafts, load, main, morph, typedIn, warn, watch } from "./live.js";
 import { markOpen, rowsIn, settleQueue, updateQueue } from "./queue.js";
 
@@ -8,47 +9,64 @@ const UNSETTLED = ["waiting_for_worker", "in_progress"];
 
 const byId = (id) => document.getElementById(id);
 const openId = () => byId("pane").dataset.request;
+const isOpen = () => byId("actions")?.dataset.state === "open";
 const buttons = () => [...document.querySelectorAll("#actions button")];
+const fields = () => [...document.querySelectorAll("#typed :is(input:not([type=hidden]), select, textarea)")];
 
-// Each counts the changes to the pane, so that an answer to an earlier state of it is dropped. An opening counts
-// when it begins and again when it ends, since the old request can be typed in until then.
+// An answer is dropped if its count has moved on since it was asked for. An opening counts as it begins and ends.
 let openings = 0;
-let edits = 0;
+let redraws = 0;
+let redrawTimer;
 let armedAt = 0;
 let isOpening = false;
 let isDeciding = false;
-let labelsAreStale = false;
-let labelTimer;
+let isTroubleShown = false;
+
+// What the server has yet to draw. Every redraw asks for all of it, so only the latest answer is needed.
+const NOTHING = { labels: false, fields: false, rowButton: null, draft: null };
+let undrawn = { ...NOTHING };
 
 const isArmed = () => !isOpening && performance.now() >= armedAt;
+// What was typed now would be typed into fields that are about to go.
+const areFieldsLocked = () => isOpening || isDeciding || undrawn.draft !== null;
 
-function setButtons() {
-  const isHeld = isDeciding || !isArmed();
+function setControls() {
+  const isHeld = !isArmed() || areFieldsLocked() || undrawn.rowButton !== null;
   for (const button of buttons()) {
-    button.setAttribute("aria-disabled", isHeld || (labelsAreStale && "fields" in button.dataset));
+    button.setAttribute("aria-disabled", isHeld || (undrawn.labels && "fields" in button.dataset));
   }
+  for (const button of document.querySelectorAll("#typed button")) {
+    button.setAttribute("aria-disabled", undrawn.rowButton !== null || (button.name === "remove" && !isArmed()));
+  }
+  if (byId("typed") && (isOpen() || areFieldsLocked())) byId("typed").disabled = areFieldsLocked();
 }
 
 function disarm() {
   armedAt = performance.now() + ARMING_MILLISECONDS;
-  setButtons();
-  setTimeout(setButtons, ARMING_MILLISECONDS + 20);
+  setControls();
+  setTimeout(setControls, ARMING_MILLISECONDS + 20);
 }
 
 function refuse(trouble) {
   byId("refusal").replaceChildren(trouble.message, ...(trouble.link ? [" ", trouble.link] : []));
   byId("refusal").hidden = false;
+  isTroubleShown = trouble instanceof Error;
   disarm();
   byId("refusal").scrollIntoView({ block: "nearest" });
+}
+
+function forgetTrouble() {
+  if (isTroubleShown) byId("refusal").hidden = true;
+  isTroubleShown = false;
 }
 
 // The outcome takes the buttons' place and size, and the fields stay as they were typed.
 function showOutcome(page) {
   const [actions, fresh] = [byId("actions"), page.getElementById("actions")];
   if (!actions || page.getElementById("pane").dataset.request !== openId() || fresh.dataset.state === "open") return;
-  const hadFocus = actions.contains(document.activeElement) && actions.dataset.state === "open";
+  const hadFocus = actions.contains(document.activeElement) && isOpen();
   const height = actions.offsetHeight;
-  if (actions.dataset.state === "open") disarm();
+  if (isOpen()) disarm();
   morph(actions, fresh);
   actions.style.minHeight = `${height}px`;
   for (const field of byId("typed")?.elements ?? []) {
@@ -56,17 +74,18 @@ function showOutcome(page) {
     else field.disabled = true;
   }
   for (const fault of document.querySelectorAll("#typed .fault")) fault.style.visibility = "hidden";
+  forgetTrouble();
   if (hadFocus) byId("outcome").focus({ preventScroll: true });
 }
 
-// The labels are taken from the same page, so that they describe these fields.
 function showFields(page) {
-  const [fresh, focused] = [page.getElementById("typed"), document.activeElement.id];
+  const [fresh, focused] = [page.getElementById("typed"), document.activeElement];
   if (!fresh) return;
+  const before = fields().map((field) => field.id);
   for (const part of byId("typed").querySelectorAll("details[open]")) page.getElementById(part.id).open = true;
   byId("typed").replaceWith(fresh);
-  byId(focused)?.focus({ preventScroll: true });
-  showLabels(page);
+  const added = focused.name === "add" && fields().find((field) => !before.includes(field.id));
+  (added || byId(focused.id))?.focus({ preventScroll: true });
 }
 
 function showLabels(page) {
@@ -74,59 +93,79 @@ function showLabels(page) {
     const fresh = page.getElementById(button.id);
     if (fresh) button.querySelector(".detail").textContent = fresh.querySelector(".detail").textContent;
   }
-  labelsAreStale = false;
-  setButtons();
+}
+
+// With the Add or Remove that has been pressed, if the fields do not show it yet.
+function formAsTyped() {
+  if (undrawn.draft !== null) return new URLSearchParams(undrawn.draft);
+  return typedIn(byId("decision"), undrawn.rowButton);
 }
 
 function keepDraft() {
-  drafts.set(openId(), typedIn(byId("decision")));
+  drafts.set(openId(), formAsTyped());
+}
+
+function dropRedraws() {
+  redraws += 1;
+  clearTimeout(redrawTimer);
+}
+
+function redrawAfter(milliseconds) {
+  dropRedraws();
+  undrawn.labels = true;
+  setControls();
+  redrawTimer = setTimeout(redraw, milliseconds);
 }
 
 // The server reads the form as it would for a decision, so a button says exactly what it would do.
-async function redraw({ body = typedIn(byId("decision")), fields = false } = {}) {
-  const [opening, edit, typed] = [openings, edits, byId("typed")];
+async function redraw() {
+  const [number, body] = [redraws, formAsTyped()];
   body.set("redraw", "");
-  labelsAreStale = true;
-  setButtons();
   try {
     const { page } = await load(byId("decision").action, { method: "POST", body });
-    if (opening !== openings) return;
-    if (edit !== edits) {
-      // More was typed meanwhile, and the new fields must hold that too.
-      const now = typedIn(byId("decision"));
-      for (const name of ["add", "remove"]) if (body.has(name)) now.set(name, body.get(name));
-      return fields ? redraw({ body: now, fields }) : undefined;
-    }
-    if (fields) {
+    if (number !== redraws) return;
+    const hasNewFields = undrawn.fields;
+    undrawn = { ...NOTHING };
+    if (hasNewFields && page.getElementById("typed")) {
       showFields(page);
-      disarm();
       keepDraft();
-    } else if (typed.isConnected) {
-      showLabels(page);
+      disarm();
     }
+    showLabels(page);
+    forgetTrouble();
+    setControls();
     showOutcome(page);
   } catch (trouble) {
-    if (opening !== openings) return;
-    for (const button of buttons().filter((each) => "fields" in each.dataset)) {
-      button.querySelector(".detail").textContent = "With what is in the fields above";
+    if (number !== redraws) return;
+    if (undrawn.draft !== null) {
+      redrawTimer = setTimeout(redraw, 3000);
+    } else {
+      for (const button of buttons().filter((each) => "fields" in each.dataset)) {
+        button.querySelector(".detail").textContent = "With what is in the fields above";
+      }
+      [undrawn.labels, undrawn.rowButton] = [false, null];
+      keepDraft();
     }
-    labelsAreStale = false;
     refuse(trouble);
   }
 }
 
 async function decide(button) {
-  const [form, id, opening, edit] = [byId("decision"), openId(), openings, edits];
+  const [form, id, opening] = [byId("decision"), openId(), openings];
+  const [body, headline] = [typedIn(form, button), byId("headline").textContent.trim()];
+  dropRedraws();
   isDeciding = true;
-  setButtons();
+  setControls();
   byId("refusal").hidden = true;
   try {
-    const { response, page } = await load(form.action, { method: "POST", body: typedIn(form, button) });
+    const { response, page } = await load(form.action, { method: "POST", body });
     if (response.ok) drafts.drop(id);
     const refusal = page.getElementById("refusal").textContent;
-    if (opening !== openings) return response.ok ? undefined : warn(refusal);
+    if (opening !== openings) return response.ok ? undefined : warn(`“${headline}”: ${refusal}`);
+    undrawn = { ...NOTHING };
     if (!response.ok) {
-      if (edit === edits) showFields(page);
+      showFields(page);
+      showLabels(page);
       if (page.getElementById("actions").dataset.state !== "open") byId("actions").before(byId("refusal"));
       refuse({ message: refusal });
     }
@@ -134,38 +173,43 @@ async function decide(button) {
     updateQueue(page);
   } catch (trouble) {
     if (!trouble.link) trouble.message += " If your decision was stored, this page will show it.";
-    if (opening === openings) refuse(trouble);
-    else warn(trouble.message, trouble.link);
+    if (opening !== openings) return warn(`“${headline}”: ${trouble.message}`, trouble.link);
+    refuse(trouble);
+    if (undrawn.labels) redrawAfter(0);
   } finally {
     [isDeciding, main.dataset.version] = [false, "unknown"];
-    setButtons();
+    setControls();
     checkSoon();
   }
 }
 
 function arrive() {
   openings += 1;
-  clearTimeout(labelTimer);
-  [isOpening, labelsAreStale] = [false, false];
-  disarm();
+  [isOpening, isTroubleShown, undrawn] = [false, false, { ...NOTHING }];
   markOpen(openId());
   const draft = byId("typed") && drafts.get(openId());
-  if (draft) redraw({ body: new URLSearchParams(draft), fields: true });
+  if (draft) {
+    undrawn = { ...NOTHING, fields: true, draft };
+    redrawAfter(0);
+  }
+  disarm();
 }
 
 async function open(url) {
   const opening = ++openings;
+  const focusWasInside = byId("pane").contains(document.activeElement);
   markOpen(new URL(url).pathname.split("/").pop());
+  dropRedraws();
   isOpening = true;
-  setButtons();
+  setControls();
   try {
     const { page } = await load(url);
     if (opening !== openings) return;
-    const focusWasInside = byId("pane").contains(document.activeElement);
     byId("pane").replaceWith(page.getElementById("pane"));
     main.classList.add("picked");
     history.pushState(null, "", url);
-    if (focusWasInside || !byId("queue").checkVisibility()) byId("headline").focus();
+    const isFocusLost = focusWasInside && document.activeElement === document.body;
+    if (isFocusLost || !byId("queue").checkVisibility()) byId("headline").focus();
   } catch (trouble) {
     warn(trouble.message, trouble.link);
   }
@@ -193,29 +237,31 @@ function move(step) {
   if (next) open(next.href);
 }
 
+// Returns whether it has the focus.
+function goTo(control) {
+  if (!control || areFieldsLocked() || undrawn.rowButton) return false;
+  control.closest("details")?.setAttribute("open", "");
+  control.focus();
+  return document.activeElement === control;
+}
+
 // None of these decides anything.
 const SHORTCUTS = {
   j: () => move(1),
   k: () => move(-1),
   "/": () => byId("search").focus(),
-  e: () => {
-    const field = document.querySelector("#typed :is(input:not([type=hidden]), select, textarea)");
-    field?.closest("details")?.setAttribute("open", "");
-    field?.focus();
-  },
-  n: () => byId("note")?.focus(),
-  d: () => buttons()[0]?.focus(),
-  "?": () => byId("keys").togglePopover(),
+  e: () => goTo(fields()[0]),
+  n: () => goTo(byId("note")),
+  d: () => goTo(buttons()[0]),
+  "?": () => void byId("keys").togglePopover(),
 };
 
+listenForShortcuts(SHORTCUTS, () => {
+  if (document.activeElement.closest("#actions")) byId("headline").focus({ preventScroll: true });
+});
+
 document.addEventListener("keydown", (event) => {
-  if (event.repeat && event.target.closest("#actions")) return event.preventDefault();
-  if (event.target.matches("input, select, textarea")) {
-    if (event.key === "Escape") event.target.blur();
-  } else if (event.key in SHORTCUTS && !(event.ctrlKey || event.metaKey || event.altKey)) {
-    event.preventDefault();
-    SHORTCUTS[event.key]();
-  }
+  if (event.repeat && event.target.closest("#actions")) event.preventDefault();
 });
 
 document.addEventListener("click", (event) => {
@@ -231,20 +277,18 @@ document.addEventListener("submit", (event) => {
   if (event.target.id !== "decision") return;
   event.preventDefault();
   const button = event.submitter;
-  if (button?.name !== "choice") redraw({ body: typedIn(event.target, button), fields: true });
-  else if (button.getAttribute("aria-disabled") !== "true") decide(button);
+  if (!button || button.getAttribute("aria-disabled") === "true") return;
+  if (button.name === "choice") return decide(button);
+  [undrawn.fields, undrawn.rowButton] = [true, button];
+  keepDraft();
+  redrawAfter(0);
 });
 
 document.addEventListener("input", (event) => {
   if (!event.target.closest("#typed")) return;
-  edits += 1;
   keepDraft();
-  if ("redraw" in event.target.dataset) return redraw({ fields: true });
-  if (event.target.id === "note" && !labelsAreStale) return;
-  labelsAreStale = true;
-  setButtons();
-  clearTimeout(labelTimer);
-  labelTimer = setTimeout(() => byId("typed") && redraw(), 120);
+  if ("redraw" in event.target.dataset) undrawn.fields = true;
+  if (event.target.id !== "note" || undrawn.labels) redrawAfter(120);
 });
 
 addEventListener("popstate", () => location.hash || location.reload());

@@ -2,6 +2,7 @@
 // The pages work without any script.
 export const main = document.querySelector("main");
 const stale = document.getElementById("stale");
+const TIMEOUT_MILLISECONDS = 30_000;
 
 function roughly(seconds) {
   for (const [unit, size] of [["d", 86400], ["h", 3600]]) {
@@ -58,7 +59,7 @@ export class Trouble extends Error {
 export async function load(url, options) {
   let response, text;
   try {
-    response = await fetch(url, options);
+    response = await fetch(url, { signal: AbortSignal.timeout(TIMEOUT_MILLISECONDS), ...options });
     text = await response.text();
   } catch {
     throw new Trouble("The console cannot be reached.");

@@ -1,0 +1,32 @@
+// One-key shortcuts. Words that are typed while no field has the focus must not be taken for a string of them.
+
+// Longer than the gap between two letters of a sentence.
+const TYPING_MILLISECONDS = 1500;
+
+let typingUntil = 0;
+
+// `shortcuts` has a function for each key. One that returns false could not be used, so what follows is text.
+// `onStrayText` is called for each key of such text.
+export function listenForShortcuts(shortcuts, onStrayText) {
+  document.addEventListener("keydown", (event) => {
+    if (event.key === "Escape" || event.key === "Tab") typingUntil = 0;
+    if (event.target.matches("input, select, textarea")) {
+      if (event.key === "Escape") event.target.blur();
+      return;
+    }
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    const isCharacter = event.key.length === 1;
+    if (performance.now() < typingUntil) {
+      if (!isCharacter && event.key !== "Enter") return;
+      event.preventDefault();
+    } else if (Object.hasOwn(shortcuts, event.key)) {
+      event.preventDefault();
+      if (shortcuts[event.key]() !== false) return;
+    } else if (!isCharacter || event.key === " ") {
+      return;
+    }
+    typingUntil = performance.now() + TYPING_MILLISECONDS;
+    onStrayText();
+  });
+  document.addEventListener("pointerdown", () => (typingUntil = 0));
+}
