@@ -113,7 +113,7 @@ def test_a_note_that_is_typed_while_a_request_opens_decides_nothing(site, page):
     expect(button(page, "Approve")).to_contain_text("order A-2, amount 740")
 
 
-@pytest.mark.parametrize("words", ["bad card", "duplicate claim\n", "looks bad\n"])
+@pytest.mark.parametrize("words", ["bad card", "duplicate claim\n", "looks bad\n", "d is wrong"])
 def test_words_that_are_typed_with_no_field_in_focus_decide_nothing(site, page, words):
     request = site.ask("claim", "A-1")
     site.sign_in(page)
@@ -121,6 +121,52 @@ def test_words_that_are_typed_with_no_field_in_focus_decide_nothing(site, page, 
     page.keyboard.type(words, delay=30)
     page.wait_for_timeout(500)
     assert site.decision(request) is None
+
+
+def test_space_presses_a_button_that_tab_led_to_but_not_one_that_ignored_a_click(site, page):
+    request = site.ask("claim", "A-1")
+    site.sign_in(page)
+    network = Network(page)
+    page.get_by_label("Amount").fill("100")
+    labels = network.take("POST", request)
+    button(page, "Approve").click(force=True)
+    network.answer(labels)
+    network.answer_the_rest()
+    expect(button(page, "Approve")).to_be_enabled()
+    page.keyboard.type(" for now")
+    page.wait_for_timeout(500)
+    assert site.decision(request) is None
+    page.get_by_label("Note").click()
+    page.keyboard.press("Tab")
+    page.keyboard.press("Space")
+    expect(outcome(page)).to_contain_text("Done")
+    assert paid() == ["A-1 100"]
+
+
+def test_a_kept_edit_that_the_server_refuses_does_not_lock_the_request(site, page):
+    request = site.ask("claim", "A-1")
+    site.sign_in(page)
+    edit_the_amount(page, "100")
+    network = Network(page)
+    page.reload()
+    network.take("POST", request, "100").fulfill(status=413)
+    network.answer_the_rest()
+    expect(page.get_by_role("alert")).to_contain_text("check the fields")
+    button(page, "Reject").click()
+    expect(outcome(page)).to_contain_text("Rejected")
+
+
+def test_a_decision_that_was_not_sent_goes_on_saying_so(site, page):
+    request = site.ask("claim", "A-1")
+    site.sign_in(page)
+    network = Network(page)
+    page.get_by_label("Amount").fill("100")
+    network.take("POST", request, "redraw")
+    button(page, "Reject").click()
+    network.take("POST", request, "choice=reject").abort()
+    network.answer(network.take("POST", request, "redraw"))
+    expect(button(page, "Approve")).to_contain_text("amount 100")
+    expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
 
 
 @pytest.mark.parametrize("fails_once", [False, True])
@@ -157,6 +203,7 @@ def test_rows_change_one_at_a_time_and_a_removal_outlasts_a_switch(site, page):
     button(page, "Remove Answer 1").click()
     removal = network.take("POST", question, "remove")
     assert button(page, "Remove Answer 2").is_disabled() and button(page, "Answer").is_disabled()
+    assert page.get_by_label("Answer 2", exact=True).is_disabled()
     page.get_by_role("link", name="order A-2").click()
     network.answer(network.take("GET", other))
     network.answer(removal)
@@ -178,9 +225,9 @@ def test_a_late_refusal_names_its_request(site, page):
     assert page.get_by_label("Amount").is_disabled()
     page.get_by_role("link", name="order A-2").click()
     network.answer(network.take("GET", second))
+    expect(page.get_by_label("Amount")).to_be_enabled()
     network.answer(refusal)
     expect(page.locator("#stale")).to_contain_text(re.compile("order A-1.*was not stored"))
-    expect(page.get_by_label("Amount")).to_be_enabled()
 
 
 def test_a_reply_that_is_sent_again_after_a_reload_is_one_message(site, page):

@@ -1,10 +1,11 @@
 // The open request. Only its reader replaces it, and a button that has just appeared cannot be pressed.
-import { listenForShortcuts } from "./keys.js";
+import { isTypingAstray, listenForShortcuts } from "./keys.js";
 import { drafts, load, main, morph, typedIn, warn, watch } from "./live.js";
 import { markOpen, rowsIn, settleQueue, updateQueue } from "./queue.js";
 
 // Longer than the gap in a double click or tap.
 const ARMING_MILLISECONDS = 600;
+const RETRY_MILLISECONDS = 3000;
 const UNSETTLED = ["waiting_for_worker", "in_progress"];
 
 const byId = (id) => document.getElementById(id);
@@ -20,24 +21,22 @@ let redrawTimer;
 let armedAt = 0;
 let isOpening = false;
 let isDeciding = false;
-let isTroubleShown = false;
-
-// What the server has yet to draw. Every redraw asks for all of it, so only the latest answer is needed.
-const NOTHING = { labels: false, fields: false, rowButton: null, draft: null };
-let undrawn = { ...NOTHING };
+let labelsAreStale = false;
+// A form that the server has yet to draw fields for, as after Add or with a kept draft, and the control that asked.
+let undrawn = null;
+// "redraw" or "decision", while the page says that one could not be sent.
+let troubleWith = null;
 
 const isArmed = () => !isOpening && performance.now() >= armedAt;
 // What was typed now would be typed into fields that are about to go.
-const areFieldsLocked = () => isOpening || isDeciding || undrawn.draft !== null;
+const areFieldsLocked = () => isOpening || isDeciding || undrawn !== null;
 
 function setControls() {
-  const isHeld = !isArmed() || areFieldsLocked() || undrawn.rowButton !== null;
+  const isHeld = !isArmed() || areFieldsLocked();
   for (const button of buttons()) {
-    button.setAttribute("aria-disabled", isHeld || (undrawn.labels && "fields" in button.dataset));
+    button.setAttribute("aria-disabled", isHeld || (labelsAreStale && "fields" in button.dataset));
   }
-  for (const button of document.querySelectorAll("#typed button")) {
-    button.setAttribute("aria-disabled", undrawn.rowButton !== null || (button.name === "remove" && !isArmed()));
-  }
+  for (const button of document.querySelectorAll("#typed [name=remove]")) button.setAttribute("aria-disabled", isHeld);
   if (byId("typed") && (isOpen() || areFieldsLocked())) byId("typed").disabled = areFieldsLocked();
 }
 
@@ -47,17 +46,17 @@ function disarm() {
   setTimeout(setControls, ARMING_MILLISECONDS + 20);
 }
 
-function refuse(trouble) {
+function refuse(trouble, what = null) {
   byId("refusal").replaceChildren(trouble.message, ...(trouble.link ? [" ", trouble.link] : []));
   byId("refusal").hidden = false;
-  isTroubleShown = trouble instanceof Error;
+  troubleWith = what;
   disarm();
   byId("refusal").scrollIntoView({ block: "nearest" });
 }
 
 function forgetTrouble() {
-  if (isTroubleShown) byId("refusal").hidden = true;
-  isTroubleShown = false;
+  if (troubleWith) byId("refusal").hidden = true;
+  troubleWith = null;
 }
 
 // The outcome takes the buttons' place and size, and the fields stay as they were typed.
@@ -78,14 +77,18 @@ function showOutcome(page) {
   if (hadFocus) byId("outcome").focus({ preventScroll: true });
 }
 
-function showFields(page) {
-  const [fresh, focused] = [page.getElementById("typed"), document.activeElement];
+// The focus goes back to `control`, which asked for new fields, or to the nearest thing to it.
+function showFields(page, control) {
+  const fresh = page.getElementById("typed");
   if (!fresh) return;
   const before = fields().map((field) => field.id);
   for (const part of byId("typed").querySelectorAll("details[open]")) page.getElementById(part.id).open = true;
   byId("typed").replaceWith(fresh);
-  const added = focused.name === "add" && fields().find((field) => !before.includes(field.id));
-  (added || byId(focused.id))?.focus({ preventScroll: true });
+  if (!control || document.activeElement !== document.body || isTypingAstray()) return;
+  const added = control.name === "add" && fields().find((field) => !before.includes(field.id));
+  const addButtons = [...fresh.querySelectorAll("[name=add]")];
+  const listsButton = control.name === "remove" && addButtons.findLast((each) => control.value.startsWith(each.value));
+  (added || listsButton || byId(control.id))?.focus({ preventScroll: true });
 }
 
 function showLabels(page) {
@@ -95,14 +98,8 @@ function showLabels(page) {
   }
 }
 
-// With the Add or Remove that has been pressed, if the fields do not show it yet.
-function formAsTyped() {
-  if (undrawn.draft !== null) return new URLSearchParams(undrawn.draft);
-  return typedIn(byId("decision"), undrawn.rowButton);
-}
-
 function keepDraft() {
-  drafts.set(openId(), formAsTyped());
+  drafts.set(openId(), undrawn?.body ?? typedIn(byId("decision")));
 }
 
 function dropRedraws() {
@@ -112,42 +109,55 @@ function dropRedraws() {
 
 function redrawAfter(milliseconds) {
   dropRedraws();
-  undrawn.labels = true;
+  labelsAreStale = true;
   setControls();
   redrawTimer = setTimeout(redraw, milliseconds);
 }
 
+function redrawFields(body, control) {
+  undrawn = { body, control };
+  keepDraft();
+  redrawAfter(0);
+}
+
 // The server reads the form as it would for a decision, so a button says exactly what it would do.
 async function redraw() {
-  const [number, body] = [redraws, formAsTyped()];
+  const [number, body] = [redraws, new URLSearchParams(undrawn?.body ?? typedIn(byId("decision")))];
   body.set("redraw", "");
   try {
     const { page } = await load(byId("decision").action, { method: "POST", body });
     if (number !== redraws) return;
-    const hasNewFields = undrawn.fields;
-    undrawn = { ...NOTHING };
-    if (hasNewFields && page.getElementById("typed")) {
-      showFields(page);
-      keepDraft();
-      disarm();
+    if (undrawn) {
+      showFields(page, undrawn.control);
+      unlockFields();
     }
     showLabels(page);
-    forgetTrouble();
+    labelsAreStale = false;
+    if (troubleWith === "redraw") forgetTrouble();
     setControls();
     showOutcome(page);
   } catch (trouble) {
     if (number !== redraws) return;
-    if (undrawn.draft !== null) {
-      redrawTimer = setTimeout(redraw, 3000);
-    } else {
-      for (const button of buttons().filter((each) => "fields" in each.dataset)) {
-        button.querySelector(".detail").textContent = "With what is in the fields above";
-      }
-      [undrawn.labels, undrawn.rowButton] = [false, null];
-      keepDraft();
+    if (undrawn && !trouble.isLasting) {
+      redrawTimer = setTimeout(redraw, RETRY_MILLISECONDS);
+      return refuse(trouble, "redraw");
     }
-    refuse(trouble);
+    if (undrawn) {
+      trouble.message += " Your changes could not be shown, so check the fields.";
+      unlockFields();
+    }
+    for (const button of buttons().filter((each) => "fields" in each.dataset)) {
+      button.querySelector(".detail").textContent = "With what is in the fields above";
+    }
+    labelsAreStale = false;
+    refuse(trouble, "redraw");
   }
+}
+
+function unlockFields() {
+  undrawn = null;
+  disarm();
+  keepDraft();
 }
 
 async function decide(button) {
@@ -162,7 +172,7 @@ async function decide(button) {
     if (response.ok) drafts.drop(id);
     const refusal = page.getElementById("refusal").textContent;
     if (opening !== openings) return response.ok ? undefined : warn(`“${headline}”: ${refusal}`);
-    undrawn = { ...NOTHING };
+    labelsAreStale = false;
     if (!response.ok) {
       showFields(page);
       showLabels(page);
@@ -174,10 +184,11 @@ async function decide(button) {
   } catch (trouble) {
     if (!trouble.link) trouble.message += " If your decision was stored, this page will show it.";
     if (opening !== openings) return warn(`“${headline}”: ${trouble.message}`, trouble.link);
-    refuse(trouble);
-    if (undrawn.labels) redrawAfter(0);
+    refuse(trouble, "decision");
+    if (labelsAreStale) redrawAfter(0);
   } finally {
-    [isDeciding, main.dataset.version] = [false, "unknown"];
+    if (opening === openings) isDeciding = false;
+    main.dataset.version = "unknown";
     setControls();
     checkSoon();
   }
@@ -185,13 +196,10 @@ async function decide(button) {
 
 function arrive() {
   openings += 1;
-  [isOpening, isTroubleShown, undrawn] = [false, false, { ...NOTHING }];
+  [isOpening, isDeciding, labelsAreStale, undrawn, troubleWith] = [false, false, false, null, null];
   markOpen(openId());
   const draft = byId("typed") && drafts.get(openId());
-  if (draft) {
-    undrawn = { ...NOTHING, fields: true, draft };
-    redrawAfter(0);
-  }
+  if (draft) redrawFields(draft);
   disarm();
 }
 
@@ -239,7 +247,7 @@ function move(step) {
 
 // Returns whether it has the focus.
 function goTo(control) {
-  if (!control || areFieldsLocked() || undrawn.rowButton) return false;
+  if (!control || areFieldsLocked()) return false;
   control.closest("details")?.setAttribute("open", "");
   control.focus();
   return document.activeElement === control;
@@ -256,12 +264,21 @@ const SHORTCUTS = {
   "?": () => void byId("keys").togglePopover(),
 };
 
-listenForShortcuts(SHORTCUTS, () => {
+function leaveTheButtons() {
   if (document.activeElement.closest("#actions")) byId("headline").focus({ preventScroll: true });
-});
+}
 
+listenForShortcuts(SHORTCUTS, leaveTheButtons);
+
+// A space is part of any sentence, so it presses a decision's button only if Tab has just led there.
+let previousKey;
+document.addEventListener("pointerdown", () => (previousKey = null));
 document.addEventListener("keydown", (event) => {
-  if (event.repeat && event.target.closest("#actions")) event.preventDefault();
+  const isStraySpace = event.key === " " && previousKey !== "Tab";
+  previousKey = event.key;
+  if (!event.target.closest("#actions")) return;
+  if (event.repeat || isStraySpace) event.preventDefault();
+  if (isStraySpace) leaveTheButtons();
 });
 
 document.addEventListener("click", (event) => {
@@ -278,17 +295,15 @@ document.addEventListener("submit", (event) => {
   event.preventDefault();
   const button = event.submitter;
   if (!button || button.getAttribute("aria-disabled") === "true") return;
-  if (button.name === "choice") return decide(button);
-  [undrawn.fields, undrawn.rowButton] = [true, button];
-  keepDraft();
-  redrawAfter(0);
+  if (button.name === "choice") decide(button);
+  else redrawFields(typedIn(event.target, button), button);
 });
 
 document.addEventListener("input", (event) => {
   if (!event.target.closest("#typed")) return;
+  if ("redraw" in event.target.dataset) return redrawFields(typedIn(byId("decision")), event.target);
   keepDraft();
-  if ("redraw" in event.target.dataset) undrawn.fields = true;
-  if (event.target.id !== "note" || undrawn.labels) redrawAfter(120);
+  if (event.target.id !== "note") redrawAfter(120);
 });
 
 addEventListener("popstate", () => location.hash || location.reload());

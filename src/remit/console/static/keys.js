@@ -4,6 +4,9 @@
 const TYPING_MILLISECONDS = 1500;
 
 let typingUntil = 0;
+let lastKey;
+
+export const isTypingAstray = () => performance.now() < typingUntil;
 
 // `shortcuts` has a function for each key. One that returns false could not be used, so what follows is text.
 // `onStrayText` is called for each key of such text.
@@ -16,16 +19,17 @@ export function listenForShortcuts(shortcuts, onStrayText) {
     }
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     const isCharacter = event.key.length === 1;
-    if (performance.now() < typingUntil) {
+    if (isTypingAstray()) {
       if (!isCharacter && event.key !== "Enter") return;
       event.preventDefault();
+      if (event.key === lastKey) return; // somebody who tries a shortcut again must not keep it from working
     } else if (Object.hasOwn(shortcuts, event.key)) {
       event.preventDefault();
       if (shortcuts[event.key]() !== false) return;
     } else if (!isCharacter || event.key === " ") {
       return;
     }
-    typingUntil = performance.now() + TYPING_MILLISECONDS;
+    [typingUntil, lastKey] = [performance.now() + TYPING_MILLISECONDS, event.key];
     onStrayText();
   });
   document.addEventListener("pointerdown", () => (typingUntil = 0));

@@ -48,10 +48,11 @@ export function warn(text, link) {
   stale.hidden = false;
 }
 
+// `isLasting` is true if sending the same again would not help.
 export class Trouble extends Error {
-  constructor(message, link) {
+  constructor(message, { link, isLasting = false } = {}) {
     super(message);
-    this.link = link;
+    Object.assign(this, { link, isLasting });
   }
 }
 
@@ -69,13 +70,14 @@ export async function load(url, options) {
     const back = location.pathname.slice(base.length - "/sign-in".length);
     const href = `${base}?${new URLSearchParams({ next: decodeURIComponent(back) })}`;
     const link = Object.assign(document.createElement("a"), { href, textContent: "Sign in again" });
-    throw new Trouble("You are no longer signed in. What you typed is kept.", link);
+    throw new Trouble("You are no longer signed in. What you typed is kept.", { link });
   }
   if (response.status === 204) return { response, page: null };
   const page = new DOMParser().parseFromString(text, "text/html");
   const problem = page.getElementById("problem");
   if (problem || !page.querySelector("main[data-version]")) {
-    throw new Trouble(problem?.textContent ?? `The server answered with error ${response.status}.`);
+    const isLasting = response.status <= 500 && ![408, 429].includes(response.status);
+    throw new Trouble(problem?.textContent ?? `The server answered with error ${response.status}.`, { isLasting });
   }
   for (const part of page.querySelectorAll("noscript")) part.remove();
   showTimes(page);

@@ -42,8 +42,8 @@ async function post(form, button) {
     const { page } = await load(form.action, { method: "POST", body, signal: null });
     if (form.popover) form.hidePopover();
     if ("draft" in form.dataset) {
-      const [field, sent] = [form.elements.text, body.get("text")];
-      if (field.value.startsWith(sent)) field.value = field.value.slice(sent.length).trimStart();
+      const field = form.elements.text;
+      if (field.value === body.get("text")) field.value = "";
       drafts.drop(unansweredId(form));
       form.elements.form.value = page.getElementById(form.id).elements.form.value;
       drafts.set(form.action, field.value);
