@@ -215,6 +215,38 @@ def test_rows_change_one_at_a_time_and_a_removal_outlasts_a_switch(site, page):
     assert site.decision(question)["value"] == ["second"]
 
 
+@pytest.mark.parametrize("script_arrives", [False, True])
+def test_an_edit_made_before_the_script_has_loaded_is_shown_before_it_runs(site, page, script_arrives):
+    request = site.ask("claim", "A-1")
+    site.sign_in(page)
+    scripts = []
+    page.route("**/inbox.js*", lambda route: scripts.append(route), times=1)
+    page.reload(wait_until="commit")
+    page.get_by_label("Amount").fill("100")
+    if script_arrives:
+        scripts[0].continue_()
+        expect(button(page, "Approve")).to_have_attribute("aria-disabled", "false")
+    button(page, "Approve").click()
+    expect(button(page, "Approve")).to_contain_text("amount 100 (was 740)")
+    assert site.decision(request) is None
+    page.wait_for_load_state()
+    button(page, "Approve").click()
+    expect(outcome(page)).to_contain_text("Done")
+    assert paid() == ["A-1 100"]
+
+
+def test_a_button_whose_words_could_not_be_fetched_runs_what_is_in_the_fields(site, page):
+    request = site.ask("claim", "A-1")
+    site.sign_in(page)
+    network = Network(page)
+    page.get_by_label("Amount").fill("100")
+    network.take("POST", request).abort()
+    network.answer_the_rest()
+    button(page, "Approve With what is in the fields").click()
+    expect(outcome(page)).to_contain_text("Done")
+    assert paid() == ["A-1 100"]
+
+
 def test_a_late_refusal_names_its_request(site, page):
     first, second = site.ask("claim", "A-1"), site.ask("claim", "A-2")
     site.sign_in(page)

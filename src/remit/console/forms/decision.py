@@ -67,7 +67,7 @@ class DecisionForm:
         if option.field and option.field.has_errors:
             faults = [f"{each.label}: {each.error}" for each in option.field.walk() if each.error]
             raise UsageError(" ".join(faults[:5]))
-        # With no script, a button keeps its words while the fields change.
+        # Until a script has loaded, or with none, a button keeps its words while the fields change.
         shown = self._posted.get(f"shown.{self.options.index(option)}", option.fingerprint)
         if shown != option.fingerprint:
             raise UsageError("The button now says what your edit would do. Press it again to go ahead.")

@@ -13,6 +13,8 @@ const openId = () => byId("pane").dataset.request;
 const isOpen = () => byId("actions")?.dataset.state === "open";
 const buttons = () => [...document.querySelectorAll("#actions button")];
 const fields = () => [...document.querySelectorAll("#typed :is(input:not([type=hidden]), select, textarea)")];
+// What each button says. The server refuses a decision that would do anything else.
+const fingerprints = () => [...document.querySelectorAll("#typed [name^='shown.']")];
 
 // An answer is dropped if its count has moved on since it was asked for. An opening counts as it begins and ends.
 let openings = 0;
@@ -96,6 +98,9 @@ function showLabels(page) {
     const fresh = page.getElementById(button.id);
     if (fresh) button.querySelector(".detail").textContent = fresh.querySelector(".detail").textContent;
   }
+  for (const input of fingerprints()) {
+    Object.assign(input, { value: page.getElementById(input.id)?.value ?? input.value, disabled: false });
+  }
 }
 
 function keepDraft() {
@@ -149,6 +154,7 @@ async function redraw() {
     for (const button of buttons().filter((each) => "fields" in each.dataset)) {
       button.querySelector(".detail").textContent = "With what is in the fields above";
     }
+    for (const input of fingerprints()) input.disabled = true;
     labelsAreStale = false;
     refuse(trouble, "redraw");
   }
