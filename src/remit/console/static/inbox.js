@@ -1,5 +1,5 @@
 // The open request. Only its reader replaces it, and a button that has just appeared cannot be pressed.
-import { isTypingAstray, listenForShortcuts } from "./keys.js";
+import { guardButtons, isTypingAstray, listenForShortcuts } from "./keys.js";
 import { drafts, load, main, morph, typedIn, warn, watch } from "./live.js";
 import { markOpen, rowsIn, settleQueue, updateQueue } from "./queue.js";
 
@@ -275,17 +275,7 @@ function leaveTheButtons() {
 }
 
 listenForShortcuts(SHORTCUTS, leaveTheButtons);
-
-// A space is part of any sentence, so it presses a decision's button only if Tab has just led there.
-let previousKey;
-document.addEventListener("pointerdown", () => (previousKey = null));
-document.addEventListener("keydown", (event) => {
-  const isStraySpace = event.key === " " && previousKey !== "Tab";
-  previousKey = event.key;
-  if (!event.target.closest("#actions")) return;
-  if (event.repeat || isStraySpace) event.preventDefault();
-  if (isStraySpace) leaveTheButtons();
-});
+guardButtons("#actions", leaveTheButtons);
 
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a");

@@ -1,10 +1,10 @@
-// One-key shortcuts. Words that are typed while no field has the focus must not be taken for a string of them.
+// The keyboard. Words that are typed while no field has the focus must not work as shortcuts or press a button.
 
 // Longer than the gap between two letters of a sentence.
 const TYPING_MILLISECONDS = 1500;
 
 let typingUntil = 0;
-let lastKey;
+let lastStrayKey;
 
 export const isTypingAstray = () => performance.now() < typingUntil;
 
@@ -22,15 +22,29 @@ export function listenForShortcuts(shortcuts, onStrayText) {
     if (isTypingAstray()) {
       if (!isCharacter && event.key !== "Enter") return;
       event.preventDefault();
-      if (event.key === lastKey) return; // somebody who tries a shortcut again must not keep it from working
+      if (event.key === lastStrayKey) return; // somebody who tries a shortcut again must not keep it from working
     } else if (Object.hasOwn(shortcuts, event.key)) {
       event.preventDefault();
       if (shortcuts[event.key]() !== false) return;
     } else if (!isCharacter || event.key === " ") {
       return;
     }
-    [typingUntil, lastKey] = [performance.now() + TYPING_MILLISECONDS, event.key];
+    [typingUntil, lastStrayKey] = [performance.now() + TYPING_MILLISECONDS, event.key];
     onStrayText();
   });
   document.addEventListener("pointerdown", () => (typingUntil = 0));
+}
+
+// Within `selector`, a key that is held down presses nothing. Nor does a space, which is part of any sentence,
+// unless Tab has just led there. `onStraySpace` is called for each space that is ignored.
+export function guardButtons(selector, onStraySpace) {
+  let isAfterTab = false;
+  document.addEventListener("pointerdown", () => (isAfterTab = false));
+  document.addEventListener("keydown", (event) => {
+    const isStraySpace = event.key === " " && !isAfterTab;
+    isAfterTab = event.key === "Tab";
+    if (!event.target.closest(selector)) return;
+    if (event.repeat || isStraySpace) event.preventDefault();
+    if (isStraySpace) onStraySpace();
+  });
 }

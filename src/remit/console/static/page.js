@@ -28,14 +28,14 @@ function holdButtons(isHeld) {
 }
 
 // A message's id is kept until its answer comes. If the page is reloaded before that, sending it again adds nothing.
-const unansweredId = (form) => `${form.action} id`;
+const keyOfUnansweredId = (form) => `${form.action} id`;
 
 async function post(form, button) {
   const label = button.textContent;
   const body = typedIn(form, button);
   holdButtons(true);
   button.textContent = form.dataset.busy ?? label;
-  if ("draft" in form.dataset) drafts.set(unansweredId(form), body.get("form"));
+  if ("draft" in form.dataset) drafts.set(keyOfUnansweredId(form), body.get("form"));
   document.getElementById("stale").hidden = true;
   try {
     // It has no time limit, since the server may be waiting for a model.
@@ -44,7 +44,7 @@ async function post(form, button) {
     if ("draft" in form.dataset) {
       const field = form.elements.text;
       if (field.value === body.get("text")) field.value = "";
-      drafts.drop(unansweredId(form));
+      drafts.drop(keyOfUnansweredId(form));
       form.elements.form.value = page.getElementById(form.id).elements.form.value;
       drafts.set(form.action, field.value);
     } else {
@@ -70,13 +70,13 @@ for (const form of document.querySelectorAll("form[data-draft]")) {
   const field = form.elements.text;
   field.value = drafts.get(form.action) ?? field.value;
   const [id, freshId] = [form.elements.form, form.elements.form.value];
-  const earlierId = drafts.get(unansweredId(form));
+  const earlierId = drafts.get(keyOfUnansweredId(form));
   id.value = earlierId ?? freshId;
   field.addEventListener("input", () => {
     drafts.set(form.action, field.value);
     if (id.value !== earlierId) return;
     id.value = freshId;
-    drafts.drop(unansweredId(form));
+    drafts.drop(keyOfUnansweredId(form));
   });
 }
 for (const part of document.querySelectorAll("[data-follow]")) part.scrollTop = part.scrollHeight;
